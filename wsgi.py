@@ -3,8 +3,8 @@
 import sys
 
 from app import create_app
-from app.dispatch.announcements import watch_from_web
-from app.outbox.kinds import KindError
+from app.content.kinds import KindError
+from app.monitoring.announcements import watch_from_web
 from app.settings import SettingsError
 
 # With this status gunicorn stops, where it would start a failed worker again and again.

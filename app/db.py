@@ -20,13 +20,13 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     event,
+    exc,
     func,
     literal_column,
     make_url,
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import OperationalError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -35,10 +35,14 @@ from sqlalchemy.sql.functions import FunctionElement
 # With the default two web processes and one worker, 15 of the smallest Heroku plan's 20.
 CONNECTIONS_PER_PROCESS = 5
 
+# The database is down, full or failing over, or no pooled connection came free in time.
+DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+
 # SQLite numbers rows only in a column declared exactly INTEGER.
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
 _Built = TypeVar("_Built")
+_Model = TypeVar("_Model", bound="Base")
 _Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
 
 
@@ -112,19 +116,34 @@ def prepare_engine(engine: Engine) -> None:
             take_sqlite_write_lock(conn)
 
 
+def cause_of(error: exc.SQLAlchemyError) -> str:
+    """The driver's own first line, without the statement."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
 def take_sqlite_write_lock(conn: Connection) -> None:
     driver = conn.connection.driver_connection
     if isinstance(driver, sqlite3.Connection) and not driver.in_transaction:
         try:
             driver.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError as error:
-            raise OperationalError("BEGIN IMMEDIATE", None, error) from None
+            raise exc.OperationalError("BEGIN IMMEDIATE", None, error) from None
 
 
 def locking(conn: Connection, query: _Query, *, skip_locked: bool = False) -> _Query:
     """`query`, holding its rows until the transaction ends. SQLite ignores FOR UPDATE."""
     take_sqlite_write_lock(conn)
     return query.with_for_update(key_share=True, skip_locked=skip_locked)
+
+
+def fetch(conn: Connection, query: Select[_Model]) -> list[_Model]:
+    """The rows of `select(Model)` as typed copies. Changing one stores nothing."""
+    model: type[_Model] = query.column_descriptions[0]["entity"]
+    return [model(**row) for row in conn.execute(query).mappings()]
+
+
+def fetch_first(conn: Connection, query: Select[_Model]) -> _Model | None:
+    return next(iter(fetch(conn, query)), None)
 
 
 def upsert(conn: Connection, model: type[Base]) -> postgresql.Insert | sqlite.Insert:

@@ -60,12 +60,12 @@ class SettingsError(Exception):
 
 
 @dataclass(frozen=True)
-class Provider:
+class ProviderSettings:
     """One SMTP service: the MAIL_* settings, or the MAIL_FALLBACK_* ones."""
 
     role: str
     prefix: str
-    provider: ProviderName
+    name: ProviderName
     server: str
     port: int
     use_tls: bool
@@ -199,22 +199,22 @@ class Settings(BaseSettings):
         return [self.secret_key.get_secret_value(), *earlier, *whole]
 
     @cached_property
-    def providers(self) -> tuple[Provider, ...]:
+    def providers(self) -> tuple[ProviderSettings, ...]:
         """In order of preference."""
         primary = self._provider("primary", "MAIL_")
         if self.mail_fallback_server is None:
             return (primary,)
         return (primary, self._provider("fallback", "MAIL_FALLBACK_"))
 
-    def _provider(self, role: str, prefix: str) -> Provider:
+    def _provider(self, role: str, prefix: str) -> ProviderSettings:
         def setting(suffix: str) -> Any:
             value = getattr(self, prefix.lower() + suffix)
             return value.get_secret_value() if isinstance(value, SecretStr) else value
 
-        return Provider(
+        return ProviderSettings(
             role=role,
             prefix=prefix,
-            provider=setting("provider"),
+            name=setting("provider"),
             server=setting("server"),
             port=setting("port"),
             use_tls=setting("use_tls"),

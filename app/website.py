@@ -11,6 +11,7 @@ from app.api import wiring as api
 from app.dashboard import wiring as dashboard
 from app.dispatch import runtime
 from app.feedback import wiring as feedback
+from app.monitoring import health
 from app.settings import Settings
 from app.web import wiring as web
 
@@ -30,4 +31,5 @@ def build_website(settings: Settings) -> Flask:
     runtime.init_app(app, settings)
     for feature in (web, accounts, feedback, api, dashboard):
         feature.init_app(app)
+    app.register_blueprint(health.blueprint)
     return app

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from sqlalchemy import Engine
 
-from app.dispatch import announcements, heartbeats
+from app.dispatch import heartbeats
 from app.feedback.recording import match_feedback
+from app.monitoring import announcements
+from app.monitoring.rollups import roll_up
 from app.outbox import schedule
-from app.reports.rollups import roll_up
 from app.retention.pruning import prune
 from app.settings import Settings
 

@@ -6,22 +6,20 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from app.dispatch.breaker import CONNECTING, Contact
+from app.addresses.normal_form import mask
+from app.content.rendering import RenderError
+from app.dispatch.breaker import Contact
 from app.dispatch.claims import Assignment
 from app.dispatch.runtime import Runtime
 from app.dispatch.wakeups import Wakeup
-from app.outbox.addresses import mask
-from app.outbox.attempts import Lease, Outcome
-from app.outbox.rendering import RenderError
-from app.outbox.replies import Stage, classify
-from app.outbox.scrubbing import scrub
+from app.outbox.attempts import Attempt, ClaimedJob
 from app.outbox.vault import SecretsUnreadable
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Ending
+from app.providers.interface import Mail, Outcome, Transport
+from app.providers.registry import transport_for
+from app.settings import ProviderSettings
+from app.vocabulary import Ending
 from workers.compose import compose
-from workers.ledger import Ledger
-from workers.line import Line
-from workers.smtp import NoReplyAfterDot, NotHandedOver, SmtpFailure
+from workers.shared_commits import SharedCommits
 
 # An RQ job then ends and leaves a successor, so that RQ's own heartbeat keeps going.
 TURN_SECONDS = 10
@@ -31,137 +29,101 @@ this_thread = threading.local()
 
 
 @dataclass
-class Courier:
+class SendingContext:
     """What one sending thread works with."""
 
     runtime: Runtime
-    ledger: Ledger
+    commits: SharedCommits
     actor: str
     stopping: threading.Event
-    lines: dict[str, Line] = field(init=False)
+    # By the provider's role.
+    transports: dict[str, Transport] = field(init=False)
     is_busy: bool = False
 
     def __post_init__(self) -> None:
-        self.lines = {provider.role: Line(provider) for provider in self.runtime.settings.providers}
-
-
-@dataclass(frozen=True)
-class _Result:
-    ending: Ending
-    reply: str
-    stage: Stage | None = None
-    rule: str | None = None
-    answered: bool = False
+        self.transports = {p.role: transport_for(p) for p in self.runtime.settings.providers}
 
 
 def deliver_due() -> None:
-    courier: Courier | None = getattr(this_thread, "courier", None)
-    if courier is None:
+    context: SendingContext | None = getattr(this_thread, "context", None)
+    if context is None:
         raise RuntimeError("These jobs run under `acuse worker`, not under `rq worker`.")
     turn_ends = time.monotonic() + TURN_SECONDS
-    while not courier.stopping.is_set():
+    while not context.stopping.is_set():
         if time.monotonic() > turn_ends:
-            courier.runtime.wakeups.send([Wakeup("successor", courier.actor)])
+            context.runtime.wakeups.send([Wakeup("successor", context.actor)])
             return
-        match courier.ledger.claim():
+        match context.commits.claim():
             case None:
                 return
             case Assignment() as assignment:
-                courier.is_busy = True
-                _carry_out(courier, assignment)
-                courier.is_busy = False
+                context.is_busy = True
+                _carry_out(context, assignment)
+                context.is_busy = False
             case seconds:
-                courier.stopping.wait(min(seconds, TURN_SECONDS))
+                context.stopping.wait(min(seconds, TURN_SECONDS))
 
 
-def _carry_out(courier: Courier, assignment: Assignment) -> None:
+def _carry_out(context: SendingContext, assignment: Assignment) -> None:
     job, provider = assignment.job, assignment.provider
-    line = courier.lines[provider.role]
-    secrets: dict[str, str] = {}
+    transport = context.transports[provider.role]
     started = time.monotonic()
-    result = _attempt(courier, job, line, secrets) if job else _try_connecting(line)
+    if job is None:
+        outcome = transport.probe().without(provider.password_forms)
+    else:
+        outcome = _render_and_send(context, job, provider)
     duration_ms = round((time.monotonic() - started) * 1000)
-    reply = scrub(result.reply, [*secrets.values(), *provider.password_forms])
-
-    contact = Contact(
-        provider.role,
-        assignment.is_probe,
-        result.ending,
-        job.id if job else None,
-        result.stage,
-        result.rule,
-        reply,
-        result.answered,
-    )
-    if contact.is_fault:
-        line.close()
-    is_news = contact.is_fault or assignment.is_probe or assignment.is_suspect
-    outcome = None
-    if job:
-        outcome = Outcome(
-            Lease(job.id, job.attempts),
-            result.ending,
-            courier.actor,
-            reply,
-            provider.role,
-            result.stage,
-            result.rule,
-            duration_ms,
-        )
-    courier.ledger.report(outcome, contact if is_news else None)
-    if job and outcome:
-        _log(job, outcome)
+    if outcome.is_provider_fault:
+        transport.close()
+    _record(context, assignment, outcome, duration_ms)
 
 
-def _attempt(courier: Courier, job: JobRow, line: Line, secrets: dict[str, str]) -> _Result:
-    """Never raises. Fills `secrets`, so that the caller can keep them out of the record."""
+def _render_and_send(
+    context: SendingContext, job: ClaimedJob, provider: ProviderSettings
+) -> Outcome:
+    secrets: dict[str, str] = {}
+    try:
+        secrets = context.runtime.outbox.vault.open(job.secrets)
+        mail = compose(context.runtime, job, secrets, provider)
+    except (RenderError, SecretsUnreadable) as error:
+        outcome = Outcome(Ending.BROKEN, str(error))
+    except Exception as error:
+        outcome = _raised(Ending.BROKEN, error)
+    else:
+        outcome = _send(context, job, mail, context.transports[provider.role])
+    return outcome.without([*secrets.values(), *provider.password_forms])
+
+
+def _send(context: SendingContext, job: ClaimedJob, mail: Mail, transport: Transport) -> Outcome:
     is_marked = False
 
-    def may_hand_over() -> bool:
+    def hand_over() -> bool:
         nonlocal is_marked
-        if not line.is_aborted:
-            is_marked = courier.ledger.mark_handing_over(Lease(job.id, job.attempts))
+        is_marked = context.commits.mark_handing_over(job.lease)
         return is_marked
 
     try:
-        secrets |= courier.runtime.outbox.vault.open(job.secrets)
-        message = compose(courier.runtime, job, secrets, line.provider)
-        return _Result(Ending.ACCEPTED, line.deliver(message, may_hand_over), answered=True)
-    except SmtpFailure as failure:
-        if line.is_aborted:
-            return _Result(Ending.INTERRUPTED, "The worker was shut down before handing it over.")
-        return _classified(failure)
-    except NoReplyAfterDot as error:
-        return _Result(Ending.UNKNOWN, f"No reply came after the mail was handed over: {error}")
-    except NotHandedOver:
-        return _Result(Ending.INTERRUPTED, "The worker could not record the handing over.")
-    except (RenderError, SecretsUnreadable) as error:
-        return _Result(Ending.BROKEN, str(error))
+        return transport.send(mail, hand_over)
     except Exception as error:
-        # No traceback in the log: its last line could quote a secret.
-        line.close()
-        reply = f"The worker raised {type(error).__name__}: {error}"
-        return _Result(Ending.UNKNOWN if is_marked else Ending.BROKEN, reply)
+        return _raised(Ending.UNKNOWN if is_marked else Ending.PROVIDER, error)
 
 
-def _try_connecting(line: Line) -> _Result:
-    try:
-        line.reopen()
-    except SmtpFailure as failure:
-        return _classified(failure)
-    return _Result(Ending.ACCEPTED, "", answered=True)
+def _raised(ending: Ending, error: Exception) -> Outcome:
+    # No traceback in the log: its last line could quote a secret.
+    return Outcome(ending, f"The worker raised {type(error).__name__}: {error}")
 
 
-def _classified(failure: SmtpFailure) -> _Result:
-    verdict = classify(failure.stage, failure.code, failure.text)
-    ending = Ending(verdict.fault)
-    if ending is Ending.TEMPORARY and failure.stage in CONNECTING:
-        # No mail was in question yet, so the job goes again as soon as a provider works.
-        ending = Ending.PROVIDER
-    return _Result(ending, str(failure), failure.stage, verdict.rule, failure.code is not None)
-
-
-def _log(job: JobRow, outcome: Outcome) -> None:
+def _record(
+    context: SendingContext, assignment: Assignment, outcome: Outcome, duration_ms: int
+) -> None:
+    job, role = assignment.job, assignment.provider.role
+    contact = None
+    if outcome.is_provider_fault or assignment.is_probe or assignment.is_suspect:
+        contact = Contact(role, assignment.is_probe, outcome, job.id if job else None)
+    if job is None:
+        context.commits.report(None, contact)
+        return
+    context.commits.report(Attempt(job.lease, outcome, context.actor, role, duration_ms), contact)
     is_sent = outcome.ending is Ending.ACCEPTED
     (log.info if is_sent else log.warning)(
         "sent" if is_sent else "not_sent",
@@ -169,8 +131,8 @@ def _log(job: JobRow, outcome: Outcome) -> None:
         kind=job.kind,
         attempt=job.attempts,
         to=mask(job.recipient),
-        provider=outcome.provider,
+        provider=role,
         ending=outcome.ending.value,
         reply=outcome.reply,
-        duration_ms=outcome.duration_ms,
+        duration_ms=duration_ms,
     )

@@ -16,15 +16,15 @@ from flask import Flask
 from redis import RedisError
 from sqlalchemy import Engine, create_engine, event
 
-from app.db import engine_options, prepare_engine
+from app.db import DATABASE_AWAY, cause_of, engine_options, prepare_engine
 from app.dispatch import heartbeats, wakeups
 from app.dispatch.claims import Claims
 from app.dispatch.runtime import runtime
 from app.settings import Settings
 from workers.chores import Chores
-from workers.deliver import Courier
-from workers.ledger import DATABASE_AWAY, Ledger
+from workers.deliver import SendingContext
 from workers.rq_thread import REDIS_TIMEOUT, SendingThread
+from workers.shared_commits import SharedCommits
 from workers.sweeper import Sweeper
 
 # Together under 25 s: Heroku's SIGKILL follows its SIGTERM after 30.
@@ -61,7 +61,7 @@ class WorkerProcess:
         actor = f"worker:{self.name}"
         self._engine = worker_engine(own.settings)
         self._claims = Claims(own, actor)
-        self._ledger = Ledger(self._engine, self._claims, own.settings)
+        self._commits = SharedCommits(self._engine, self._claims, own.settings)
         self._stopping = threading.Event()
         self._stopped = threading.Event()
 
@@ -75,12 +75,12 @@ class WorkerProcess:
                 f"{self.name}.{number}",
                 app,
                 redis,
-                Courier(own, self._ledger, actor, self._stopping),
+                SendingContext(own, self._commits, actor, self._stopping),
             )
             for number in range(1, concurrency + 1)
         ]
         self._sweeper = Sweeper(
-            self.name, own, self._engine, self._claims, self._ledger, self._count_threads
+            self.name, own, self._engine, self._claims, self._commits, self._count_threads
         )
         self._sweeping = self._repeating("sweeper", self._sweeper.sweep, self._sweeper.pause)
 
@@ -100,7 +100,7 @@ class WorkerProcess:
         self.stop()
 
     def start(self) -> None:
-        threading.Thread(target=self._ledger.run, name="ledger", daemon=True).start()
+        threading.Thread(target=self._commits.run, name="commits", daemon=True).start()
         for sender in self._senders:
             sender.start()
         self._sweeping.start()
@@ -112,26 +112,26 @@ class WorkerProcess:
             return self._is_idle() and not self._claims.waiting(conn, 1) and self._is_idle()
 
     def stop(self) -> None:
-        log.info("worker_stopping", worker=self.name, in_hand=len(self._ledger.in_hand()))
-        self._ledger.close()
+        log.info("worker_stopping", worker=self.name, in_hand=len(self._commits.in_hand()))
+        self._commits.close()
         self._stopping.set()
         if not self._wait_until_idle(_FINISH_SECONDS):
             for sender in self._senders:
-                for line in sender.courier.lines.values():
-                    line.abort()
+                for transport in sender.context.transports.values():
+                    transport.abort()
             self._wait_until_idle(_RECORD_SECONDS)
         self._stopped.set()
         # In a thread, because the database or Redis may be hanging.
         signing_off = threading.Thread(target=self._sign_off, daemon=True)
         signing_off.start()
         signing_off.join(_SIGN_OFF_SECONDS)
-        log.info("worker_stopped", worker=self.name, left_to_sweeper=len(self._ledger.in_hand()))
+        log.info("worker_stopped", worker=self.name, left_to_sweeper=len(self._commits.in_hand()))
 
     def _sign_off(self) -> None:
         for sender in self._senders:
-            if not sender.courier.is_busy:
-                for line in sender.courier.lines.values():
-                    line.say_goodbye()
+            if not sender.context.is_busy:
+                for transport in sender.context.transports.values():
+                    transport.close()
         self._sweeping.join()
         with contextlib.suppress(*DATABASE_AWAY), self._engine.begin() as conn:
             heartbeats.sign_off(conn, self.name)
@@ -141,7 +141,7 @@ class WorkerProcess:
 
     def _is_idle(self) -> bool:
         return (
-            not any(sender.courier.is_busy for sender in self._senders) and self._ledger.is_idle()
+            not any(sender.context.is_busy for sender in self._senders) and self._commits.is_idle()
         )
 
     def _wait_until_idle(self, seconds: float) -> bool:
@@ -164,7 +164,7 @@ class WorkerProcess:
                     was_away = False
                 except DATABASE_AWAY as error:
                     if not was_away:
-                        log.warning("database_unreachable", thread=name, error=str(error.orig))
+                        log.warning("database_unreachable", thread=name, error=cause_of(error))
                     was_away = True
                 except Exception:
                     log.exception("round_failed", thread=name)

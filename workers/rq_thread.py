@@ -15,7 +15,7 @@ from rq.timeouts import TimerDeathPenalty
 from rq.worker import WorkerStatus
 
 from app.dispatch.wakeups import QUEUE
-from workers.deliver import Courier, deliver_due, this_thread
+from workers.deliver import SendingContext, deliver_due, this_thread
 
 DEQUEUE_SECONDS = 5
 REDIS_TIMEOUT = DEQUEUE_SECONDS + 2
@@ -77,16 +77,16 @@ class ThreadWorker(SimpleWorker):
 
 
 class SendingThread(threading.Thread):
-    def __init__(self, name: str, app: Flask, redis: Redis, courier: Courier) -> None:
+    def __init__(self, name: str, app: Flask, redis: Redis, context: SendingContext) -> None:
         super().__init__(name=name, daemon=True)
-        self.courier = courier
+        self.context = context
         self._app = app
         self._redis = redis
         self._worker: ThreadWorker | None = None
 
     def run(self) -> None:
-        this_thread.courier = self.courier
-        stopping = self.courier.stopping
+        this_thread.context = self.context
+        stopping = self.context.stopping
         with self._app.app_context():
             while not stopping.is_set():
                 try:
@@ -101,7 +101,7 @@ class SendingThread(threading.Thread):
         with contextlib.suppress(RedisError):
             # RQ refuses a name that it still holds for the worker before.
             name = f"{self.name}.{secrets.token_hex(2)}"
-            self._worker = ThreadWorker(name, self._redis, self.courier.stopping)
+            self._worker = ThreadWorker(name, self._redis, self.context.stopping)
             self._worker.work(logging_level="WARNING")
 
     def leave_rq(self) -> None:

@@ -11,7 +11,7 @@ from app.dispatch import heartbeats
 from app.dispatch.claims import Claims
 from app.dispatch.runtime import Runtime
 from app.outbox import transitions
-from workers.ledger import Ledger
+from workers.shared_commits import SharedCommits
 
 _LONGEST_PAUSE = 0.5
 _BEAT_EVERY = 2.0
@@ -24,7 +24,7 @@ class Sweeper:
         runtime: Runtime,
         engine: Engine,
         claims: Claims,
-        ledger: Ledger,
+        commits: SharedCommits,
         count_threads: Callable[[], int],
     ) -> None:
         self._name = name
@@ -32,7 +32,7 @@ class Sweeper:
         self._wakeups = runtime.wakeups
         self._engine = engine
         self._claims = claims
-        self._ledger = ledger
+        self._commits = commits
         self._count_threads = count_threads
         self.pause = min(_LONGEST_PAUSE, self._settings.lease_seconds / 4)
         self._renew_at = self._beat_at = 0.0
@@ -47,7 +47,7 @@ class Sweeper:
         self._beat()
 
     def _renew_leases(self) -> None:
-        if time.monotonic() >= self._renew_at and (leases := self._ledger.in_hand()):
+        if time.monotonic() >= self._renew_at and (leases := self._commits.in_hand()):
             with self._engine.begin() as conn:
                 transitions.renew_leases(conn, leases, self._settings.lease_seconds)
             self._renew_at = time.monotonic() + self._settings.lease_seconds / 5
@@ -79,7 +79,7 @@ class Sweeper:
                     conn,
                     self._name,
                     threads=self._count_threads(),
-                    in_hand=len(self._ledger.in_hand()),
+                    in_hand=len(self._commits.in_hand()),
                     reaches_redis=self._wakeups.reaches_redis,
                 )
             self._beat_at = time.monotonic() + _BEAT_EVERY

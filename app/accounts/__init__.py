@@ -1,0 +1,4 @@
+"""Signup, verification, login, password reset, and the notice that tells of their mail.
+
+It owns the users' tables, and asks `dispatch` for mail as any other caller does.
+"""

@@ -12,8 +12,8 @@ from app.accounts.notices import post_notice
 from app.accounts.rates import Rate, TooOften
 from app.accounts.users import find_user, lock_or_add_user, lock_user
 from app.dispatch.runtime import database
-from app.outbox.skipped import record_skipped
-from app.outbox.vocabulary import SkipReason
+from app.outbox.recipients import record_skipped
+from app.vocabulary import SkipReason
 
 ACCOUNT_EXISTS = "account_exists"
 # Far longer than queueing a mail takes, so the time does not tell whether one was queued.

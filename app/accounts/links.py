@@ -11,7 +11,7 @@ from app.accounts.models import Link, Purpose, User
 from app.accounts.tokens import token_hash, token_in
 from app.outbox import transitions
 from app.outbox.models import Job
-from app.outbox.vocabulary import Reason
+from app.vocabulary import Reason
 
 VALID_HOURS = {Purpose.VERIFICATION: 24, Purpose.RESET: 1}
 PATHS = {Purpose.VERIFICATION: "/verify", Purpose.RESET: "/reset"}

@@ -9,10 +9,10 @@ from app.accounts.links import PATHS, VALID_HOURS
 from app.accounts.models import Link, Purpose
 from app.accounts.tokens import new_token, token_hash
 from app.accounts.users import UserRow
-from app.dispatch import sending
+from app.dispatch import enqueue
 from app.dispatch.runtime import database, runtime
-from app.outbox.requests import parse_request
-from app.outbox.views import JobView
+from app.outbox.email_request import parse_request
+from app.outbox.job_json import JobView
 
 FORGOT = "forgot"
 
@@ -45,7 +45,7 @@ def send(kind: str, user: UserRow, occasion: Occasion, **content: dict[str, Any]
             "secrets": content.get("secrets"),
         }
     )
-    return sending.submit(request, actor=occasion.actor, by_person=True)
+    return enqueue.submit(request, actor=occasion.actor, by_person=True)
 
 
 def link_purpose(user: UserRow) -> Purpose:

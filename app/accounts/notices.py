@@ -11,8 +11,9 @@ from sqlalchemy import Connection, Row, select, update
 from app import db
 from app.accounts.models import Form, Link, Notice
 from app.accounts.tokens import new_token, token_in
-from app.outbox.views import JobRow, JobView, find_job
-from app.outbox.vocabulary import Delivery, Reason, Status
+from app.outbox.job_json import JobView, find_job
+from app.outbox.models import Job
+from app.vocabulary import Delivery, Reason, Status
 
 NoticeRow = Row[*tuple[Any, ...]]
 
@@ -107,7 +108,7 @@ def progress_of(conn: Connection, notice: NoticeRow) -> Progress:
     waited = now - notice.asked_at
     stage = _stage_of(job, waited)
     cooldown = 0
-    if job.status is Status.SENT:
+    if job.sent_at:
         # Never from before this browser asked: that would tell of someone else's request.
         since = (now - max(job.sent_at, notice.asked_at)).total_seconds()
         cooldown = max(math.ceil((job.cooldown_seconds or 0) - since), 0)
@@ -119,7 +120,7 @@ def _was_confirmed(conn: Connection, job_ids: list[str]) -> bool:
     return conn.execute(used).first() is not None
 
 
-def _stage_of(job: JobRow, waited: timedelta) -> Stage:
+def _stage_of(job: Job, waited: timedelta) -> Stage:
     if job.delivery in (Delivery.BOUNCED, Delivery.WITHHELD):
         return Stage.UNDELIVERABLE
     if job.delivery is not None:

@@ -14,9 +14,9 @@ from app.accounts.models import Link, Login, Notice, Purpose, User
 from app.accounts.notices import NOTICE_LASTS
 from app.accounts.users import find_user, lock_user
 from app.dispatch.runtime import database, runtime
+from app.outbox.job_json import JobView
 from app.outbox.models import Job
 from app.outbox.refusals import Refused
-from app.outbox.views import JobView
 
 
 @dataclass(frozen=True)

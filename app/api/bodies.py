@@ -6,7 +6,7 @@ from flask import request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from app.api.errors import ApiError
-from app.outbox.requests import DEEPEST_VARIABLES, EmailRequest, parse_request
+from app.outbox.email_request import DEEPEST_VARIABLES, EmailRequest, parse_request
 
 LARGEST_EMAIL = 1_000_000
 LARGEST_BATCH = 10_000_000

@@ -7,10 +7,12 @@ from flask import Blueprint, Response, g, jsonify, request
 from sqlalchemy import exc
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
+from app.db import DATABASE_AWAY
+from app.outbox.email_request import EmailError
 from app.outbox.refusals import Refused
-from app.outbox.requests import EmailError
 
-DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.ProgrammingError, exc.TimeoutError)
+# A missing table is PostgreSQL's ProgrammingError.
+DATABASE_NOT_READY = (*DATABASE_AWAY, exc.ProgrammingError)
 _EMAIL_STATUSES = {"key_conflict": 409, "too_large": 413}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
@@ -40,7 +42,7 @@ def as_api_error(error: Exception) -> ApiError:
     if isinstance(error, HTTPException):
         code = error.name.lower().replace(" ", "_")
         return ApiError(error.code or 400, code, error.description or error.name)
-    if isinstance(error, DATABASE_AWAY):
+    if isinstance(error, DATABASE_NOT_READY):
         log.warning("database_unavailable", error=str(error).partition("\n")[0])
         message = (
             "The database cannot be reached, or `acuse db upgrade` has not been run. "

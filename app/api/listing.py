@@ -8,12 +8,13 @@ from flask import request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from sqlalchemy import Connection, select, tuple_
 
+from app import db
+from app.addresses.normal_form import normalise
 from app.api.errors import ApiError
-from app.outbox.addresses import normalise
+from app.outbox.email_request import ShortText, refusal
+from app.outbox.job_json import VIEW_COLUMNS, JobView
 from app.outbox.models import Job
-from app.outbox.requests import ShortText, refusal
-from app.outbox.views import JobView
-from app.outbox.vocabulary import Status
+from app.vocabulary import Status
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -76,8 +77,8 @@ def page_of_jobs(conn: Connection, filters: Filters) -> dict[str, Any]:
         query = query.where(tuple_(Job.created_at, Job.id) < place)
     query = query.order_by(Job.created_at.desc(), Job.id.desc()).limit(filters.limit + 1)
     # Without the variables, of which a full page could hold 100 MB.
-    query = query.with_only_columns(*(c for c in Job.__table__.c if c.name != "variables"))
-    jobs = [JobView.of(job) for job in conn.execute(query)]
+    query = query.with_only_columns(*VIEW_COLUMNS)
+    jobs = [JobView.of(job) for job in db.fetch(conn, query)]
     page, more = jobs[: filters.limit], jobs[filters.limit :]
     return {
         "emails": [job.as_json() for job in page],

@@ -7,7 +7,7 @@ from app.api.auth import require_key
 from app.api.errors import answer_errors_of
 from app.api.models import KeyScope
 from app.dispatch.runtime import database, runtime
-from app.reports.prometheus import exposition
+from app.monitoring.prometheus import exposition
 
 blueprint = Blueprint("metrics", __name__)
 answer_errors_of(blueprint)

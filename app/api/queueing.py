@@ -4,13 +4,13 @@ import json
 import time
 from collections.abc import Sequence
 
-from app.api.errors import DATABASE_AWAY, ApiError, as_api_error
+from app.api.errors import DATABASE_NOT_READY, ApiError, as_api_error
 from app.api.refused import record_refusals
+from app.dispatch.enqueue import submit
 from app.dispatch.runtime import database, runtime
-from app.dispatch.sending import submit
+from app.outbox.email_request import EmailError, EmailRequest, KeyConflict, parse_request
+from app.outbox.job_json import JobView
 from app.outbox.recipients import remember_recipients
-from app.outbox.requests import EmailError, EmailRequest, KeyConflict, parse_request
-from app.outbox.views import JobView
 
 # Emails in one transaction, which on SQLite keeps every other writer waiting.
 SLICE = 50
@@ -38,7 +38,7 @@ def queue_batch(items: Sequence[object], *, actor: str) -> list[Result]:
             time.sleep(_SQLITE_TURN)
         try:
             results += _queue_slice(items[start : start + SLICE], actor)
-        except DATABASE_AWAY as error:
+        except DATABASE_NOT_READY as error:
             if not results:
                 raise
             # The earlier slices are committed, and the caller must learn their jobs.

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import structlog
 
+from app.addresses.normal_form import BadAddress, mask, normalise
 from app.dispatch.runtime import database, runtime
-from app.outbox.addresses import BadAddress, mask, normalise
-from app.outbox.requests import EmailError, InvalidEmail
-from app.outbox.skipped import record_skipped
-from app.outbox.vocabulary import SkipReason
+from app.outbox.email_request import EmailError, InvalidEmail
+from app.outbox.recipients import record_skipped
+from app.vocabulary import SkipReason
 
 log = structlog.get_logger()
 

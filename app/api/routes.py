@@ -12,9 +12,9 @@ from app.api.refused import record_refusals
 from app.dispatch import actions
 from app.dispatch.runtime import database
 from app.outbox import refusals
-from app.outbox.requests import InvalidEmail
-from app.outbox.views import JobView, events_as_json, find_job
-from app.outbox.vocabulary import Reason, Status
+from app.outbox.email_request import InvalidEmail
+from app.outbox.job_json import JobView, events_as_json, find_job
+from app.vocabulary import Reason, Status
 
 blueprint = APIBlueprint("api", __name__, url_prefix="/api/v1", tag="Emails")
 answer_errors_of(blueprint)

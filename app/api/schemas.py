@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from app.api.bodies import MOST_IN_BATCH
-from app.outbox.requests import EmailRequest
-from app.outbox.views import JobView
-from app.outbox.vocabulary import EventType
+from app.outbox.email_request import EmailRequest
+from app.outbox.job_json import JobView
+from app.vocabulary import EventType
 
 Schema = dict[str, Any]
 _PLACE = "#/components/schemas/{model}"

@@ -13,7 +13,7 @@ from app.api.listing import Filters
 from app.api.routes import blueprint
 from app.api.schemas import Schema, components, ref, schema_of
 from app.dispatch.runtime import runtime
-from app.outbox.requests import LARGEST_VARIABLES, LONGEST_LABEL
+from app.outbox.email_request import LARGEST_VARIABLES, LONGEST_LABEL
 
 
 def _json(name: str) -> Schema:

@@ -1,4 +1,7 @@
-"""The `acuse` command. The worker's commands join it through Flask's `flask.commands`."""
+"""The `acuse` command, one module a subcommand. It may use every layer of `app`.
+
+The worker's command joins through an entry point, as `app` never imports `workers`.
+"""
 
 import sys
 from importlib.metadata import distribution
@@ -8,23 +11,26 @@ import click
 from flask.cli import FlaskGroup
 from sqlalchemy.exc import DBAPIError
 
+from app.content.kinds import KindError
+from app.db import cause_of
 from app.factory import create_app
-from app.outbox.kinds import KindError
 from app.settings import SettingsError
 
 _COMMANDS = {
-    "api-key": "app.api.cli:api_key",
+    "api-key": "app.cli.api_keys:api_key",
     "db": "app.cli.database:db",
-    "erase": "app.retention.cli:erase_command",
+    "dev": "app.local.cli:dev",
+    "doctor": "app.cli.doctor.command:doctor",
+    "erase": "app.cli.erase:erase_command",
     "jobs": "app.cli.jobs:jobs",
     "kinds": "app.cli.kinds:kinds",
-    "staff": "app.dashboard.cli:commands",
-    "stats": "app.reports.cli:stats",
-    "suppressions": "app.cli.suppressions:suppressions",
-    # Only our own: other packages' entry points would become part of the public surface.
+    "staff": "app.cli.staff:commands",
+    "stats": "app.cli.stats:stats",
+    "suppressions": "app.cli.suppressions.commands:suppressions",
+    # Not Flask's own group, which would add the command to every app's `flask` CLI.
     **{
         point.name: point.value
-        for point in distribution("acuse").entry_points.select(group="flask.commands")
+        for point in distribution("acuse").entry_points.select(group="acuse.commands")
     },
 }
 
@@ -57,5 +63,5 @@ def main() -> None:
     except (SettingsError, KindError) as error:
         sys.exit(f"Acuse cannot start:\n{error}")
     except DBAPIError as error:
-        cause = str(error.orig).partition("\n")[0]
+        cause = cause_of(error)
         sys.exit(f"The database refused: {cause}\nCheck DATABASE_URL, and run `acuse db upgrade`.")

@@ -7,13 +7,14 @@ import click
 from flask.cli import AppGroup
 from sqlalchemy import select
 
+from app import db
+from app.addresses.normal_form import BadAddress, normalise
 from app.dispatch import actions
 from app.dispatch.runtime import database
 from app.outbox import refusals
-from app.outbox.addresses import BadAddress, normalise
+from app.outbox.job_json import JobView, events_as_json, find_job
 from app.outbox.models import Job
-from app.outbox.views import JobView, events_as_json, find_job
-from app.outbox.vocabulary import Reason, Status
+from app.vocabulary import Reason, Status
 
 ACTOR = "cli"
 
@@ -42,7 +43,7 @@ def list_jobs(
         raise click.BadParameter(str(error), param_hint="--to") from None
     query = select(Job).filter_by(**{name: value for name, value in wanted.items() if value})
     query = query.order_by(Job.created_at.desc(), Job.id.desc()).limit(limit)
-    found = [JobView.of(job) for job in database.session.connection().execute(query)]
+    found = [JobView.of(job) for job in db.fetch(database.session.connection(), query)]
     if as_json:
         click.echo(json.dumps([job.as_json() for job in found], indent=2))
         return

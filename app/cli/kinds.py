@@ -3,8 +3,8 @@
 import click
 from flask.cli import AppGroup
 
+from app.content.kinds import KindError, load_kinds, start_kind
 from app.dispatch.runtime import kind_folders, runtime
-from app.outbox.kinds import KindError, load_kinds, start_kind
 from app.settings import load_settings
 
 kinds = AppGroup("kinds", help="The kinds of mail, and their templates.")

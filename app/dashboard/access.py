@@ -12,12 +12,12 @@ from flask_wtf.csrf import CSRFError
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
-from app.dashboard import audit_log
 from app.dashboard.navigation import HOME, from_htmx, this_page
 from app.dashboard.sessions import staff_of_session
 from app.dashboard.staff import Role as Role
 from app.dashboard.staff import Staff
 from app.dispatch.runtime import database
+from app.monitoring import audit_log
 
 ops = Blueprint("ops", __name__, url_prefix="/ops")
 

@@ -6,17 +6,17 @@ from datetime import timedelta
 from sqlalchemy import Connection, select
 
 from app import db
+from app.addresses.normal_form import BadAddress, address_hash
+from app.dispatch.enqueue import submit
 from app.dispatch.runtime import database
-from app.dispatch.sending import submit
-from app.outbox.addresses import BadAddress, address_hash
+from app.outbox.email_request import EmailError, parse_request
+from app.outbox.job_json import JobView
 from app.outbox.models import Job
+from app.outbox.recipients import record_skipped
 from app.outbox.refusals import Refused
-from app.outbox.requests import EmailError, parse_request
-from app.outbox.skipped import record_skipped
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
 from app.outbox.transitions import lock_job
-from app.outbox.views import JobRow, JobView
-from app.outbox.vocabulary import Reason, SkipReason, Status
+from app.vocabulary import Reason, SkipReason, Status
 
 TRIGGER = "staff_copy"
 # The worker is faster than a double click.
@@ -25,7 +25,7 @@ COOLDOWN = timedelta(seconds=60)
 _STILL_WANTED = (Reason.SUPPRESSED, Reason.BY_STAFF)
 
 
-def copy_refusal(conn: Connection, job: Job | JobRow) -> Refused | None:
+def copy_refusal(conn: Connection, job: Job) -> Refused | None:
     if job.status is not Status.SENT and job.reason not in _STILL_WANTED:
         message = "Only a mail that has been sent, suppressed or cancelled by staff can be copied."
         return Refused("wrong_status", message)
@@ -72,14 +72,14 @@ def send_copy(job_id: str, *, actor: str) -> JobView:
         raise Refused(error.code, f"It no longer fits its template. {error.message}") from None
 
 
-def _recent_copy(conn: Connection, job: JobRow) -> JobRow | None:
+def _recent_copy(conn: Connection, job: Job) -> Job | None:
     on_its_way = Job.status.in_([Status.PENDING, Status.PROCESSING])
     just_sent = Job.sent_at > db.now(conn) - COOLDOWN
     copies = select(Job).filter_by(recipient=job.recipient, copy_of=job.id)
-    return conn.execute(copies.where(on_its_way | just_sent).limit(1)).first()
+    return db.fetch_first(conn, copies.where(on_its_way | just_sent).limit(1))
 
 
-def _is_erased(job: Job | JobRow) -> bool:
+def _is_erased(job: Job) -> bool:
     try:
         return address_hash(job.recipient) != job.address_hash
     except BadAddress:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from flask import abort, flash
 from flask.typing import ResponseReturnValue
 
+from app.addresses.normal_form import display
 from app.dashboard import fields
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.copies import send_copy
@@ -14,11 +15,10 @@ from app.dashboard.wording import REASONS
 from app.dispatch import actions
 from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.runtime import database
-from app.outbox.addresses import display
+from app.outbox.job_json import JobView
 from app.outbox.refusals import MAYBE_SENT_WARNING, Refused, wrong_status
 from app.outbox.transitions import lock_job
-from app.outbox.views import JobView
-from app.outbox.vocabulary import Reason, Status
+from app.vocabulary import Reason, Status
 
 
 @ops.post("/jobs/<job_id>/requeue")

@@ -6,12 +6,13 @@ from flask import current_app, flash, redirect, render_template, request, url_fo
 from flask.typing import ResponseReturnValue
 from humanize import naturaldelta
 
-from app.dashboard import audit_log, login_limits, sessions
+from app.addresses.normal_form import BadAddress, normalise
+from app.dashboard import login_limits, sessions
 from app.dashboard.access import audit, cookie_name, current_staff, ops, requires, visitor
 from app.dashboard.navigation import HOME, own_page
 from app.dashboard.staff import Role, any_staff, password_matches
 from app.dispatch.runtime import database
-from app.outbox.addresses import BadAddress, normalise
+from app.monitoring import audit_log
 
 
 @ops.route("/login", methods=["GET", "POST"])

@@ -1,4 +1,4 @@
-"""Who may use the dashboard, their sessions, and what they did."""
+"""Who may use the dashboard, and their sessions."""
 
 from datetime import datetime
 from enum import StrEnum, auto
@@ -48,16 +48,3 @@ class LoginAttempt(Base):
     at: Mapped[datetime]
     account: Mapped[str]
     client: Mapped[str]
-
-
-class AuditEntry(Base):
-    """A recipient is named only in `target` and `detail`, where an erasure looks."""
-
-    __tablename__ = "audit_entries"
-
-    id: Mapped[int] = mapped_column(Serial, primary_key=True)
-    at: Mapped[datetime] = mapped_column(index=True)
-    actor: Mapped[str]
-    action: Mapped[str]
-    target: Mapped[str]
-    detail: Mapped[str | None]

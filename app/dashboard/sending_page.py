@@ -7,15 +7,14 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection, func, select
 
 from app import db
+from app.content.kinds import Priority
 from app.dashboard import fields
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.navigation import go_back
 from app.dispatch import pauses
 from app.dispatch.pauses import EVERYTHING
 from app.dispatch.runtime import database, runtime
-from app.outbox.kinds import Priority
 from app.outbox.models import IS_PENDING, Job
-from app.outbox.views import JobRow
 
 SHOWN = 25
 
@@ -69,10 +68,10 @@ def resume() -> ResponseReturnValue:
     return go_back(url_for(".sending"))
 
 
-def _next_in_line(conn: Connection) -> Sequence[JobRow]:
+def _next_in_line(conn: Connection) -> Sequence[Job]:
     """The index orders each priority by itself."""
     soonest = select(Job).where(IS_PENDING).order_by(Job.next_attempt_at).limit(SHOWN)
-    jobs = [job for one in Priority for job in conn.execute(soonest.filter_by(priority=int(one)))]
+    jobs = [job for one in Priority for job in db.fetch(conn, soonest.filter_by(priority=int(one)))]
     return sorted(jobs, key=lambda job: (job.next_attempt_at, job.id))[:SHOWN]
 
 

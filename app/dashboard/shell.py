@@ -1,21 +1,20 @@
 """What the layout shows on every page. Templates ask for each part, so a fragment pays for none."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import func, select
 
+from app import db
+from app.addresses.normal_form import display
 from app.dashboard import wording
 from app.dashboard.access import Role, may, visitor
 from app.dashboard.navigation import this_page
-from app.dispatch.alerts import Alert, current_alerts
 from app.dispatch.models import Pause
 from app.dispatch.runtime import database, runtime
 from app.feedback.subscriptions import PendingConfirmation, pending_confirmations
-from app.outbox.addresses import display
+from app.monitoring.alerts import Alert, current_alerts
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import MAYBE_SENT_WARNING
-from app.outbox.views import JobRow
 
 
 def review_count() -> int:
@@ -26,8 +25,8 @@ def alerts() -> list[Alert]:
     return current_alerts(database.session.connection(), runtime().settings)
 
 
-def pauses() -> Sequence[JobRow]:
-    return database.session.connection().execute(select(Pause).order_by(Pause.kind)).all()
+def pauses() -> list[Pause]:
+    return db.fetch(database.session.connection(), select(Pause).order_by(Pause.kind))
 
 
 def subscriptions() -> list[PendingConfirmation]:

@@ -9,10 +9,10 @@ from sqlalchemy import Row, delete, select, update
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from app import db
+from app.addresses.normal_form import BadAddress, normalise
 from app.dashboard.models import Role as Role
 from app.dashboard.models import StaffAccount, StaffSession
 from app.dispatch.runtime import database
-from app.outbox.addresses import BadAddress, normalise
 
 PASSWORD_LENGTHS = range(8, 1025)
 

@@ -8,16 +8,16 @@ from flask import flash, render_template, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import ColumnElement, Select, func, select, tuple_
 
+from app.addresses.normal_form import BadAddress, address_hash, display, normalise
 from app.dashboard import fields
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.navigation import go_back
 from app.dashboard.wording import PROVIDER_KEEPS_A_LIST, SCOPES
 from app.db import locking
 from app.dispatch.runtime import database
-from app.outbox.addresses import BadAddress, address_hash, display, normalise
 from app.outbox.models import Suppression
 from app.outbox.suppressions import lift, suppress
-from app.outbox.vocabulary import Scope, SuppressionReason
+from app.vocabulary import Scope, SuppressionReason
 
 PAGE = 50
 LONGEST_NOTE = 200

@@ -6,19 +6,19 @@ from flask import abort, flash, render_template, url_for
 from flask.typing import ResponseReturnValue
 from humanize import precisedelta
 
+from app.addresses.normal_form import BadAddress, display, normalise
+from app.content.kinds import Kind
+from app.content.rendering import RenderError
 from app.dashboard import fields
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.job_actions import report_queued
 from app.dashboard.navigation import go_back
 from app.dashboard.preview import no_preview, preview_response
+from app.dispatch.enqueue import submit
 from app.dispatch.runtime import database, runtime
-from app.dispatch.sending import submit
-from app.outbox.addresses import BadAddress, display, normalise
 from app.outbox.dedupe import key_hash
-from app.outbox.kinds import Kind
-from app.outbox.rendering import RenderError
-from app.outbox.requests import EmailError, parse_request
-from app.outbox.views import JobView
+from app.outbox.email_request import EmailError, parse_request
+from app.outbox.job_json import JobView
 
 TRIGGER = "staff_test"
 

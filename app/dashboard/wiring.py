@@ -15,7 +15,7 @@ from app.dashboard.access import ops
 from app.dashboard.overview import routes as overview
 from app.dashboard.review import routes as review
 from app.dashboard.support import routes as support
-from app.reports import units
+from app.monitoring import units
 
 # Importing these adds their routes to `ops`.
 PAGES = (

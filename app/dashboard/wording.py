@@ -5,7 +5,7 @@ from typing import NamedTuple
 from babel import Locale, UnknownLocaleError
 
 from app.dashboard.models import Role
-from app.outbox.vocabulary import Delivery, Reason, Scope, Status, SuppressionReason
+from app.vocabulary import Delivery, Reason, Scope, Status, SuppressionReason
 
 
 class Words(NamedTuple):

@@ -1,10 +1,10 @@
 """What people and callers do to a job. Each joins the current transaction, or raises Refused."""
 
+from app.dispatch.enqueue import wake_after_commit
 from app.dispatch.runtime import database
-from app.dispatch.sending import wake_after_commit
 from app.outbox import schedule, transitions
-from app.outbox.views import JobView
-from app.outbox.vocabulary import Reason
+from app.outbox.job_json import JobView
+from app.vocabulary import Reason
 
 
 def _as_it_is_now(job_id: str) -> JobView:

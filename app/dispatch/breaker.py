@@ -6,26 +6,23 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import structlog
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, select, update
 
 from app import db
 from app.dispatch.models import ProviderState
 from app.outbox import schedule
 from app.outbox.models import Job
-from app.outbox.replies import Stage
-from app.outbox.vocabulary import Ending
-from app.settings import Provider
+from app.providers.interface import Outcome
+from app.settings import ProviderSettings
 
 FAULTS_THAT_BLOCK = 5
 # A drop is usually one mail's bad luck. This many in a row would drain the queue into review.
 SILENCES_THAT_BLOCK = 20
 LONGEST_PROBE_INTERVAL = 60
-CONNECTING = (Stage.CONNECT, Stage.AUTH)
 IS_IN_TROUBLE = ProviderState.blocked_since.is_not(None) | (ProviderState.faults_in_a_row > 0)
 _ACTOR = "breaker"
 _STATES = select(ProviderState)
 
-State = Row[*tuple[Any, ...]]
 log = structlog.get_logger()
 
 
@@ -35,38 +32,28 @@ class Contact:
 
     role: str
     is_probe: bool
-    ending: Ending
+    outcome: Outcome
     job_id: str | None = None
-    stage: Stage | None = None
-    rule: str | None = None
-    reply: str | None = None
-    # False when the line dropped or went silent, or was never used.
-    answered: bool = True
-
-    @property
-    def blocks_at_once(self) -> bool:
-        return self.ending is Ending.THROTTLED or self.stage in CONNECTING
-
-    @property
-    def is_fault(self) -> bool:
-        is_silence = not self.answered and self.ending in (Ending.TEMPORARY, Ending.UNKNOWN)
-        return self.blocks_at_once or self.ending is Ending.PROVIDER or is_silence
 
 
-def states(conn: Connection) -> dict[str, State]:
-    return {state.role: state for state in conn.execute(_STATES)}
+def states(conn: Connection) -> dict[str, ProviderState]:
+    return {state.role: state for state in db.fetch(conn, _STATES)}
 
 
-def is_blocked(state: State | None) -> bool:
+def is_blocked(state: ProviderState | None) -> bool:
     return state is not None and state.blocked_since is not None
 
 
-def lock_state(conn: Connection, role: str) -> State:
+def is_probe_due(state: ProviderState, now: datetime) -> bool:
+    return state.next_probe_at is not None and state.next_probe_at <= now
+
+
+def lock_state(conn: Connection, role: str) -> ProviderState:
     query = db.locking(conn, _STATES.where(ProviderState.role == role))
-    if state := conn.execute(query).first():
+    if state := db.fetch_first(conn, query):
         return state
     conn.execute(db.upsert(conn, ProviderState).on_conflict_do_nothing(), {"role": role})
-    return conn.execute(query).one()
+    return db.fetch(conn, query)[0]
 
 
 def set_state(conn: Connection, role: str, **values: Any) -> None:
@@ -84,19 +71,19 @@ def take_probe(conn: Connection, role: str, now: datetime) -> bool:
     return taken.first() is not None
 
 
-def record(conn: Connection, contact: Contact, providers: Sequence[Provider]) -> None:
+def record(conn: Connection, contact: Contact, providers: Sequence[ProviderSettings]) -> None:
     state = lock_state(conn, contact.role)
     if is_blocked(state) and not contact.is_probe:
         # It began before the block, so it says nothing about the present.
         pass
-    elif contact.is_fault:
+    elif contact.outcome.is_provider_fault:
         _record_fault(conn, state, contact)
-    elif contact.answered:
+    elif contact.outcome.answered:
         _trust(conn, state)
     elif is_blocked(state):
         _block(conn, state)
 
-    if contact.is_fault:
+    if contact.outcome.is_provider_fault:
         known = states(conn)
         working = [p.role for p in providers if not is_blocked(known.get(p.role))]
         if working and contact.role not in working:
@@ -104,7 +91,7 @@ def record(conn: Connection, contact: Contact, providers: Sequence[Provider]) ->
             schedule.release_delayed(conn, Job.provider == contact.role, actor=_ACTOR)
 
 
-def _record_fault(conn: Connection, state: State, contact: Contact) -> None:
+def _record_fault(conn: Connection, state: ProviderState, contact: Contact) -> None:
     # A few odd mails, retried, are not an outage.
     job_ids = [*dict.fromkeys([*state.faulted_job_ids, contact.job_id])][-SILENCES_THAT_BLOCK:]
     # Erased while the attempt ran, and a reply can quote the address.
@@ -115,17 +102,17 @@ def _record_fault(conn: Connection, state: State, contact: Contact) -> None:
         faults_in_a_row=len(job_ids),
         faulted_job_ids=job_ids,
         last_job_id=contact.job_id,
-        last_ending=contact.ending,
-        last_stage=contact.stage,
-        last_rule=contact.rule,
-        last_error=None if conn.scalar(is_erased) else contact.reply,
+        last_ending=contact.outcome.ending,
+        last_stage=contact.outcome.stage,
+        last_rule=contact.outcome.rule,
+        last_error=None if conn.scalar(is_erased) else contact.outcome.reply,
     )
-    limit = FAULTS_THAT_BLOCK if contact.answered else SILENCES_THAT_BLOCK
-    if is_blocked(state) or contact.blocks_at_once or len(job_ids) >= limit:
+    limit = FAULTS_THAT_BLOCK if contact.outcome.answered else SILENCES_THAT_BLOCK
+    if is_blocked(state) or contact.outcome.blocks_provider or len(job_ids) >= limit:
         _block(conn, state)
 
 
-def _block(conn: Connection, state: State) -> None:
+def _block(conn: Connection, state: ProviderState) -> None:
     now = db.now(conn)
     failed_probes = state.failed_probes + 1 if is_blocked(state) else 0
     wait = min(2 ** min(failed_probes, 10), LONGEST_PROBE_INTERVAL)
@@ -139,7 +126,7 @@ def _block(conn: Connection, state: State) -> None:
     log.warning("provider_blocked", provider=state.role, next_probe_in=wait)
 
 
-def _trust(conn: Connection, state: State) -> None:
+def _trust(conn: Connection, state: ProviderState) -> None:
     set_state(
         conn,
         state.role,

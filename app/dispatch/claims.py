@@ -8,23 +8,24 @@ from sqlalchemy import Connection, Executable, exists, select
 
 from app import db
 from app.dispatch import breaker
-from app.dispatch.due import DueJobs
+from app.dispatch.due import DueJob, DueJobs
 from app.dispatch.models import ProviderState
 from app.dispatch.pacing import Slots
 from app.dispatch.runtime import Runtime
 from app.dispatch.wakeups import Wakeup
 from app.outbox import batches, transitions
-from app.outbox.intake import stop_reason
+from app.outbox.attempts import ClaimedJob
 from app.outbox.models import Job
-from app.outbox.views import JobRow
-from app.settings import Provider
+from app.outbox.suppressions import stop_reason
+from app.settings import ProviderSettings
+from app.vocabulary import CONNECTING
 
 
 @dataclass(frozen=True)
 class Assignment:
-    provider: Provider
-    # None asks only for a connection and a login: a probe with no mail to try.
-    job: JobRow | None
+    provider: ProviderSettings
+    # None for a probe while no mail is due: the worker only connects and logs in.
+    job: ClaimedJob | None
     is_probe: bool = False
     # The provider has faults on record, which a success must clear.
     is_suspect: bool = False
@@ -33,7 +34,7 @@ class Assignment:
 @dataclass(frozen=True)
 class Grant:
     assignments: list[Assignment] = field(default_factory=list)
-    # For those who got none: seconds until it is worth asking again. None: nothing is due.
+    # For the threads that got no job: seconds until they should ask again. None: nothing is due.
     ask_again_in: float | None = None
 
 
@@ -53,11 +54,16 @@ class Claims:
             given = {"limit": wanted, "role": primary.role, "actor": self._actor}
             jobs = conn.execute(self._usual_claim, given | {"lease_seconds": self._lease}).all()
             if jobs:
-                return Grant([Assignment(primary, job) for job in jobs])
+                return Grant([Assignment(primary, ClaimedJob(*job)) for job in jobs])
         return self._grant_step_by_step(conn, wanted)
 
     def _build_usual_claim(self) -> Executable | None:
-        """The claim in one statement. It takes nothing unless there is nothing to decide."""
+        """The claim as one statement, for a healthy provider with no rate limit or allow list.
+
+        The statement itself checks the breaker and the suppressions, so neither can change
+        between a check and the claim. If either has a say, it claims nothing, and the caller
+        decides step by step.
+        """
         primary = self._settings.providers[0]
         if primary.rate_limit or self._allow_list.entries:
             return None
@@ -88,12 +94,18 @@ class Claims:
             state = states.get(provider.role)
             if state is None or not breaker.is_blocked(state):
                 return wakeups
-            if state.next_probe_at <= now and (due or state.last_stage in breaker.CONNECTING):
+            if breaker.is_probe_due(state, now) and (due or state.last_stage in CONNECTING):
                 return wakeups[:1] or [Wakeup("probe", provider.role)]
         return []
 
     def _grant_paced(
-        self, conn: Connection, provider: Provider, wanted: int, now: datetime, *, is_suspect: bool
+        self,
+        conn: Connection,
+        provider: ProviderSettings,
+        wanted: int,
+        now: datetime,
+        *,
+        is_suspect: bool,
     ) -> Grant:
         allowed, slots = wanted, None
         if provider.rate_limit:
@@ -102,7 +114,7 @@ class Claims:
             slots = Slots.of(provider.rate_limit, next_slot_at, now)
             allowed = min(wanted, slots.open_at(now))
 
-        # Under a rate limit, look one further: it tells whether a wait is worth it.
+        # One job more than the limit allows shows whether any is left to wait for.
         due = self._due.lock(conn, min(allowed + 1, wanted))
         jobs = self._claim(conn, provider, due[:allowed], now)
         if slots and jobs:
@@ -115,12 +127,12 @@ class Claims:
         return Grant([Assignment(provider, job, False, is_suspect) for job in jobs], ask_again_in)
 
     def _probe(
-        self, conn: Connection, provider: Provider, state: breaker.State, now: datetime
+        self, conn: Connection, provider: ProviderSettings, state: ProviderState, now: datetime
     ) -> Assignment | None:
-        if state.next_probe_at > now:
+        if not breaker.is_probe_due(state, now):
             return None
         due = self._due.lock_for_probe(conn, state.failed_probes)
-        if not due and state.last_stage not in breaker.CONNECTING:
+        if not due and state.last_stage not in CONNECTING:
             return None
         if not breaker.take_probe(conn, provider.role, now):
             return None
@@ -131,8 +143,8 @@ class Claims:
         return Assignment(provider, jobs[0] if jobs else None, is_probe=True)
 
     def _claim(
-        self, conn: Connection, provider: Provider, due: Sequence[JobRow], now: datetime
-    ) -> list[JobRow]:
+        self, conn: Connection, provider: ProviderSettings, due: Sequence[DueJob], now: datetime
+    ) -> list[ClaimedJob]:
         sendable = []
         for job in due:
             if reason := stop_reason(conn, self._allow_list, job, is_listed=job.is_listed):

@@ -1,8 +1,12 @@
-"""Which pending jobs a worker may take now, most urgent first."""
+"""The queries for pending jobs that are due and not paused, most urgent first.
+
+Two workers must never take the same job, nor wait for each other: each locks the rows that it
+reads, and skips those that another has locked.
+"""
 
 from collections.abc import Collection
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     CompoundSelect,
@@ -21,19 +25,30 @@ from sqlalchemy import (
 )
 
 from app import db
+from app.content.kinds import Priority
 from app.dispatch.models import Pause
 from app.dispatch.pauses import EVERYTHING
-from app.outbox.kinds import Priority
 from app.outbox.models import IS_PENDING, Job
 from app.outbox.suppressions import IS_LISTED
-from app.outbox.views import JobRow
 
-# In a rolling deploy, a newer worker knows the kind. After this long, none is coming.
+# In a rolling deploy an old worker could claim a job whose template only the new one has, and fail
+# it. So a worker leaves unknown kinds and versions alone for this long.
 UNKNOWN_KIND_GRACE = timedelta(minutes=10)
 
 _GRACE_ENDED = db.SecondsFromNow(literal_column(str(-UNKNOWN_KIND_GRACE.total_seconds())))
 _LIMIT = bindparam("limit", type_=Integer)
 _Query = Select[*tuple[Any, ...]]
+
+
+class DueJob(NamedTuple):
+    id: str
+    kind: str
+    dedupe_key: str
+    recipient: str
+    address_hash: str
+    unsubscribable: bool
+    # Whether the address has any suppression.
+    is_listed: bool
 
 
 class DueJobs:
@@ -51,7 +66,7 @@ class DueJobs:
         ).where(
             IS_PENDING,
             Job.next_attempt_at <= db.NOW,
-            # In a function, so that the index of deadlines cannot be taken for this query.
+            # The COALESCE keeps the planner off the index of deadlines, which has the wrong order.
             func.coalesce(Job.deadline_at, db.NOW) > db.NOW,
             ~exists().where(Pause.kind == EVERYTHING),
             Job.kind.not_in(select(Pause.kind)),
@@ -70,21 +85,25 @@ class DueJobs:
             for order in ((Job.priority, Job.attempts), (Job.attempts, Job.priority))
         ]
 
-    def look(self, conn: Connection, limit: int) -> list[JobRow]:
+    def look(self, conn: Connection, limit: int) -> list[DueJob]:
         return _run(conn, self._to_look, limit)
 
-    def lock(self, conn: Connection, limit: int) -> list[JobRow]:
+    def lock(self, conn: Connection, limit: int) -> list[DueJob]:
         db.take_sqlite_write_lock(conn)
         return _run(conn, self.to_lock, limit)
 
-    def lock_for_probe(self, conn: Connection, turn: int) -> list[JobRow]:
-        """The most urgent and the least tried by turns: no backlog or odd mail holds the rest."""
+    def lock_for_probe(self, conn: Connection, turn: int) -> list[DueJob]:
+        """The most urgent job on even turns, and the least tried one on odd turns.
+
+        With only the first, one mail that the provider always refuses would fail every probe.
+        With only the second, a reset would wait behind a backlog of untried mail.
+        """
         db.take_sqlite_write_lock(conn)
         return _run(conn, self._to_probe[turn % 2], 1)
 
 
 def _by_priority(due: _Query) -> CompoundSelect[*tuple[Any, ...]]:
-    """One index range a priority, read in turn: a single ORDER BY would pass every future row."""
+    """A subquery for each priority: one ORDER BY over all would read every job not yet due."""
     ranges = (
         due.where(Job.priority == literal_column(str(priority.value)))
         .order_by(Job.next_attempt_at)
@@ -95,5 +114,5 @@ def _by_priority(due: _Query) -> CompoundSelect[*tuple[Any, ...]]:
     return union_all(*map(select, ranges)).limit(_LIMIT)
 
 
-def _run(conn: Connection, query: Executable, limit: int) -> list[JobRow]:
-    return [*conn.execute(query, {"limit": limit}).all()]
+def _run(conn: Connection, query: Executable, limit: int) -> list[DueJob]:
+    return [DueJob(*row) for row in conn.execute(query, {"limit": limit}).all()]

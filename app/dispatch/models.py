@@ -6,8 +6,7 @@ from sqlalchemy import JSON
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.db import Base, words
-from app.outbox.replies import Stage
-from app.outbox.vocabulary import Ending
+from app.vocabulary import Ending, Stage
 
 
 class ProviderState(Base):

@@ -6,11 +6,11 @@ from pathlib import Path
 from flask import Flask, current_app
 from flask_sqlalchemy import SQLAlchemy
 
+from app.addresses.normal_form import BadAddress
+from app.content.rendering import Brand, Renderer
 from app.db import Base, engine_options, prepare_engine
 from app.dispatch.wakeups import Wakeups
-from app.outbox.addresses import BadAddress
 from app.outbox.intake import Outbox
-from app.outbox.rendering import Brand, Renderer
 from app.outbox.suppressions import AllowList
 from app.outbox.vault import Vault
 from app.resources import BUILT_IN_KINDS

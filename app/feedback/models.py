@@ -8,7 +8,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from app.db import Base, Serial, words
 from app.outbox.models import partial_index
-from app.outbox.vocabulary import EventType
+from app.vocabulary import EventType
 
 IS_EARLY = text("awaited_id IS NOT NULL")
 

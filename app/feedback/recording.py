@@ -11,20 +11,20 @@ from typing import Any
 from sqlalchemy import Connection, Engine, Row, bindparam, select, update
 
 from app import db
+from app.addresses.normal_form import BadAddress, address_hash, normalise
 from app.feedback import matching
 from app.feedback.bounces import judge
 from app.feedback.models import IS_EARLY, ProviderEvent
-from app.feedback.notices import Notice
 from app.feedback.stops import stop_mail
 from app.outbox import transitions
-from app.outbox.addresses import BadAddress, address_hash, normalise
 from app.outbox.events import NewEvent, append
+from app.outbox.job_json import iso
 from app.outbox.models import Job, Suppression
-from app.outbox.scrubbing import scrub
 from app.outbox.vault import SecretsUnreadable, Vault
-from app.outbox.views import JobRow, iso
-from app.outbox.vocabulary import Delivery, EventType, Status, SuppressionReason
-from app.settings import Provider, Settings
+from app.providers.replies.scrubbing import scrub
+from app.providers.reports import Report
+from app.settings import ProviderSettings, Settings
+from app.vocabulary import Delivery, EventType, Status, SuppressionReason
 
 # A later word replaces an earlier one, never the reverse: a bounce can follow a delivery.
 PRECEDENCE = (None, Delivery.WITHHELD, Delivery.DELIVERED, Delivery.BOUNCED, Delivery.COMPLAINED)
@@ -41,9 +41,9 @@ _SET_DELIVERY = update(Job).where(Job.id == bindparam("job_id"))
 StoredEvent = Row[*tuple[Any, ...]]
 
 
-def unseen(conn: Connection, provider: Provider, notices: Sequence[Notice]) -> list[Notice]:
+def unseen(conn: Connection, provider: ProviderSettings, reports: Sequence[Report]) -> list[Report]:
     """Leaves out known repeats, so that a batch which timed out goes on where it stopped."""
-    by_key = {_key(provider, notice): notice for notice in notices}
+    by_key = {_key(provider, report): report for report in reports}
     keys = [*by_key]
     for start in range(0, len(keys), _KEYS_A_QUERY):
         some = ProviderEvent.key.in_(keys[start : start + _KEYS_A_QUERY])
@@ -52,16 +52,16 @@ def unseen(conn: Connection, provider: Provider, notices: Sequence[Notice]) -> l
     return [*by_key.values()]
 
 
-def record(conn: Connection, vault: Vault, provider: Provider, notice: Notice) -> bool:
+def record(conn: Connection, vault: Vault, provider: ProviderSettings, report: Report) -> bool:
     """False for a repeat, which changes nothing."""
-    address = _normal(notice.recipient)
+    address = _normal(report.recipient)
     # Asked before the search, so that an id which is stored between the two is not missed.
-    may_match_later = matching.may_match_later(conn, notice, address)
-    named = matching.lock_job_of(conn, notice)
+    may_match_later = matching.may_match_later(conn, report, address)
+    named = matching.lock_job_of(conn, report)
     hashed = address and address_hash(address)
     # A forward or a copy carries the job's id too, but says nothing about the job's recipient.
-    job = named if named and (hashed == named.address_hash or not notice.recipient) else None
-    reply = _fit_to_store(notice, vault, named)
+    job = named if named and (hashed == named.address_hash or not report.recipient) else None
+    reply = _fit_to_store(report, vault, named)
     if named and not named.recipient:
         address = reply = None
 
@@ -69,16 +69,16 @@ def record(conn: Connection, vault: Vault, provider: Provider, notice: Notice) -
     event = conn.execute(
         db.upsert(conn, ProviderEvent).on_conflict_do_nothing().returning(ProviderEvent.__table__),
         {
-            "key": _key(provider, notice),
+            "key": _key(provider, report),
             "received_at": db.now(conn),
-            "actor": f"provider:{provider.provider}",
+            "actor": f"provider:{provider.name}",
             "provider": provider.role,
-            "type": notice.type,
-            "detail": _detail(notice),
+            "type": report.type,
+            "detail": _detail(report),
             "job_id": job.id if job else None,
             "address": None if job else address,
             "reply": reply if address and not job else None,
-            "awaited_id": (is_early and notice.provider_message_id) or None,
+            "awaited_id": (is_early and report.provider_message_id) or None,
         },
     ).first()
     if event is None:
@@ -136,7 +136,7 @@ def match_early_event(conn: Connection) -> bool:
     return True
 
 
-def _tell_job(conn: Connection, job: JobRow, event: StoredEvent, reply: str | None) -> None:
+def _tell_job(conn: Connection, job: Job, event: StoredEvent, reply: str | None) -> None:
     if job.status is not Status.SENT:
         transitions.prove_sent(conn, job.id, actor=event.actor)
     entry = NewEvent(
@@ -161,28 +161,28 @@ def _normal(recipient: str) -> str | None:
         return None
 
 
-def _key(provider: Provider, notice: Notice) -> str:
-    parts = [provider.provider, notice.type, notice.recipient.lower(), *notice.identity]
+def _key(provider: ProviderSettings, report: Report) -> str:
+    parts = [provider.name, report.type, report.recipient.lower(), *report.identity]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def _detail(notice: Notice) -> dict[str, Any]:
+def _detail(report: Report) -> dict[str, Any]:
     detail: dict[str, Any] = {
-        "label": notice.label if _LABEL.fullmatch(notice.label) else None,
-        "happened_at": notice.happened_at and iso(notice.happened_at),
+        "label": report.label if _LABEL.fullmatch(report.label) else None,
+        "happened_at": report.happened_at and iso(report.happened_at),
     }
-    if notice.type is EventType.BOUNCED:
-        judgement = judge(notice)
+    if report.type is EventType.BOUNCED:
+        judgement = judge(report)
         detail |= {"hard": judgement.is_hard, "rule": judgement.rule}
     return {name: fact for name, fact in detail.items() if fact is not None}
 
 
-def _fit_to_store(notice: Notice, vault: Vault, job: JobRow | None) -> str | None:
+def _fit_to_store(report: Report, vault: Vault, job: Job | None) -> str | None:
     secrets: dict[str, str] = {}
     with suppress(SecretsUnreadable):
         secrets = vault.open(job.secrets if job else None)
-    text = scrub(notice.diagnostic, secrets.values())
-    if notice.type is not EventType.DELIVERED:
+    text = scrub(report.diagnostic, secrets.values())
+    if report.type is not EventType.DELIVERED:
         # A refusal may quote a token, and by now the job's secrets are usually wiped.
         text = _TOKEN.sub("[hidden]", text)
     return text or None

@@ -6,8 +6,8 @@ from sqlalchemy import Connection, delete, or_, select, update
 
 from app import db
 from app.feedback.models import Confirmation, ProviderEvent, UsedSignature
-from app.feedback.signatures import SIGNATURE_LIFE
 from app.feedback.subscriptions import CONFIRMATION_LIFE
+from app.providers.authentication import SIGNATURE_LIFE
 
 
 def erase_feedback(conn: Connection, address: str) -> int:

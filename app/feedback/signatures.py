@@ -2,21 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from datetime import timedelta
 
 from sqlalchemy import Connection
 
 from app import db
 from app.feedback.models import UsedSignature
-from app.feedback.notices import Notice
-
-# Well over Mailgun's eight hours of retries, which may not be signed afresh.
-SIGNATURE_LIFE = timedelta(days=1)
+from app.providers.reports import Report
 
 
-def vouches_for(conn: Connection, signature: str, notices: Sequence[Notice]) -> bool:
+def vouches_for(conn: Connection, signature: str, reports: Sequence[Report]) -> bool:
     """False when the signature has been seen with other events."""
-    content = hashlib.sha256(ascii(notices).encode()).hexdigest()
+    content = hashlib.sha256(ascii(reports).encode()).hexdigest()
     first_content = conn.scalar(
         db.upsert(conn, UsedSignature)
         .values(

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 from app.outbox.suppressions import suppress
-from app.outbox.vocabulary import Scope, SuppressionReason
+from app.vocabulary import Scope, SuppressionReason
 
 
 def stop_mail(

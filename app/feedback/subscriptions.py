@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, select
 
 from app import db
 from app.feedback.models import Confirmation
-from app.feedback.notices import SubscriptionRequest
+from app.providers.reports import SubscriptionRequest
 
 # SNS's token is dead by then.
 CONFIRMATION_LIFE = timedelta(days=3)

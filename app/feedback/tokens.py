@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
+from app.outbox.attempts import ClaimedJob
+from app.settings import Settings
+
 _HASH_BYTES = 32
 
 
@@ -46,3 +49,8 @@ def read_token(keys: Sequence[str], token: str) -> Subscriber | None:
             plain = _cipher(key).decrypt(sealed, None)
             return Subscriber(plain[:_HASH_BYTES].hex(), *plain[_HASH_BYTES:].decode().split(" "))
     return None
+
+
+def unsubscribe_url(settings: Settings, job: ClaimedJob) -> str:
+    token = make_token(settings.secret_keys[0], Subscriber(job.address_hash, job.id, job.locale))
+    return f"{settings.base_url}/unsubscribe/{token}"

@@ -4,16 +4,16 @@ from flask import Blueprint, render_template, request
 from sqlalchemy import Connection, select
 
 from app import db
+from app.addresses.normal_form import mask
 from app.dispatch.runtime import database, runtime
 from app.feedback.phrases import PHRASES
 from app.feedback.stops import stop_mail
 from app.feedback.tokens import Subscriber, read_token
-from app.outbox.addresses import mask
 from app.outbox.events import NewEvent, append
+from app.outbox.job_json import find_job
 from app.outbox.models import Job
 from app.outbox.suppressions import suppressed_scopes
-from app.outbox.views import find_job
-from app.outbox.vocabulary import EventType, Scope, SuppressionReason
+from app.vocabulary import EventType, Scope, SuppressionReason
 from app.web.languages import language
 
 ACTOR = "recipient"

@@ -3,7 +3,6 @@
 import structlog
 from flask import Blueprint, Response, jsonify, request
 from sqlalchemy import Connection
-from sqlalchemy.exc import OperationalError
 from werkzeug.exceptions import (
     Forbidden,
     HTTPException,
@@ -12,14 +11,15 @@ from werkzeug.exceptions import (
     ServiceUnavailable,
 )
 
+from app.db import DATABASE_AWAY
 from app.dispatch.runtime import database, runtime
-from app.feedback.notices import Posted
-from app.feedback.providers import DIALECTS
-from app.feedback.providers.credentials import UnusableSecret
 from app.feedback.recording import match_early_event, record, unseen
 from app.feedback.signatures import vouches_for
 from app.feedback.subscriptions import remember_confirmation
-from app.settings import Provider
+from app.providers.authentication import UnusableSecret
+from app.providers.registry import PROVIDERS
+from app.providers.reports import Posted
+from app.settings import ProviderSettings
 
 # SendGrid's batches reach 768 KB, and Postmark can attach the bounced mail.
 LARGEST_BODY = 2 * 1024 * 1024
@@ -32,23 +32,23 @@ log = structlog.get_logger()
 def receive(name: str) -> Response:
     request.max_content_length = LARGEST_BODY
     provider = _authenticated(name)
-    posted = DIALECTS[name].read(request.get_data())
+    posted = PROVIDERS[name].read(request.get_data())
     try:
         with database.engine.connect() as conn:
             recorded = _store(conn, provider, posted)
-    except OperationalError:
+    except DATABASE_AWAY:
         raise ServiceUnavailable("The database is out of reach. Send this again.") from None
-    log.info("feedback", provider=name, events=len(posted.notices), recorded=recorded)
+    log.info("feedback", provider=name, events=len(posted.reports), recorded=recorded)
     return jsonify(recorded=recorded)
 
 
-def _authenticated(name: str) -> Provider:
+def _authenticated(name: str) -> ProviderSettings:
     """The primary and the fallback may be two accounts with one company."""
     refusal: HTTPException = NotFound("No webhook is set up for this provider.")
     for provider in runtime().settings.providers:
-        if provider.provider == name and name in DIALECTS and provider.webhook_secret:
+        if provider.name == name and name in PROVIDERS and provider.webhook_secret:
             try:
-                DIALECTS[name].authenticate(request, provider.webhook_secret)
+                PROVIDERS[name].authenticate(request, provider.webhook_secret)
             except UnusableSecret as error:
                 refusal = ServiceUnavailable(f"{provider.prefix}WEBHOOK_SECRET {error}")
             except HTTPException as error:
@@ -58,9 +58,9 @@ def _authenticated(name: str) -> Provider:
     raise refusal
 
 
-def _store(conn: Connection, provider: Provider, posted: Posted) -> int:
+def _store(conn: Connection, provider: ProviderSettings, posted: Posted) -> int:
     if posted.loose_signature:
-        if not vouches_for(conn, posted.loose_signature, posted.notices):
+        if not vouches_for(conn, posted.loose_signature, posted.reports):
             raise Forbidden("This signature has been used for another event.")
         conn.commit()
     if posted.subscription:
@@ -69,8 +69,8 @@ def _store(conn: Connection, provider: Provider, posted: Posted) -> int:
         log.warning("sns_subscription_waits_for_an_admin", topic=posted.subscription.topic)
     recorded = 0
     # A transaction each: holding a batch's jobs would stall the workers, or deadlock with them.
-    for notice in unseen(conn, provider, posted.notices):
-        recorded += record(conn, runtime().outbox.vault, provider, notice)
+    for report in unseen(conn, provider, posted.reports):
+        recorded += record(conn, runtime().outbox.vault, provider, report)
         conn.commit()
     while match_early_event(conn):
         conn.commit()

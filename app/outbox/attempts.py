@@ -1,30 +1,10 @@
-"""What passes between the outbox and a worker: a lease going out, an outcome coming back."""
+"""What passes between the outbox and a worker: a claimed job going out, an attempt coming back."""
 
-import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.outbox.models import Job
-from app.outbox.replies import Stage
-from app.outbox.vocabulary import Ending
-
-WHAT_A_WORKER_NEEDS = (
-    Job.id,
-    Job.attempts,
-    Job.kind,
-    Job.template_version,
-    Job.locale,
-    Job.recipient,
-    Job.address_hash,
-    Job.variables,
-    Job.secrets,
-    Job.message_id,
-    Job.unsubscribable,
-)
-# "Ok: queued as ID" (Postfix, SendGrid), "Ok ID" (SES), "OK id=ID" (Exim).
-_PROVIDER_ID = re.compile(
-    r"(?i)(?:queued as |\bid=|^250 (?:2\.0\.0 )?ok:? (?=[\w-]*\d[\w-]*$))<?([\w.@=+/-]{4,200})"
-)
+from app.providers.interface import Outcome
 
 
 class Lease(NamedTuple):
@@ -34,19 +14,35 @@ class Lease(NamedTuple):
     attempt: int
 
 
+class ClaimedJob(NamedTuple):
+    """The columns of a job that a worker needs."""
+
+    id: str
+    attempts: int
+    kind: str
+    template_version: int
+    locale: str
+    recipient: str
+    address_hash: str
+    variables: dict[str, Any]
+    secrets: str | None
+    message_id: str
+    unsubscribable: bool
+
+    @property
+    def lease(self) -> Lease:
+        return Lease(self.id, self.attempts)
+
+
+CLAIMED_COLUMNS = tuple(getattr(Job, name) for name in ClaimedJob._fields)
+
+
 @dataclass(frozen=True)
-class Outcome:
+class Attempt:
+    """One that has ended. Its outcome is already fit to store."""
+
     lease: Lease
-    ending: Ending
+    outcome: Outcome
     actor: str
-    # The server's reply or our own error, already scrubbed.
-    reply: str | None = None
     provider: str | None = None
-    stage: Stage | None = None
-    rule: str | None = None
     duration_ms: int | None = None
-
-
-def provider_message_id(reply: str | None) -> str | None:
-    found = _PROVIDER_ID.search(reply or "")
-    return found[1] if found else None

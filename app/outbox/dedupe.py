@@ -7,9 +7,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, Executable, select, update
 
 from app.db import built_once, upsert
-from app.outbox.models import DedupeKey
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Status
+from app.outbox.models import DedupeKey, Job
+from app.vocabulary import Status
 
 DERIVED_KEY_HOLD = timedelta(hours=24)
 
@@ -51,11 +50,11 @@ def pass_key(conn: Connection, key: str, job_id: str) -> None:
     conn.execute(update(DedupeKey).where(DedupeKey.key_hash == key_hash(key)).values(job_id=job_id))
 
 
-def holds_key(job: JobRow, now: datetime) -> bool:
+def holds_key(job: Job, now: datetime) -> bool:
     if job.key_is_derived and now >= job.created_at + DERIVED_KEY_HOLD:
         return False
     if job.cooldown_seconds is None or job.status in (Status.PENDING, Status.PROCESSING):
         return True
     # The worker is faster than a double click.
     cooldown = timedelta(seconds=job.cooldown_seconds)
-    return job.status is Status.SENT and now < job.sent_at + cooldown
+    return job.sent_at is not None and now < job.sent_at + cooldown

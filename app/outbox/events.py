@@ -1,7 +1,7 @@
 """A job's history. An event is written in the same transaction as the change it tells of."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
@@ -10,8 +10,9 @@ from typing import Any
 from sqlalchemy import (
     JSON,
     Connection,
-    Executable,
+    Insert,
     Integer,
+    Select,
     Text,
     Update,
     bindparam,
@@ -23,7 +24,7 @@ from sqlalchemy import (
 from app import db
 from app.outbox import batches
 from app.outbox.models import Event, Job
-from app.outbox.vocabulary import EventType
+from app.vocabulary import EventType
 
 _COLUMNS: dict[str, Any] = {
     "job_id": Text(),
@@ -35,9 +36,15 @@ _COLUMNS: dict[str, Any] = {
     "duration_ms": Integer(),
     "detail": JSON(),
 }
-_INSERT = insert(Event).from_select(
-    ["at", *_COLUMNS],
-    select(bindparam("now", type_=db.UtcDateTime), *batches.fields(*_COLUMNS.values())),
+
+
+def _inserting(columns: Mapping[str, Any]) -> Insert:
+    return insert(Event).from_select([*columns], select(*columns.values()))
+
+
+_APPEND = _inserting(
+    {"at": bindparam("now", type_=db.UtcDateTime)}
+    | dict(zip(_COLUMNS, batches.fields(*_COLUMNS.values()), strict=True))
 )
 
 
@@ -56,18 +63,18 @@ class NewEvent:
 
 def append(conn: Connection, events: Sequence[NewEvent]) -> None:
     for at, together in groupby(events, key=lambda event: event.at):
-        conn.execute(_INSERT, batches.parameters(map(_row, together), now=at))
+        conn.execute(_APPEND, batches.parameters(map(_row, together), now=at))
 
 
 def with_events(
-    change: Update, type: EventType, results: Sequence[Any], **columns: Any
-) -> Executable:
-    """For PostgreSQL: `change`, and an event for each job that it changes, in one statement."""
-    facts = {"job_id": Job.id, "attempt": Job.attempts, "provider": Job.provider} | columns
-    labelled = [fact.label(f"event_{name}") for name, fact in facts.items()]
-    changed = change.returning(*results, *labelled).cte("changed")
-    events = select(db.NOW, literal_column(f"'{type}'"), *(changed.c[f.name] for f in labelled))
-    written = insert(Event).from_select(["at", "type", *facts], events).cte("written")
+    change: Insert | Update, type: EventType, results: Sequence[Any], **columns: Any
+) -> Select[*tuple[Any, ...]]:
+    """For PostgreSQL: `change` and the `append` for each job that it touches, in one round trip."""
+    facts: dict[str, Any] = {"job_id": Job.id, "at": db.NOW, "provider": Job.provider} | columns
+    labelled = {name: fact.label(f"event_{name}") for name, fact in facts.items()}
+    changed = change.returning(*results, *labelled.values()).cte("changed")
+    read_back = {name: changed.c[fact.name] for name, fact in labelled.items()}
+    written = _inserting(read_back | {"type": literal_column(f"'{type}'")}).cte("written")
     return select(*(changed.c[column.key] for column in results)).add_cte(written)
 
 

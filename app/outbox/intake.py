@@ -8,18 +8,18 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from app import db
+from app.addresses.normal_form import address_hash
+from app.content.kinds import Kind
+from app.content.rendering import Renderer, RenderError
 from app.outbox import dedupe, new_jobs, policy, schedule, transitions
-from app.outbox.addresses import address_hash
-from app.outbox.kinds import Kind
+from app.outbox.email_request import EmailRequest, InvalidEmail, KeyConflict
+from app.outbox.job_json import JobView, iso
 from app.outbox.models import Job
-from app.outbox.rendering import Renderer, RenderError
-from app.outbox.requests import EmailRequest, InvalidEmail, KeyConflict
-from app.outbox.skipped import record_skipped
-from app.outbox.suppressions import AllowList, suppressed_scopes, suppression_reason
+from app.outbox.recipients import record_skipped
+from app.outbox.suppressions import AllowList, stop_reason
 from app.outbox.vault import Vault
-from app.outbox.views import JobRow, JobView, iso
-from app.outbox.vocabulary import Reason, SkipReason, Status
 from app.settings import split_sender
+from app.vocabulary import Reason, SkipReason, Status
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def accept(conn: Connection, outbox: Outbox, request: EmailRequest, origin: Orig
 
     latest_id = dedupe.lock_key(conn, key, job_id)
     if latest_id != job_id:
-        latest = conn.execute(select(Job).where(Job.id == latest_id)).one()
+        latest = db.fetch(conn, select(Job).where(Job.id == latest_id))[0]
         is_repeat = origin.by_person or latest.fingerprint in fingerprints
         # The same content that may arrive, or has, is a repeat even so: the caller is retrying.
         never_left = latest.reason is not None and not latest.maybe_sent
@@ -74,22 +74,12 @@ def accept(conn: Connection, outbox: Outbox, request: EmailRequest, origin: Orig
 
     identity = {"id": job_id, "dedupe_key": key, "fingerprint": fingerprints[0], "locale": locale}
     columns = identity | _columns(outbox, kind, request, origin, job_id, now)
-    job = new_jobs.store(conn, columns, origin.actor)
+    job, may_be_listed = new_jobs.store(conn, columns, origin.actor)
 
-    if stop := stop_reason(conn, outbox.allow_list, job, is_listed=job.may_be_listed):
+    if stop := stop_reason(conn, outbox.allow_list, job, is_listed=may_be_listed):
         transitions.cancel(conn, job.id, stop, actor=origin.actor)
         job = transitions.lock_job(conn, job.id)
     return JobView.of(job)
-
-
-def stop_reason(
-    conn: Connection, allow_list: AllowList, job: JobRow, *, is_listed: bool
-) -> Reason | None:
-    """Why a job must not be sent. Asked at enqueue, and again at send."""
-    if not allow_list.allows(job.recipient):
-        return Reason.NOT_ALLOWED
-    suppressed = suppressed_scopes(conn, [job.address_hash]) if is_listed else set()
-    return suppression_reason(suppressed, job.address_hash, job.unsubscribable)
 
 
 def _new_job_id(now: datetime) -> str:
@@ -125,7 +115,7 @@ def _check_against_kind(renderer: Renderer, request: EmailRequest) -> tuple[Kind
 
 def _answer_held_key(
     conn: Connection,
-    holder: JobRow,
+    holder: Job,
     request: EmailRequest,
     origin: Origin,
     now: datetime,

@@ -7,7 +7,7 @@ from sqlalchemy import JSON, CheckConstraint, ForeignKey, Index, SmallInteger, T
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.db import Base, Serial, words
-from app.outbox.vocabulary import (
+from app.vocabulary import (
     Delivery,
     Ending,
     EventType,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Ending, Reason, Status
+from app.outbox.models import Job
+from app.vocabulary import Ending, Reason, Status
 
 JITTER = 0.1
 LONGEST_FREE_WAIT = 60
@@ -43,7 +43,7 @@ class Step:
     spends_retry: bool = False
 
 
-def next_step(job: JobRow, ending: Ending, now: datetime, intervals: Sequence[float]) -> Step:
+def next_step(job: Job, ending: Ending, now: datetime, intervals: Sequence[float]) -> Step:
     if job.cancel_reason is not None:
         return Step(Status.CANCELLED, job.cancel_reason)
     rule = POLICY[ending]
@@ -57,7 +57,7 @@ def next_step(job: JobRow, ending: Ending, now: datetime, intervals: Sequence[fl
     return _retry(job, rule, now, intervals) or Step(Status.FAILED, out_of_time)
 
 
-def _retry(job: JobRow, rule: Retry, now: datetime, intervals: Sequence[float]) -> Step | None:
+def _retry(job: Job, rule: Retry, now: datetime, intervals: Sequence[float]) -> Step | None:
     if rule is Retry.FREE:
         # The wait grows, so that one mail which is always turned back cannot hold the queue.
         wait = min(2.0 ** min(job.attempts - 1, 10), LONGEST_FREE_WAIT)

@@ -6,8 +6,7 @@ from app import db
 from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Job
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Reason, Status
+from app.vocabulary import Reason, Status
 
 MAYBE_SENT_WARNING = (
     "An earlier attempt was probably delivered, so this person may get the mail twice."
@@ -35,11 +34,11 @@ def not_found(job_id: str) -> Refused:
     return Refused("not_found", f"There is no job with the id {job_id[:80]!a}.")
 
 
-def wrong_status(job: Job | JobRow) -> Refused:
+def wrong_status(job: Job) -> Refused:
     return Refused("wrong_status", f"This mail {_STATE[job.status]}.")
 
 
-def requeue_refusal(conn: Connection, job: Job | JobRow) -> Refused | None:
+def requeue_refusal(conn: Connection, job: Job) -> Refused | None:
     if job.status is not Status.FAILED:
         return wrong_status(job)
     suppressed = suppressed_scopes(conn, [job.address_hash])

@@ -9,10 +9,9 @@ from app import db
 from app.outbox import refusals
 from app.outbox.events import NewEvent, append
 from app.outbox.models import IS_FAILED_WITH_SECRETS, IS_PENDING, Job
-from app.outbox.reply_rules import CONNECTION_LOST
 from app.outbox.transitions import SWEEP_BATCH, SWEEPER, lock_job
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Ending, EventType, Status
+from app.providers.replies.table import CONNECTION_LOST
+from app.vocabulary import Ending, EventType, Status
 
 FAILED_SECRETS_KEPT = timedelta(days=7)
 
@@ -33,7 +32,7 @@ def _make_due(
     return len(moved)
 
 
-def send_now(conn: Connection, job_id: str, *, actor: str) -> JobRow:
+def send_now(conn: Connection, job_id: str, *, actor: str) -> Job:
     job = lock_job(conn, job_id)
     if job.status is not Status.PENDING:
         raise refusals.wrong_status(job)
@@ -41,7 +40,7 @@ def send_now(conn: Connection, job_id: str, *, actor: str) -> JobRow:
     return job
 
 
-def hurry(conn: Connection, job: JobRow, now: datetime, *, actor: str) -> bool:
+def hurry(conn: Connection, job: Job, now: datetime, *, actor: str) -> bool:
     """A person asked again while a retry was waiting: try now, once per cooldown."""
     since = now - timedelta(seconds=job.cooldown_seconds or 0)
     allowed = or_(Job.hurried_at.is_(None), Job.hurried_at <= since)

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 from sqlalchemy import Connection, bindparam, delete, literal_column, select
 
 from app import db
-from app.outbox.addresses import address_hash, normalise
+from app.addresses.normal_form import address_hash, normalise
 from app.outbox.models import Job, Suppression
-from app.outbox.vocabulary import Reason, Scope, SuppressionReason
+from app.vocabulary import Reason, Scope, SuppressionReason
 
 _SCOPES = select(Suppression.address_hash, Suppression.scope).where(
     Suppression.address_hash.in_(bindparam("hashes"))
@@ -95,3 +96,22 @@ class AllowList:
 
     def allows(self, address: str) -> bool:
         return not self.entries or not self.entries.isdisjoint((address, address.split("@")[-1]))
+
+
+class Addressed(Protocol):
+    @property
+    def recipient(self) -> str: ...
+    @property
+    def address_hash(self) -> str: ...
+    @property
+    def unsubscribable(self) -> bool: ...
+
+
+def stop_reason(
+    conn: Connection, allow_list: AllowList, job: Addressed, *, is_listed: bool
+) -> Reason | None:
+    """Why a job must not be sent. Asked at enqueue, and again at send."""
+    if not allow_list.allows(job.recipient):
+        return Reason.NOT_ALLOWED
+    suppressed = suppressed_scopes(conn, [job.address_hash]) if is_listed else set()
+    return suppression_reason(suppressed, job.address_hash, job.unsubscribable)

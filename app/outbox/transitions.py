@@ -24,12 +24,13 @@ from sqlalchemy import (
 
 from app import db
 from app.outbox import batches, dedupe, policy, refusals
-from app.outbox.attempts import WHAT_A_WORKER_NEEDS, Lease, Outcome, provider_message_id
+from app.outbox.attempts import CLAIMED_COLUMNS, Attempt, ClaimedJob, Lease
 from app.outbox.events import NewEvent, append, with_events
+from app.outbox.job_json import find_job, iso
 from app.outbox.models import IS_PENDING, IS_PROCESSING, Event, Job
 from app.outbox.suppressions import suppress
-from app.outbox.views import JobRow, find_job, iso
-from app.outbox.vocabulary import Ending, EventType, Reason, Status, SuppressionReason
+from app.providers.interface import Outcome
+from app.vocabulary import Ending, EventType, Reason, Status, SuppressionReason
 
 PENDING, PROCESSING, SENT, FAILED, CANCELLED = Status
 
@@ -62,7 +63,7 @@ def _entering(status: Status, now: object) -> dict[str, Any]:
     return values
 
 
-def _move(conn: Connection, job: JobRow, status: Status, event: NewEvent, **values: Any) -> None:
+def _move(conn: Connection, job: Job, status: Status, event: NewEvent, **values: Any) -> None:
     """Change a job that this transaction has locked."""
     if status not in NEXT[job.status]:
         raise ValueError(f"A {job.status} job cannot become {status}")
@@ -75,9 +76,9 @@ def _move(conn: Connection, job: JobRow, status: Status, event: NewEvent, **valu
     append(conn, [event])
 
 
-def lock_job(conn: Connection, job_id: str) -> JobRow:
+def lock_job(conn: Connection, job_id: str) -> Job:
     query = db.locking(conn, select(Job).where(Job.id == job_id))
-    job = conn.execute(query).first() if job_id.isprintable() else None
+    job = db.fetch_first(conn, query) if job_id.isprintable() else None
     if job is None:
         raise refusals.not_found(job_id)
     return job
@@ -107,7 +108,7 @@ _CLAIMING = update(Job).values(
         "provider": bindparam("role"),
     }
 )
-_CLAIM = _CLAIMING.where(_IS_WAITING).returning(*WHAT_A_WORKER_NEEDS)
+_CLAIM = _CLAIMING.where(_IS_WAITING).returning(*CLAIMED_COLUMNS)
 # Skipping locked rows rules out a deadlock with a batch of marks or outcomes.
 _RENEWABLE = (
     select(Job.id).where(_IS_HELD).with_for_update(of=Job, key_share=True, skip_locked=True)
@@ -126,7 +127,13 @@ _ACCEPTING = (
 )
 _ACCEPT = _ACCEPTING.returning(*_LEASE)
 _ACCEPT_WITH_EVENTS = with_events(
-    _ACCEPTING, EventType.SENT, _LEASE, actor=_ACTOR, reply=_REPLY, duration_ms=_DURATION
+    _ACCEPTING,
+    EventType.SENT,
+    _LEASE,
+    attempt=Job.attempts,
+    actor=_ACTOR,
+    reply=_REPLY,
+    duration_ms=_DURATION,
 )
 
 
@@ -138,12 +145,12 @@ def claim(
     actor: str,
     provider: str,
     lease_seconds: float,
-) -> list[JobRow]:
+) -> list[ClaimedJob]:
     """pending -> processing"""
     if not job_ids:
         return []
     given = batches.parameters(zip(job_ids), lease_seconds=lease_seconds, role=provider)
-    jobs = [*conn.execute(_CLAIM, given).all()]
+    jobs = [ClaimedJob(*row) for row in conn.execute(_CLAIM, given).all()]
     started = EventType.ATTEMPT_STARTED
     append(conn, [NewEvent(job.id, now, started, actor, job.attempts, provider) for job in jobs])
     return jobs
@@ -152,7 +159,9 @@ def claim(
 def claim_statement(locked: ColumnElement[bool]) -> Executable:
     """For PostgreSQL: `claim` as one statement, for pending jobs that the condition locks."""
     change, actor = _CLAIMING.where(locked), bindparam("actor", type_=Text)
-    return with_events(change, EventType.ATTEMPT_STARTED, WHAT_A_WORKER_NEEDS, actor=actor)
+    return with_events(
+        change, EventType.ATTEMPT_STARTED, CLAIMED_COLUMNS, attempt=Job.attempts, actor=actor
+    )
 
 
 def renew_leases(conn: Connection, leases: Collection[Lease], lease_seconds: float) -> None:
@@ -165,78 +174,79 @@ def mark_handing_over(conn: Connection, leases: Collection[Lease]) -> set[Lease]
     return {Lease(*row) for row in conn.execute(_MARK, batches.parameters(leases)).all()}
 
 
-def settle(conn: Connection, outcomes: Sequence[Outcome], intervals: Sequence[float]) -> None:
+def settle(conn: Connection, attempts: Sequence[Attempt], intervals: Sequence[float]) -> None:
     """processing -> sent, pending, failed or cancelled. Safe to repeat after a lost commit."""
-    accepted = _accept_in_time(conn, [o for o in outcomes if o.ending is Ending.ACCEPTED])
-    for outcome in outcomes:
-        if outcome.lease not in accepted:
-            _settle_one(conn, outcome, intervals)
+    accepted = _accept_in_time(conn, [a for a in attempts if a.outcome.ending is Ending.ACCEPTED])
+    for attempt in attempts:
+        if attempt.lease not in accepted:
+            _settle_one(conn, attempt, intervals)
 
 
-def _accept_in_time(conn: Connection, outcomes: Sequence[Outcome]) -> set[Lease]:
-    if not outcomes:
+def _accept_in_time(conn: Connection, attempts: Sequence[Attempt]) -> set[Lease]:
+    if not attempts:
         return set()
     rows = batches.parameters(
-        (*o.lease, o.reply, provider_message_id(o.reply), o.actor, o.duration_ms) for o in outcomes
+        (*a.lease, a.outcome.reply, a.outcome.provider_message_id, a.actor, a.duration_ms)
+        for a in attempts
     )
     if conn.dialect.name == "postgresql":
         return {Lease(*row) for row in conn.execute(_ACCEPT_WITH_EVENTS, rows).all()}
     accepted = {Lease(*row) for row in conn.execute(_ACCEPT, rows).all()}
     now = db.now(conn)
-    append(conn, [_event_of(o, EventType.SENT, now) for o in outcomes if o.lease in accepted])
+    append(conn, [_event_of(a, EventType.SENT, now) for a in attempts if a.lease in accepted])
     return accepted
 
 
-def _settle_one(conn: Connection, outcome: Outcome, intervals: Sequence[float]) -> None:
-    job = conn.execute(db.locking(conn, select(Job).where(Job.id == outcome.lease.job_id))).first()
+def _settle_one(conn: Connection, attempt: Attempt, intervals: Sequence[float]) -> None:
+    job = db.fetch_first(conn, db.locking(conn, select(Job).where(Job.id == attempt.lease.job_id)))
     if job is None:
         return
     now = db.now(conn)
     if not job.recipient:
         # Erased while the attempt ran, and a reply can quote the address.
-        outcome = replace(outcome, reply=None)
-    if job.status is not PROCESSING or job.attempts != outcome.lease.attempt:
-        _settle_late(conn, job, outcome, now)
-    elif outcome.ending is Ending.ACCEPTED:
-        _accept(conn, job, _event_of(outcome, EventType.SENT, now))
+        blank = replace(attempt.outcome, reply=None, provider_message_id=None)
+        attempt = replace(attempt, outcome=blank)
+    if job.status is not PROCESSING or job.attempts != attempt.lease.attempt:
+        _settle_late(conn, job, attempt, now)
+    elif attempt.outcome.ending is Ending.ACCEPTED:
+        _move(conn, job, SENT, _event_of(attempt, EventType.SENT, now), **_proof(attempt))
     else:
-        _turn_back(conn, job, outcome, now, intervals)
+        _turn_back(conn, job, attempt, now, intervals)
 
 
-def _event_of(outcome: Outcome, type: EventType, now: datetime, **facts: Any) -> NewEvent:
+def _event_of(attempt: Attempt, type: EventType, now: datetime, **facts: Any) -> NewEvent:
+    outcome = attempt.outcome
     if outcome.ending is not Ending.ACCEPTED:
         facts |= {"ending": outcome.ending, "stage": outcome.stage, "rule": outcome.rule}
     return NewEvent(
-        outcome.lease.job_id,
+        attempt.lease.job_id,
         now,
         type,
-        outcome.actor,
-        outcome.lease.attempt,
-        outcome.provider,
+        attempt.actor,
+        attempt.lease.attempt,
+        attempt.provider,
         outcome.reply,
-        outcome.duration_ms,
+        attempt.duration_ms,
         {name: fact for name, fact in facts.items() if fact is not None} or None,
     )
 
 
-def _accept(conn: Connection, job: JobRow, event: NewEvent) -> None:
-    _move(
-        conn,
-        job,
-        SENT,
-        event,
-        provider=event.provider or job.provider,
-        provider_reply=event.reply,
-        provider_message_id=provider_message_id(event.reply),
-    )
+def _proof(attempt: Attempt) -> dict[str, Any]:
+    """The columns that say who accepted the mail, and in which words."""
+    return {
+        "provider": attempt.provider or Job.provider,
+        "provider_reply": attempt.outcome.reply,
+        "provider_message_id": attempt.outcome.provider_message_id,
+    }
 
 
 def _turn_back(
-    conn: Connection, job: JobRow, outcome: Outcome, now: datetime, intervals: Sequence[float]
+    conn: Connection, job: Job, attempt: Attempt, now: datetime, intervals: Sequence[float]
 ) -> None:
+    outcome = attempt.outcome
     step = policy.next_step(job, outcome.ending, now, intervals)
     event = _event_of(
-        outcome,
+        attempt,
         EventType.RETRY_SCHEDULED if step.status is PENDING else EventType(step.status),
         now,
         reason=step.reason,
@@ -260,32 +270,32 @@ def _turn_back(
             conn,
             job.recipient,
             SuppressionReason.BAD_ADDRESS,
-            actor=outcome.actor,
+            actor=attempt.actor,
             detail=outcome.reply,
             source_job_id=job.id,
             hashed=job.address_hash,
         )
 
 
-def _settle_late(conn: Connection, job: JobRow, outcome: Outcome, now: datetime) -> None:
-    """The lease has ended. A 250 is still proof; any other reply is only history."""
+def _settle_late(conn: Connection, job: Job, attempt: Attempt, now: datetime) -> None:
+    """The lease has ended. An acceptance is still proof; any other reply is only history."""
     already_written = select(Event.id).where(
         Event.job_id == job.id,
-        Event.attempt == outcome.lease.attempt,
-        Event.actor == outcome.actor,
+        Event.attempt == attempt.lease.attempt,
+        Event.actor == attempt.actor,
         Event.type != EventType.ATTEMPT_STARTED,
     )
     if conn.execute(already_written).first():
         return
-    if outcome.ending is Ending.ACCEPTED and SENT in NEXT[job.status]:
-        _accept(conn, job, _event_of(outcome, EventType.SENT, now, late=True))
+    ending = attempt.outcome.ending
+    if ending is Ending.ACCEPTED and SENT in NEXT[job.status]:
+        event = _event_of(attempt, EventType.SENT, now, late=True)
+        _move(conn, job, SENT, event, **_proof(attempt))
         return
-    append(conn, [_event_of(outcome, EventType.LATE_REPLY, now, ending=outcome.ending)])
-    if job.status is SENT and job.provider_reply is None and outcome.ending is Ending.ACCEPTED:
-        # The provider's event made it sent before its 250 was written down.
-        reply = outcome.reply
-        known = {"provider_reply": reply, "provider_message_id": provider_message_id(reply)}
-        conn.execute(update(Job).where(Job.id == job.id).values(known))
+    append(conn, [_event_of(attempt, EventType.LATE_REPLY, now, ending=ending)])
+    if job.status is SENT and job.provider_reply is None and ending is Ending.ACCEPTED:
+        # The provider's event made it sent before its reply was written down.
+        conn.execute(update(Job).where(Job.id == job.id).values(_proof(attempt)))
 
 
 def prove_sent(conn: Connection, job_id: str, *, actor: str) -> bool:
@@ -294,19 +304,24 @@ def prove_sent(conn: Connection, job_id: str, *, actor: str) -> bool:
     if SENT not in NEXT[job.status]:
         return False
     event = NewEvent(job.id, db.now(conn), EventType.SENT, actor, detail={"late": True})
-    _accept(conn, job, event)
+    _move(conn, job, SENT, event)
     return True
 
 
 # The sweeper
 
+_DIED_EARLIER = Outcome(Ending.WORKER_DIED, "The worker stopped before it handed the mail over.")
+_DIED_HANDING_OVER = Outcome(
+    Ending.UNKNOWN, "The worker stopped while it was handing the mail over."
+)
 
-def _lock_overdue(conn: Connection, status: Any, limit: Any, now: datetime) -> list[JobRow]:
+
+def _lock_overdue(conn: Connection, status: Any, limit: Any, now: datetime) -> list[Job]:
     found = select(Job).where(status, limit <= now).order_by(limit).limit(SWEEP_BATCH)
     # Look first: on SQLite, locking would stop every other writer once a second for nothing.
     if conn.execute(found.with_only_columns(Job.id).limit(1)).first() is None:
         return []
-    return [*conn.execute(db.locking(conn, found, skip_locked=True))]
+    return db.fetch(conn, db.locking(conn, found, skip_locked=True))
 
 
 def recover_expired_leases(conn: Connection, intervals: Sequence[float]) -> int:
@@ -314,17 +329,9 @@ def recover_expired_leases(conn: Connection, intervals: Sequence[float]) -> int:
     now = batches.begin_on_indexes(conn)
     jobs = _lock_overdue(conn, IS_PROCESSING, Job.lease_expires_at, now)
     for job in jobs:
-        outcome = Outcome(
-            Lease(job.id, job.attempts),
-            Ending.WORKER_DIED,
-            SWEEPER,
-            "The worker stopped before it handed the mail over.",
-            job.provider,
-        )
-        if job.handing_over:
-            reply = "The worker stopped while it was handing the mail over."
-            outcome = replace(outcome, ending=Ending.UNKNOWN, reply=reply)
-        _turn_back(conn, job, outcome, now, intervals)
+        outcome = _DIED_HANDING_OVER if job.handing_over else _DIED_EARLIER
+        attempt = Attempt(Lease(job.id, job.attempts), outcome, SWEEPER, job.provider)
+        _turn_back(conn, job, attempt, now, intervals)
     return len(jobs)
 
 
@@ -364,7 +371,7 @@ def cancel_open(conn: Connection, which: ColumnElement[bool], reason: Reason, *,
     return sum(cancel(conn, id, reason, actor=actor) for id in conn.scalars(query).all())
 
 
-def requeue(conn: Connection, job_id: str, *, actor: str) -> JobRow:
+def requeue(conn: Connection, job_id: str, *, actor: str) -> Job:
     """failed -> pending, with its retries and deadline restored. Returns the job as it was."""
     job = find_job(conn, job_id)
     if job is None:

@@ -7,13 +7,13 @@ from sqlalchemy import ColumnElement, Connection, case, delete, func, select, up
 
 from app import db
 from app.accounts.support import erase_account
+from app.addresses.normal_form import address_hash
 from app.dispatch.models import ProviderState
 from app.feedback.records import erase_feedback
 from app.outbox import transitions
-from app.outbox.addresses import address_hash
 from app.outbox.models import DedupeKey, Event, Job, Recipient, SkippedRequest, Suppression
-from app.outbox.vocabulary import Reason
 from app.retention.mentions import ERASED, find_mentions, remove_mentions
+from app.vocabulary import Reason
 
 _CODES = re.compile(r"[2-6]\d\d\b(?:[ -][245]\.\d{1,3}\.\d{1,3}\b)?")
 

@@ -10,11 +10,11 @@ from urllib.parse import quote
 from sqlalchemy import ColumnElement, Connection, Text, and_, cast, func, or_, select, update
 
 from app import db
+from app.addresses.normal_form import display
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
-from app.outbox.addresses import display
+from app.monitoring.models import AuditEntry
 from app.outbox.models import Event, Job, SkippedRequest, Suppression
-from app.retention.tables import AUDIT_ENTRIES
 
 ERASED = "[erased]"
 
@@ -30,7 +30,7 @@ _FREE_TEXT: list[tuple[Any, str, str]] = [
     (Suppression.__table__, "address_hash scope", "detail"),
     (ProviderState.__table__, "role", "last_error"),
     (ProviderEvent.__table__, "key", "reply"),
-    (AUDIT_ENTRIES, "id", "target detail"),
+    (AuditEntry.__table__, "id", "target detail"),
 ]
 
 

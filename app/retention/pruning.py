@@ -8,11 +8,11 @@ from sqlalchemy import Connection, Engine, delete, select, tuple_
 from app import db
 from app.accounts.support import prune_accounts
 from app.feedback.records import prune_feedback
+from app.monitoring.models import AuditEntry
 from app.outbox.models import DedupeKey, Job, SkippedRequest
 from app.outbox.recipients import forget_unused_recipients
-from app.outbox.vocabulary import Status
-from app.retention.tables import AUDIT_ENTRIES
 from app.settings import Settings
+from app.vocabulary import Status
 
 BATCH = 200
 
@@ -59,8 +59,7 @@ def _skipped_requests(conn: Connection, before: datetime, limit: int) -> int:
 
 
 def _audit(conn: Connection, before: datetime, limit: int) -> int:
-    entries = AUDIT_ENTRIES
     old = db.locking(
-        conn, select(entries.c.id).where(entries.c.at < before).limit(limit), skip_locked=True
+        conn, select(AuditEntry.id).where(AuditEntry.at < before).limit(limit), skip_locked=True
     )
-    return conn.execute(delete(entries).where(entries.c.id.in_(old))).rowcount
+    return conn.execute(delete(AuditEntry).where(AuditEntry.id.in_(old))).rowcount

@@ -8,13 +8,13 @@ from flask import Flask, current_app, render_template, request
 from flask.typing import ResponseReturnValue
 from flask_babel import gettext, ngettext
 from flask_wtf.csrf import CSRFError
-from sqlalchemy import exc
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, default_exceptions
+
+from app.db import DATABASE_AWAY
 
 _FOR_PROGRAMS = re.compile(r"/(api|webhooks|metrics|healthz)(/|$)")
 # Not "//host" or "/\host", which a browser reads as another site.
 _OWN_PATH = re.compile(r"(/[\w.~-]+)+/?", re.ASCII)
-_DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 
 def init_app(app: Flask) -> None:
@@ -32,7 +32,7 @@ def try_again_in(seconds: int) -> str:
 def error_page(error: HTTPException) -> ResponseReturnValue:
     if _FOR_PROGRAMS.match(request.path) or error.response is not None:
         return error
-    if isinstance(getattr(error, "original_exception", None), _DATABASE_AWAY):
+    if isinstance(getattr(error, "original_exception", None), DATABASE_AWAY):
         error = ServiceUnavailable(retry_after=30)
     title, explanation = _words(error)
     page = render_template(

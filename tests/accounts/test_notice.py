@@ -6,7 +6,7 @@ from sqlalchemy import update
 
 from app.outbox.models import Job
 from app.outbox.suppressions import suppress
-from app.outbox.vocabulary import SuppressionReason
+from app.vocabulary import SuppressionReason
 from tests.accounts.visitor import ANA, PASSWORD, Visitor, at_once, stage, words
 from tests.support.smtp import ACCEPT_THEN_DROP
 

@@ -13,10 +13,10 @@ from sqlalchemy import select
 from app.dashboard.staff import Role, add_staff
 from app.dispatch.claims import Claims
 from app.dispatch.runtime import runtime
+from app.monitoring.rollups import roll_up
+from app.monitoring.windows import WINDOWS
 from app.outbox import batches, transitions
 from app.outbox.models import Job
-from app.reports.rollups import roll_up
-from app.reports.windows import WINDOWS
 from tests.bench import history
 from tests.bench.figures import interleaved, ratio, spread, table
 from tests.bench.sink import LOCAL, Sink
@@ -56,14 +56,14 @@ def _operations(site, stack):
         pass
     claims, numbers = Claims(own, "worker:bench"), itertools.count()
 
-    # A connection of its own, set up as a worker's ledger has it.
-    ledger = stack.enter_context(site.engine.connect())
-    ledger.detach()
-    batches.stay_on_indexes(ledger)
+    # A connection of its own, set up as a worker's shared commits have it.
+    conn = stack.enter_context(site.engine.connect())
+    conn.detach()
+    batches.stay_on_indexes(conn)
 
     def claim():
-        with ledger.begin():
-            assert claims.grant(ledger, 1).assignments
+        with conn.begin():
+            assert claims.grant(conn, 1).assignments
 
     def sweep():
         with site.engine.begin() as conn:

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from app.dispatch import actions, pauses
-from tests.reports.past import MINUTE, Past, worked_history
+from tests.monitoring.past import MINUTE, Past, worked_history
 from tests.support.browser import serious_axe_findings
 from tests.support.staff import log_in
 

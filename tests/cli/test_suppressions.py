@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import delete
 
+from app.cli.suppressions.importing import LARGEST_FILE, read_list
 from app.outbox.models import Suppression
-from app.outbox.spreadsheets import guard, unguard
-from app.outbox.suppression_import import LARGEST_FILE, read_list
-from app.outbox.vocabulary import SuppressionReason
+from app.spreadsheets import guard, unguard
+from app.vocabulary import SuppressionReason
 
 sqlite = pytest.mark.backend("sqlite")
 ANA, BO = "ana@example.com", "bo@example.org"

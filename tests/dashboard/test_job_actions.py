@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.dashboard import audit_log
+from app.monitoring import audit_log
 from app.outbox.refusals import MAYBE_SENT_WARNING
 from tests.support.site import LINK
 from tests.support.smtp import ACCEPT_THEN_DROP

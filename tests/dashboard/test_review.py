@@ -7,7 +7,7 @@ import pytest
 from app.dashboard import wording
 from app.dashboard.review import bulk, routes
 from app.outbox.schedule import wipe_old_secrets
-from app.outbox.vocabulary import Delivery, Reason, Scope, Status, SuppressionReason
+from app.vocabulary import Delivery, Reason, Scope, Status, SuppressionReason
 from tests.support.smtp import ACCEPT_THEN_DROP
 from tests.support.staff import audit_trail, expired, failed, staff_client, text_of
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from app.dashboard.staff import password_matches
-from app.feedback.notices import SubscriptionRequest
 from app.feedback.subscriptions import remember_confirmation
+from app.providers.reports import SubscriptionRequest
 from tests.support.staff import PASSWORD, audit_trail, text_of
 
 SUPPORT = "support@staff.example.com"

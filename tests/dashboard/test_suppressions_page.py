@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import select, update
 
 from app import db
+from app.addresses.normal_form import address_hash
 from app.dashboard import suppressions_page
-from app.outbox.addresses import address_hash
 from app.outbox.models import Suppression
 from tests.support.staff import audit_trail, text_of
 

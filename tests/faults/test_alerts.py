@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from sqlalchemy import select
 
-from app.dispatch.announcements import CHECK_EVERY
 from app.dispatch.models import RaisedAlert
+from app.monitoring.announcements import CHECK_EVERY
 from tests.faults.scenes import PATIENCE
 from tests.faults.visitor import Visitor
 from tests.support.waiting import wait_for

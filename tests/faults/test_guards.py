@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from app.dispatch import alerts
+from app.monitoring import alerts
 from tests.faults.guard_table import GUARDS
 from tests.faults.guards import source_without
 from tests.support.processes import ROOT

@@ -20,10 +20,12 @@ from sqlalchemy import delete, select
 
 from app import db
 from app.outbox import transitions
-from app.outbox.attempts import Lease, Outcome
+from app.outbox.attempts import Attempt as Ended
+from app.outbox.attempts import Lease
 from app.outbox.models import Event, Job, Suppression
 from app.outbox.refusals import Refused
-from app.outbox.vocabulary import Ending, Reason
+from app.providers.interface import Outcome
+from app.vocabulary import Ending, Reason
 
 INTERVALS = (60, 120)
 LEASE_SECONDS = 30
@@ -151,7 +153,9 @@ class Outbox(RuleBasedStateMachine):
         attempt = pick(self.ended(), number)
         before = self.jobs[attempt.lease.job_id]
         with self.site.transaction() as conn:
-            transitions.settle(conn, [Outcome(attempt.lease, attempt.ending, "w")], INTERVALS)
+            transitions.settle(
+                conn, [Ended(attempt.lease, Outcome(attempt.ending), "w")], INTERVALS
+            )
         if attempt.ending is Ending.ACCEPTED:
             self.acknowledged.add(before.id)
         elif (before.status, before.attempts) != ("processing", attempt.lease.attempt):

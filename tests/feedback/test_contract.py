@@ -8,15 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
+from app.addresses.normal_form import address_hash
 from app.feedback.models import ProviderEvent
-from app.feedback.providers import DIALECTS
 from app.feedback.recording import match_feedback
 from app.feedback.webhooks import LARGEST_BODY
-from app.outbox.addresses import address_hash
 from app.outbox.models import Suppression
 from app.outbox.suppressions import lift
-from tests.feedback.providers import NO_SUCH_USER, STAND_INS, News, connect
+from app.providers.registry import PROVIDERS
 from tests.feedback.state import blank_recipient, everything_stored, news_of, stops
+from tests.providers.webhooks import NO_SUCH_USER, STAND_INS, News, connect
 from tests.support.site import LINK
 from tests.support.smtp_script import ACCEPT_THEN_DROP, Gate
 
@@ -29,7 +29,7 @@ def only(*names):
     return pytest.mark.parametrize("provider", names, indirect=True)
 
 
-every_provider = only(*DIALECTS)
+every_provider = only(*PROVIDERS)
 
 
 @pytest.fixture

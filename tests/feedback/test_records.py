@@ -1,11 +1,11 @@
 from datetime import timedelta
 
 from app import db
+from app.addresses.normal_form import address_hash
 from app.feedback.records import erase_feedback, prune_feedback
-from app.outbox.addresses import address_hash
 from app.outbox.suppressions import lift
-from tests.feedback.providers import connect
 from tests.feedback.state import everything_stored, stops
+from tests.providers.webhooks import connect
 
 
 def test_erasure_blanks_events_and_a_repeat_does_not_bring_them_back(site):

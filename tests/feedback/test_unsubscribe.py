@@ -3,9 +3,9 @@ import base64
 import pytest
 from sqlalchemy import delete
 
+from app.addresses.normal_form import address_hash
 from app.dispatch.runtime import runtime
-from app.feedback.outgoing import unsubscribe_url
-from app.outbox.addresses import address_hash
+from app.feedback.tokens import unsubscribe_url
 from app.outbox.models import Job
 from tests.feedback.state import blank_recipient, stops
 from tests.support.browser import serious_axe_findings

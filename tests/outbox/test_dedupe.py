@@ -4,9 +4,9 @@ import pytest
 from sqlalchemy import func, select
 
 from app import KeyConflict
-from app.dispatch.sending import submit
+from app.dispatch.enqueue import submit
+from app.outbox.email_request import parse_request
 from app.outbox.models import SkippedRequest
-from app.outbox.requests import parse_request
 from tests.support.site import LINK
 from tests.support.smtp import ACCEPT_THEN_DROP, Gate
 from tests.support.waiting import wait_for

@@ -8,12 +8,14 @@ from sqlalchemy.exc import IntegrityError
 from app import db
 from app.dispatch import actions
 from app.outbox import transitions
-from app.outbox.attempts import Lease, Outcome, provider_message_id
+from app.outbox.attempts import Attempt, Lease
 from app.outbox.models import Job
 from app.outbox.refusals import Refused
 from app.outbox.schedule import wipe_old_secrets
 from app.outbox.suppressions import suppress
-from app.outbox.vocabulary import Ending, Reason, SuppressionReason
+from app.providers.interface import Outcome
+from app.providers.smtp.transport import accepted
+from app.vocabulary import Ending, Reason, SuppressionReason
 
 INTERVALS = [60, 120]
 
@@ -31,9 +33,13 @@ def mark(site, lease):
         return transitions.mark_handing_over(conn, [lease]) == {lease}
 
 
+def outcome_of(ending, reply):
+    return accepted(reply) if ending is Ending.ACCEPTED else Outcome(ending, reply)
+
+
 def settle(site, lease, ending, reply="250 Ok: queued as ABC123"):
     with site.transaction() as conn:
-        transitions.settle(conn, [Outcome(lease, ending, "worker:a", reply)], INTERVALS)
+        transitions.settle(conn, [Attempt(lease, outcome_of(ending, reply), "worker:a")], INTERVALS)
 
 
 def let_leases_run_out(site):
@@ -120,8 +126,8 @@ def test_outcomes_that_share_a_commit_each_keep_their_own_reply(site):
     leases = [claim(site, job) for job in jobs]
 
     with site.transaction() as conn:
-        outcomes = map(Outcome, leases, endings, ["worker:a"] * 4, replies)
-        transitions.settle(conn, [*outcomes], INTERVALS)
+        attempts = map(Attempt, leases, map(outcome_of, endings, replies), ["worker:a"] * 4)
+        transitions.settle(conn, [*attempts], INTERVALS)
 
     assert [job.provider_reply or job.last_error for job in site.jobs()] == replies
     assert [job.provider_message_id for job in site.jobs()] == ["id-0", None, None, "id-3"]
@@ -204,18 +210,3 @@ def test_the_schema_refuses_a_job_that_nothing_would_explain_or_pick_up(site, ch
 
     with pytest.raises(IntegrityError), site.transaction() as conn:
         conn.execute(update(Job).values(change))
-
-
-@pytest.mark.parametrize(
-    ("reply", "expected"),
-    [
-        ("250 2.0.0 Ok: queued as 4Xb2Lq1Zz9", "4Xb2Lq1Zz9"),
-        ("250 Ok 0100018c-7f3a-000000", "0100018c-7f3a-000000"),
-        ("250 OK id=1rABCD-0004xy-2Z", "1rABCD-0004xy-2Z"),
-        ("250 Great success", None),
-        ("250 OK queued", None),
-        ("250 OK", None),
-    ],
-)
-def test_the_providers_id_is_read_from_its_250(reply, expected):
-    assert provider_message_id(reply) == expected

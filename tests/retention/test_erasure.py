@@ -7,11 +7,11 @@ import pytest
 from sqlalchemy import func, insert, select
 
 from app import db
-from app.dashboard.models import AuditEntry
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
+from app.monitoring.definitions import LACKS_CONTEXT
+from app.monitoring.models import AuditEntry
 from app.outbox.models import SkippedRequest
-from app.reports.definitions import LACKS_CONTEXT
 from tests.accounts.visitor import PASSWORD, Visitor
 from tests.support.smtp import Gate
 

@@ -5,9 +5,9 @@ from sqlalchemy import func, insert, select
 
 from app import db
 from app.accounts.models import User
-from app.dashboard.models import AuditEntry
 from app.dispatch.runtime import runtime
 from app.feedback.models import ProviderEvent
+from app.monitoring.models import AuditEntry
 from app.outbox import dedupe
 from app.outbox.models import DedupeKey, Event, Job, Recipient, SkippedRequest, Suppression
 from app.retention import pruning

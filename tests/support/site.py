@@ -16,8 +16,8 @@ from app.outbox.models import Event, Job
 from tests.support.ports import free_port
 from tests.support.processes import Process
 from tests.support.waiting import wait_for
-from workers.deliver import Courier, deliver_due, this_thread
-from workers.ledger import Ledger
+from workers.deliver import SendingContext, deliver_due, this_thread
+from workers.shared_commits import SharedCommits
 
 LINK = "https://shop.example.com/verify/Zk3vQ9pLw2Xr7TbN5yHs8MdC"
 CONTENT = {
@@ -51,7 +51,7 @@ class Site:
             "RETRY_INTERVALS": "60,120,240",
             "WORKER_CONCURRENCY": "2",
         }
-        self._app = self._courier = None
+        self._app = self._context = None
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self):
@@ -63,7 +63,7 @@ class Site:
     def configure(self, **settings):
         """Change settings, as a restart would. Running servers and processes keep the old ones."""
         self.settings |= {name: str(value) for name, value in settings.items()}
-        self._app = self._courier = None
+        self._app = self._context = None
         return self
 
     @property
@@ -125,16 +125,16 @@ class Site:
     def deliver(self):
         """Run the RQ job's function here, over real SMTP, until nothing is due."""
         with self.app.app_context():
-            if self._courier is None:
+            if self._context is None:
                 own = runtime()
-                ledger = Ledger(database.engine, Claims(own, "worker:test"), own.settings)
-                threading.Thread(target=ledger.run, daemon=True).start()
-                self._courier = Courier(own, ledger, "worker:test", threading.Event())
-                for line in self._courier.lines.values():
-                    self._cleanup.callback(line.close)
-            this_thread.courier = self._courier
+                commits = SharedCommits(database.engine, Claims(own, "worker:test"), own.settings)
+                threading.Thread(target=commits.run, daemon=True).start()
+                self._context = SendingContext(own, commits, "worker:test", threading.Event())
+                for transport in self._context.transports.values():
+                    self._cleanup.callback(transport.close)
+            this_thread.context = self._context
             deliver_due()
-            wait_for(self._courier.ledger.is_idle, what="the outcomes to be written")
+            wait_for(self._context.commits.is_idle, what="the outcomes to be written")
 
     def serve(self):
         """Serve the app at `url` from a thread, for a browser."""

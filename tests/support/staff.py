@@ -7,9 +7,9 @@ from sqlalchemy import select, update
 
 from app import send_email
 from app.dashboard.access import cookie_name
-from app.dashboard.models import AuditEntry
 from app.dashboard.sessions import start_session
 from app.dashboard.staff import Role, add_staff, find_staff
+from app.monitoring.models import AuditEntry
 from app.outbox.models import Job
 from app.outbox.transitions import expire_overdue
 from tests.support.site import CONTENT

@@ -5,7 +5,7 @@ from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po
 
 from app import resources
-from app.outbox.addresses import SENTENCES
+from app.addresses.normal_form import SENTENCES
 from app.web.languages import CATALOGUES, LANGUAGES, language
 
 pytestmark = pytest.mark.backend("sqlite")

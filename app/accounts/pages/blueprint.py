@@ -6,9 +6,9 @@ from flask.typing import ResponseReturnValue
 from app.accounts.links import VALID_HOURS
 from app.accounts.mail import Occasion
 from app.accounts.pages import cookies, forms
+from app.addresses.normal_form import display
+from app.addresses.typos import suggest
 from app.dispatch.runtime import runtime
-from app.outbox.addresses import display
-from app.outbox.typos import suggest
 from app.web.languages import language
 from app.web.security import content_policy
 

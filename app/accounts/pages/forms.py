@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from flask_babel import gettext
 
 from app.accounts.rates import TooOften
-from app.outbox.addresses import SENTENCES, BadAddress, normalise
+from app.addresses.normal_form import SENTENCES, BadAddress, normalise
 from app.web.errors import try_again_in
 
 LONGEST_NAME = 100

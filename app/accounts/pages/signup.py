@@ -10,8 +10,8 @@ from app.accounts.pages import cookies
 from app.accounts.pages.blueprint import go_to, occasion, pages
 from app.accounts.pages.forms import Fields, refuse, refuse_for_now
 from app.accounts.rates import TooOften
+from app.addresses.normal_form import display
 from app.dispatch.runtime import database
-from app.outbox.addresses import display
 
 
 def own_notice(form: Form, notice_id: str) -> NoticeRow | None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import count, groupby
 from math import log
 
-from app.reports import units
-from app.reports.history import Figures
+from app.monitoring import units
+from app.monitoring.history import Figures
 
 Values = Sequence[float | None]
 

@@ -9,13 +9,13 @@ from sqlalchemy import Connection, select
 
 from app import db
 from app.dashboard.overview.charts import Charts, draw
+from app.monitoring.definitions import FIGURES, IS_EXHAUSTED
+from app.monitoring.history import Figures, History, Step, history
+from app.monitoring.present import Present, present
+from app.monitoring.windows import DAY, DEFAULT_WINDOW, WINDOWS, Window
+from app.outbox.job_json import iso
 from app.outbox.models import Job
 from app.outbox.refusals import Refused, requeue_refusal
-from app.outbox.views import JobRow, iso
-from app.reports.definitions import FIGURES, IS_EXHAUSTED
-from app.reports.history import Figures, History, Step, history
-from app.reports.present import Present, present
-from app.reports.windows import DAY, DEFAULT_WINDOW, WINDOWS, Window
 from app.settings import Settings
 
 EXHAUSTED_SHOWN = 8
@@ -28,7 +28,7 @@ class Overview:
     now: Present
     charts: Charts
     # The latest exhausted jobs, however old, each with what stands in the way of a requeue.
-    exhausted: list[tuple[JobRow, Refused | None]]
+    exhausted: list[tuple[Job, Refused | None]]
     has_any_job: bool
 
     figures = FIGURES
@@ -64,7 +64,7 @@ def gather(conn: Connection, settings: Settings, window: Window, kind: str | Non
     now = db.now(conn)
     past = history(conn, window, now, kind)
     latest = select(Job).where(IS_EXHAUSTED).order_by(Job.ended_at.desc()).limit(EXHAUSTED_SHOWN)
-    exhausted = conn.execute(latest.where(Job.kind == kind) if kind else latest).all()
+    exhausted = db.fetch(conn, latest.where(Job.kind == kind) if kind else latest)
     return Overview(
         kind=kind,
         past=past,

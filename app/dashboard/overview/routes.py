@@ -5,7 +5,7 @@ from flask import abort, render_template, request
 from app.dashboard.access import ops
 from app.dashboard.overview.page import Overview, gather
 from app.dispatch.runtime import database, runtime
-from app.reports.windows import DEFAULT_WINDOW, WINDOWS
+from app.monitoring.windows import DEFAULT_WINDOW, WINDOWS
 
 _LONGEST_KIND = 40
 

@@ -11,16 +11,15 @@ from enum import StrEnum, auto
 
 from sqlalchemy import select, tuple_
 
-from app.dashboard import audit_log
 from app.dashboard.review.queue import Selection
 from app.dispatch import actions
 from app.dispatch.runtime import database
+from app.monitoring import audit_log
 from app.outbox import dedupe
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import Refused, wrong_status
 from app.outbox.transitions import lock_job
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Reason, Status
+from app.vocabulary import Reason, Status
 
 STEP_SECONDS = 5.0
 BATCH = 200
@@ -70,13 +69,13 @@ def advance(run: Run, *, actor: str) -> None:
     while run.left and (batch := _next_batch(run)):
         for job in batch:
             _try(run, job, actor)
-            run.reached = (job.ended_at, job.id)
+            run.reached = (job.ended_at, job.id) if job.ended_at else None
             if run.left and time.monotonic() >= stop_at:
                 return
     run.is_finished = True
 
 
-def _next_batch(run: Run) -> list[JobRow]:
+def _next_batch(run: Run) -> list[Job]:
     query = select(Job.id, Job.dedupe_key, Job.ended_at)
     query = query.where(IS_FAILED, *run.selection.conditions())
     if run.reached:
@@ -85,7 +84,7 @@ def _next_batch(run: Run) -> list[JobRow]:
     return [*database.session.connection().execute(query)]
 
 
-def _try(run: Run, seen: JobRow, actor: str) -> None:
+def _try(run: Run, seen: Job, actor: str) -> None:
     try:
         job = _act(run, seen, actor)
     except Refused as refusal:
@@ -102,7 +101,7 @@ def _try(run: Run, seen: JobRow, actor: str) -> None:
         run.maybe_sent += job.maybe_sent
 
 
-def _act(run: Run, seen: JobRow, actor: str) -> JobRow:
+def _act(run: Run, seen: Job, actor: str) -> Job:
     conn = database.session.connection()
     if run.action is Action.REQUEUE:
         # A key's lock is always taken before its job's.

@@ -6,11 +6,11 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, func, select, tuple_
 
+from app import db
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import Refused, requeue_refusal
-from app.outbox.replies import explain
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Reason
+from app.providers.replies.verdicts import explain
+from app.vocabulary import Reason
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Waiting:
-    job: JobRow
+    job: Job
     explanation: str | None
     refusal: Refused | None
 
@@ -82,7 +82,7 @@ def newest(
     query = select(Job).where(IS_FAILED, *selection.conditions())
     if after:
         query = query.where(tuple_(Job.ended_at, Job.id) < after)
-    jobs = conn.execute(query.order_by(Job.ended_at.desc(), Job.id.desc()).limit(limit)).all()
+    jobs = db.fetch(conn, query.order_by(Job.ended_at.desc(), Job.id.desc()).limit(limit))
     return [Waiting(job, explain(job.last_rule or ""), requeue_refusal(conn, job)) for job in jobs]
 
 

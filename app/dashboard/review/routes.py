@@ -16,7 +16,7 @@ from app.dashboard.review.bulk import Action, Run
 from app.dashboard.review.queue import Selection
 from app.dashboard.wording import mails
 from app.dispatch.runtime import database
-from app.outbox.vocabulary import Reason
+from app.vocabulary import Reason
 
 PAGE = 50
 SHOWN_OF_A_CAUSE = 8
@@ -36,7 +36,13 @@ def review() -> ResponseReturnValue:
     for cause in causes:
         rows = queue.newest(conn, replace(selection, reason=cause.reason), size + 1, after)
         last = rows[size - 1].job if len(rows) > size else None
-        groups.append((cause, rows[:size], last and fields.cursor_at(last.ended_at, last.id)))
+        groups.append(
+            (
+                cause,
+                rows[:size],
+                last and last.ended_at and fields.cursor_at(last.ended_at, last.id),
+            )
+        )
     return render_template(
         "ops/review.html",
         selection=selection,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from app.accounts.support import Account, account_for
+from app.addresses import typos
 from app.dashboard.support import near
 from app.dashboard.support.filters import Cursor, Filters
 from app.dashboard.support.links import Link, links_in
@@ -17,9 +18,7 @@ from app.dashboard.support.situations import surroundings_of
 from app.dashboard.support.skipped import Skipped, skipped_requests
 from app.dashboard.support.story import Story, summary_of
 from app.dispatch.runtime import runtime
-from app.outbox import typos
-from app.outbox.models import Job, SkippedRequest
-from app.outbox.views import JobRow
+from app.outbox.models import Job, SkippedRequest, Suppression
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,10 @@ class AddressPage:
     page: Page
     stories: dict[str, Story]
     skipped: Skipped
-    suppressions: Sequence[JobRow]
+    suppressions: Sequence[Suppression]
     account: Account | None
     repeats: list[Repeat]
-    links: list[tuple[JobRow, Link]]
+    links: list[tuple[Job, Link]]
     similar: list[str]
     # What a mistyped domain probably stands for.
     meant: str | None

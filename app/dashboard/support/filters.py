@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
-from app.outbox.addresses import MAX_TYPED
-from app.outbox.vocabulary import Reason, Status
-from app.reports.definitions import FIGURES
+from app.addresses.normal_form import MAX_TYPED
+from app.monitoring.definitions import FIGURES
+from app.vocabulary import Reason, Status
 
 NAMES = ("q", "match", "status", "kind", "reason", "figure", "from", "to")
 

@@ -6,27 +6,28 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
+from app import db
+from app.content.rendering import Rendered
 from app.dashboard.support.repeats import Repeat, repeats_among
 from app.dashboard.support.situations import surroundings_of
 from app.dashboard.support.skipped import Skipped, skipped_requests
 from app.dashboard.support.story import Story, preview_of, story_of
 from app.dashboard.support.timeline import Timeline, timeline_of
+from app.outbox.job_json import find_job
 from app.outbox.models import Job, SkippedRequest
-from app.outbox.rendering import Rendered
-from app.outbox.views import JobRow, find_job
 
 MOST_COPIES = 20
 
 
 @dataclass(frozen=True)
 class JobPage:
-    job: JobRow
+    job: Job
     story: Story
     timeline: Timeline
     duplicates: Skipped
     resends: list[Repeat]
-    original: JobRow | None
-    copies: Sequence[JobRow]
+    original: Job | None
+    copies: Sequence[Job]
     mail: Rendered | None
     why_no_preview: str | None
 
@@ -37,7 +38,7 @@ class JobPage:
         return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
 
 
-def job_page(conn: Connection, job: JobRow) -> JobPage:
+def job_page(conn: Connection, job: Job) -> JobPage:
     preview = preview_of(job)
     mail = preview if isinstance(preview, Rendered) else None
     copies = select(Job).where(Job.copy_of == job.id).order_by(Job.created_at).limit(MOST_COPIES)
@@ -48,7 +49,7 @@ def job_page(conn: Connection, job: JobRow) -> JobPage:
         duplicates=skipped_requests(conn, SkippedRequest.job_id == job.id),
         resends=[] if job.copy_of else repeats_among(conn, [job]),
         original=find_job(conn, job.copy_of) if job.copy_of else None,
-        copies=conn.execute(copies).all(),
+        copies=db.fetch(conn, copies),
         mail=mail,
         why_no_preview=preview if isinstance(preview, str) else None,
     )

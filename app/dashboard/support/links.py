@@ -8,8 +8,8 @@ from enum import StrEnum, auto
 from app.accounts.support import LinkState, links_of
 from app.dashboard.support.sentences import Line
 from app.dashboard.support.situations import Phase, Situation
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Delivery, Status
+from app.outbox.models import Job
+from app.vocabulary import Delivery, Status
 
 
 class LinkFate(StrEnum):
@@ -45,14 +45,14 @@ class Link:
         return self.fate is LinkFate.USED or (has_arrived and self.fate is not LinkFate.WORKS)
 
 
-def links_in(jobs: Collection[JobRow], now: datetime) -> dict[str, Link | None]:
+def links_in(jobs: Collection[Job], now: datetime) -> dict[str, Link | None]:
     """By job id, for the jobs whose link is ours. None while nobody can have received it."""
     with_secrets = {job.id: job for job in jobs if job.has_secrets}
     states = links_of([*with_secrets]) if with_secrets else {}
     return {id: _link(with_secrets[id], state, now) for id, state in states.items()}
 
 
-def _link(job: JobRow, state: LinkState, now: datetime) -> Link | None:
+def _link(job: Job, state: LinkState, now: datetime) -> Link | None:
     if state.used_at:
         return Link(LinkFate.USED, state.used_at)
     if state.expires_at is None or not (job.status is Status.SENT or job.maybe_sent):

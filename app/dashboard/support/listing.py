@@ -11,10 +11,9 @@ from app import db
 from app.dashboard.support.filters import Cursor, Filters
 from app.dashboard.support.matching import Match, Way
 from app.dashboard.support.models import HAS_ENDED, HAS_REASON
+from app.monitoring.definitions import jobs_behind
 from app.outbox.models import IS_PENDING, IS_PROCESSING, Job
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Status
-from app.reports.definitions import jobs_behind
+from app.vocabulary import Status
 
 PAGE_SIZE = 50
 # How many jobs one page reads when no index serves its search.
@@ -29,7 +28,7 @@ _PLACES = select(Job.created_at, Job.id)
 
 @dataclass(frozen=True)
 class Page:
-    jobs: list[JobRow]
+    jobs: list[Job]
     next: Cursor | None = None
     # The page is short because the walk ended at `next`, not because the matches did.
     is_cut_short: bool = False

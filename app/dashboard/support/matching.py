@@ -21,7 +21,7 @@ from sqlalchemy import (
     select,
 )
 
-from app.outbox.addresses import BadAddress, address_hash, normalise
+from app.addresses.normal_form import BadAddress, address_hash, normalise
 from app.outbox.models import Job, Recipient, Suppression
 
 # Up to this many addresses, their jobs are fetched by index. Past it, they are so common that

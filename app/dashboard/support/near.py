@@ -13,8 +13,8 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from app.addresses import typos
 from app.dashboard.support.matching import among, as_address, as_domain, searched_for
-from app.outbox import typos
 from app.outbox.models import Recipient
 
 MOST_SUGGESTIONS = 8

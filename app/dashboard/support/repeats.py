@@ -10,18 +10,17 @@ from sqlalchemy import Connection, select
 
 from app.dashboard.support.sentences import Line
 from app.dashboard.support.timeline import who
-from app.outbox.models import Event
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Ending, EventType, Status
+from app.outbox.models import Event, Job
+from app.vocabulary import Ending, EventType, Status
 
 
 @dataclass(frozen=True)
 class Repeat:
     line: Line
-    jobs: list[JobRow]
+    jobs: list[Job]
 
 
-def repeats_among(conn: Connection, jobs: Sequence[JobRow]) -> list[Repeat]:
+def repeats_among(conn: Connection, jobs: Sequence[Job]) -> list[Repeat]:
     """`jobs` are one address's, newest first."""
     left = [job for job in jobs if job.status is Status.SENT or job.maybe_sent]
     unsent = {job.id for job in jobs} - {job.id for job in left}
@@ -29,7 +28,7 @@ def repeats_among(conn: Connection, jobs: Sequence[JobRow]) -> list[Repeat]:
     return sorted(found, key=lambda repeat: repeat.jobs[0].created_at, reverse=True)
 
 
-def _copied(jobs: Sequence[JobRow], unsent: set[str]) -> Iterator[Repeat]:
+def _copied(jobs: Sequence[Job], unsent: set[str]) -> Iterator[Repeat]:
     """The first copy of a mail that never left repeats nothing."""
     first_copies = {job.copy_of: job.id for job in jobs if job.copy_of in unsent}
     for job in jobs:
@@ -38,7 +37,7 @@ def _copied(jobs: Sequence[JobRow], unsent: set[str]) -> Iterator[Repeat]:
             yield Repeat(Line(text, job.created_at), [job])
 
 
-def _requested_again(jobs: Sequence[JobRow]) -> Iterator[Repeat]:
+def _requested_again(jobs: Sequence[Job]) -> Iterator[Repeat]:
     alike = defaultdict(list)
     for job in jobs:
         if not job.copy_of:
@@ -49,7 +48,7 @@ def _requested_again(jobs: Sequence[JobRow]) -> Iterator[Repeat]:
             yield Repeat(Line(text), same)
 
 
-def _resent(conn: Connection, jobs: Sequence[JobRow]) -> Iterator[Repeat]:
+def _resent(conn: Connection, jobs: Sequence[Job]) -> Iterator[Repeat]:
     doubtful = {job.id: job for job in jobs if job.maybe_sent}
     histories = defaultdict(list)
     query = select(Event).where(Event.job_id.in_(doubtful), Event.type != EventType.ATTEMPT_STARTED)

@@ -4,6 +4,7 @@ from flask import abort, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app.accounts.support import send_fresh_link
+from app.addresses.normal_form import MAX_TYPED, BadAddress, display, normalise
 from app.dashboard.access import Role, actor, audit, ops, requires
 from app.dashboard.job_actions import report_queued
 from app.dashboard.navigation import go_back
@@ -15,10 +16,10 @@ from app.dashboard.support.job_page import job_page
 from app.dashboard.support.search_page import search_page
 from app.dashboard.support.story import preview_of
 from app.dispatch.runtime import database, runtime
-from app.outbox.addresses import MAX_TYPED, BadAddress, display, normalise
+from app.monitoring.definitions import FIGURES
+from app.outbox.job_json import find_job
+from app.outbox.models import Job
 from app.outbox.refusals import Refused, not_found
-from app.outbox.views import JobRow, find_job
-from app.reports.definitions import FIGURES
 
 
 @ops.get("/jobs")
@@ -84,7 +85,7 @@ def job_preview(job_id: str) -> ResponseReturnValue:
     return no_preview(mail) if isinstance(mail, str) else preview_response(mail.html)
 
 
-def _job(job_id: str) -> JobRow:
+def _job(job_id: str) -> Job:
     found = find_job(database.session.connection(), job_id)
     if found is None:
         abort(404, f"{not_found(job_id).message} Old mail is deleted after a while.")

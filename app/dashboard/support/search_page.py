@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
+from app import db
+from app.addresses.normal_form import address_hash
 from app.dashboard.support import near
 from app.dashboard.support.filters import Filters
 from app.dashboard.support.listing import Page, list_jobs, plan_afresh
@@ -12,9 +14,7 @@ from app.dashboard.support.matching import Match, Way, as_address, match, search
 from app.dashboard.support.situations import surroundings_of
 from app.dashboard.support.skipped import Skipped, skipped_requests
 from app.dashboard.support.story import Story, summary_of
-from app.outbox.addresses import address_hash
 from app.outbox.models import SkippedRequest, Suppression
-from app.outbox.views import JobRow
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SearchPage:
     suggestions: list[str]
     # The search is a whole address, and nothing is on record for exactly that one.
     unknown_address: str | None = None
-    suppressions: Sequence[JobRow] = ()
+    suppressions: Sequence[Suppression] = ()
     skipped: Skipped | None = None
 
 
@@ -49,6 +49,6 @@ def search_page(conn: Connection, filters: Filters) -> SearchPage:
     return SearchPage(found, page, stories, suggestions, unknown)
 
 
-def suppressions_of(conn: Connection, address: str) -> Sequence[JobRow]:
+def suppressions_of(conn: Connection, address: str) -> Sequence[Suppression]:
     query = select(Suppression).where(Suppression.address_hash == address_hash(address))
-    return conn.execute(query.order_by(Suppression.scope)).all()
+    return db.fetch(conn, query.order_by(Suppression.scope))

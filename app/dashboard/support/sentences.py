@@ -5,8 +5,8 @@ from datetime import datetime
 from enum import StrEnum, auto
 
 from app.dashboard.support.situations import Phase, Situation
-from app.outbox import replies
-from app.outbox.vocabulary import Delivery, Ending, Reason
+from app.providers.replies import verdicts
+from app.vocabulary import Delivery, Ending, Reason
 
 
 @dataclass(frozen=True)
@@ -195,4 +195,4 @@ ENDINGS: dict[Ending, str] = {
 
 def cause(ending: str | None, rule: str | None) -> str | None:
     """Why an attempt ended as it did: the reply's own rule if it has one, or else its class."""
-    return replies.explain(rule or "") or (ENDINGS[Ending(ending)] if ending else None)
+    return verdicts.explain(rule or "") or (ENDINGS[Ending(ending)] if ending else None)

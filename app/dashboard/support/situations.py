@@ -10,10 +10,9 @@ from sqlalchemy import Connection, select
 from app import db
 from app.dispatch import breaker, heartbeats, pauses
 from app.dispatch.runtime import runtime
-from app.outbox.models import Event
+from app.outbox.models import Event, Job
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Delivery, EventType, Reason, Scope, Status
+from app.vocabulary import Delivery, EventType, Reason, Scope, Status
 
 
 class Phase(StrEnum):
@@ -49,14 +48,14 @@ class Surroundings:
     providers_blocked: bool
     suppressed: set[tuple[str, Scope]]
 
-    def stop(self, job: JobRow) -> Reason | None:
+    def stop(self, job: Job) -> Reason | None:
         return suppression_reason(self.suppressed, job.address_hash, job.unsubscribable)
 
-    def is_paused(self, job: JobRow) -> bool:
+    def is_paused(self, job: Job) -> bool:
         return job.kind in self.paused or pauses.EVERYTHING in self.paused
 
 
-def surroundings_of(conn: Connection, jobs: Collection[JobRow]) -> Surroundings:
+def surroundings_of(conn: Connection, jobs: Collection[Job]) -> Surroundings:
     states = breaker.states(conn)
     providers = runtime().settings.providers
     return Surroundings(
@@ -68,23 +67,23 @@ def surroundings_of(conn: Connection, jobs: Collection[JobRow]) -> Surroundings:
     )
 
 
-def situation_of(job: JobRow, around: Surroundings) -> Situation:
+def situation_of(job: Job, around: Surroundings) -> Situation:
     # The provider can also report on a mail that was dismissed after an unknown outcome.
     if job.delivery:
         return Delivery(job.delivery)
     if job.status is Status.SENT:
         return Phase.ACCEPTED
-    if job.status is Status.PENDING:
-        return _waiting(job, around)
-    if job.status is Status.PROCESSING:
+    if job.reason:
+        return job.reason
+    if job.lease_expires_at:
         if job.lease_expires_at < around.now:
             return Phase.STALLED
         return Phase.CANCELLING if job.cancel_reason else Phase.SENDING
-    return Reason(job.reason)
+    return _waiting(job, around)
 
 
 def situation_and_rule(
-    conn: Connection, job: JobRow, around: Surroundings
+    conn: Connection, job: Job, around: Surroundings
 ) -> tuple[Situation, str | None]:
     """With what the provider's events add, and the reply rule that explains it."""
     situation = situation_of(job, around)
@@ -100,19 +99,19 @@ def situation_and_rule(
     return situation, None if job.delivery else job.last_rule
 
 
-def is_probably_delivered(job: JobRow) -> bool:
+def is_probably_delivered(job: Job) -> bool:
     """An attempt got no answer, and nothing since says how it went."""
     is_settled = job.status is Status.SENT or job.delivery or job.reason is Reason.BAD_ADDRESS
     return job.maybe_sent and not is_settled
 
 
-def is_erased(job: JobRow) -> bool:
+def is_erased(job: Job) -> bool:
     return not job.recipient
 
 
-def _waiting(job: JobRow, around: Surroundings) -> Phase:
+def _waiting(job: Job, around: Surroundings) -> Phase:
     """The first thing that stands between the job and its next attempt."""
-    is_due = job.next_attempt_at <= around.now
+    is_due = (job.next_attempt_at or around.now) <= around.now
     obstacles = {
         Phase.WILL_BE_STOPPED: around.stop(job),
         Phase.OVERDUE: job.deadline_at <= around.now,

@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
+from app import db
 from app.outbox.models import SkippedRequest
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import SkipReason
+from app.vocabulary import SkipReason
 
 MOST_ROWS = 30
 
@@ -30,17 +30,16 @@ WHY = {
 @dataclass(frozen=True)
 class Skipped:
     # The latest rows, each of which may stand for several requests.
-    rows: list[JobRow]
+    rows: list[SkippedRequest]
     total: int
 
     @property
     def unlisted(self) -> int:
-        return self.total - sum(row.times for row in self.rows)
+        return self.total - sum(row.count for row in self.rows)
 
 
 def skipped_requests(conn: Connection, which: Any) -> Skipped:
-    # A row's `count` would be the tuple's method.
-    query = select(SkippedRequest, SkippedRequest.count.label("times")).where(which)
+    query = select(SkippedRequest).where(which)
     newest_first = query.order_by(SkippedRequest.minute.desc(), SkippedRequest.last_at.desc())
     total = conn.scalar(select(func.sum(SkippedRequest.count)).where(which))
-    return Skipped([*conn.execute(newest_first.limit(MOST_ROWS))], total or 0)
+    return Skipped(db.fetch(conn, newest_first.limit(MOST_ROWS)), total or 0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from sqlalchemy import Connection, select
 
 from app.accounts.support import account_for
+from app.content.rendering import Rendered, RenderError
 from app.dashboard.copies import copy_refusal
 from app.dashboard.support.links import Link, LinkFate, links_in
 from app.dashboard.support.sentences import PROBABLY_DELIVERED, TELLINGS, Action, Line, cause
@@ -20,11 +21,9 @@ from app.dashboard.support.situations import (
 from app.dashboard.support.ticket import ticket_texts
 from app.dispatch.runtime import runtime
 from app.outbox.dedupe import key_hash
-from app.outbox.models import DedupeKey
+from app.outbox.models import DedupeKey, Job
 from app.outbox.refusals import MAYBE_SENT_WARNING, requeue_refusal
-from app.outbox.rendering import Rendered, RenderError
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Delivery, Reason, Status
+from app.vocabulary import Delivery, Reason, Status
 
 ERASED = "This person's data was erased"
 _AFTER_USE = "It did arrive: someone opened its link and used it."
@@ -74,12 +73,12 @@ class Story:
     ticket: dict[str, str] = field(default_factory=dict)
 
 
-def summary_of(job: JobRow, around: Surroundings) -> Story:
+def summary_of(job: Job, around: Surroundings) -> Story:
     """As much as the job's own row tells, which is enough for a list."""
     return _told(job, situation_of(job, around))
 
 
-def _told(job: JobRow, situation: Situation) -> Story:
+def _told(job: Job, situation: Situation) -> Story:
     telling = TELLINGS[situation]
     at = getattr(job, telling.time) or job.handed_over_at or job.ended_at or job.created_at
     happened, warning = telling.happened, None
@@ -101,7 +100,7 @@ def _told(job: JobRow, situation: Situation) -> Story:
     )
 
 
-def story_of(conn: Connection, job: JobRow, around: Surroundings, subject: str | None) -> Story:
+def story_of(conn: Connection, job: Job, around: Surroundings, subject: str | None) -> Story:
     situation, rule = situation_and_rule(conn, job, around)
     story = _told(job, situation)
     if is_erased(job):
@@ -122,7 +121,7 @@ def story_of(conn: Connection, job: JobRow, around: Surroundings, subject: str |
     return replace(story, link=link, ticket=ticket_texts(job, situation, rule, link, subject))
 
 
-def preview_of(job: JobRow) -> Rendered | str:
+def preview_of(job: Job) -> Rendered | str:
     """The pinned version with its secrets masked, or why there is none."""
     if is_erased(job):
         return f"{ERASED.lower()}."
@@ -133,7 +132,7 @@ def preview_of(job: JobRow) -> Rendered | str:
         return f"{str(error).rstrip('.')}."
 
 
-def _what_can_be_done(conn: Connection, job: JobRow, around: Surroundings, story: Story) -> Story:
+def _what_can_be_done(conn: Connection, job: Job, around: Surroundings, story: Story) -> Story:
     if story.action is Action.REQUEUE:
         if refusal := requeue_refusal(conn, job):
             return replace(
@@ -164,7 +163,7 @@ def _adding(story: Story, sentence: str) -> Story:
     return replace(story, next=replace(story.next, text=f"{story.next.text} {sentence}"))
 
 
-def _with_fresh_link(story: Story, job: JobRow, *, is_ours: bool) -> Story:
+def _with_fresh_link(story: Story, job: Job, *, is_ours: bool) -> Story:
     """Only a link that our own accounts made can be made again."""
     account = (
         account_for(job.recipient) if is_ours and runtime().settings.accounts_enabled else None

@@ -6,9 +6,9 @@ from babel.dates import format_datetime
 
 from app.dashboard.support.links import Link, LinkFate
 from app.dashboard.support.situations import Phase, Situation, is_probably_delivered
-from app.outbox.reply_rules import FULL_MAILBOX_RULES
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Delivery, Reason
+from app.outbox.models import Job
+from app.providers.replies.table import FULL_MAILBOX_RULES
+from app.vocabulary import Delivery, Reason
 
 _ANSWERS: dict[str, tuple[Situation, ...]] = {
     "on_its_way": (Phase.QUEUED, Phase.SENDING, Phase.CANCELLING),
@@ -142,13 +142,13 @@ TEXTS = {
 # fmt: on
 
 
-def language_of(job: JobRow) -> str:
+def language_of(job: Job) -> str:
     language: str = job.locale.replace("_", "-").partition("-")[0].lower()
     return language if language in TEXTS else "en"
 
 
 def ticket_texts(
-    job: JobRow, situation: Situation, rule: str | None, link: Link | None, subject: str | None
+    job: Job, situation: Situation, rule: str | None, link: Link | None, subject: str | None
 ) -> dict[str, str]:
     """By language: the mail's own first, then English, so that staff know what they paste."""
     answer, at = ANSWER_FOR[situation], job.sent_at or job.handed_over_at or job.due_at

@@ -8,9 +8,8 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from app.dashboard.support.sentences import ENDINGS, Line, cause
-from app.outbox.models import Event
-from app.outbox.views import JobRow
-from app.outbox.vocabulary import Ending, EventType, Reason
+from app.outbox.models import Event, Job
+from app.vocabulary import Ending, EventType, Reason
 
 # A mail that a provider throttles for days has thousands of attempts, all alike.
 MOST_EVENTS = 200
@@ -81,7 +80,7 @@ class Timeline:
     is_shortened: bool
 
 
-def timeline_of(conn: Connection, job: JobRow) -> Timeline:
+def timeline_of(conn: Connection, job: Job) -> Timeline:
     query = select(Event).where(Event.job_id == job.id).order_by(Event.id.desc())
     latest = conn.execute(query.limit(MOST_EVENTS + 1)).all()
     steps = []

@@ -9,18 +9,11 @@ from app.dashboard.support import sentences, skipped, ticket, timeline
 from app.dashboard.support.situations import Phase
 from app.dispatch import pauses
 from app.feedback.bounces import judge
-from app.feedback.notices import Hardness, Notice
 from app.outbox import transitions
 from app.outbox.events import NewEvent, append
 from app.outbox.suppressions import suppress
-from app.outbox.vocabulary import (
-    Delivery,
-    Ending,
-    EventType,
-    Reason,
-    SkipReason,
-    SuppressionReason,
-)
+from app.providers.reports import Hardness, Notice
+from app.vocabulary import Delivery, Ending, EventType, Reason, SkipReason, SuppressionReason
 from tests.accounts.visitor import Visitor
 from tests.dashboard.support.pages import change, main_action, part, with_a_worker
 from tests.support.site import LINK

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import pytest
 
 from app.dashboard.support import listing, matching
-from app.outbox.skipped import record_skipped
+from app.monitoring.definitions import FIGURES
+from app.outbox.recipients import record_skipped
 from app.outbox.suppressions import suppress
-from app.outbox.vocabulary import SkipReason, SuppressionReason
-from app.reports.definitions import FIGURES
+from app.vocabulary import SkipReason, SuppressionReason
 from tests.dashboard.support.pages import change, listed, next_page, offered, search
 from tests.support.staff import text_of
 

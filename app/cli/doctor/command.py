@@ -1,0 +1,59 @@
+"""`acuse doctor`: tries everything that mail depends on, and names the setting to mend."""
+
+import sys
+from collections.abc import Iterator
+
+import click
+from flask.cli import ScriptInfo, pass_script_info
+
+from app.addresses.normal_form import BadAddress, normalise
+from app.cli.doctor import providers, services
+from app.cli.doctor.findings import Finding, Level
+from app.content.kinds import KindError
+from app.dispatch.runtime import runtime
+from app.settings import SettingsError
+
+_COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAIL: "red"}
+
+
+def _address(_context: click.Context, _option: click.Parameter, typed: str | None) -> str | None:
+    try:
+        return None if typed is None else normalise(typed)
+    except BadAddress as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@click.command()
+@click.option("--send-to", metavar="ADDRESS", callback=_address, help="Also send a test mail.")
+@pass_script_info
+def doctor(info: ScriptInfo, send_to: str | None) -> None:
+    """Check the settings, database, Redis, mail providers and templates."""
+    failures = 0
+    for finding in _examine(info, send_to):
+        level = click.style(f"{finding.level:<6}", fg=_COLOURS[finding.level])
+        click.echo(f"{level}{finding.subject:<11}{finding.text}")
+        if finding.remedy:
+            click.echo(f"{'':<17}{finding.remedy}")
+        failures += finding.level is Level.FAIL
+    click.echo(f"\nChecks that failed: {failures}." if failures else "\nEvery check passed.")
+    sys.exit(1 if failures else 0)
+
+
+def _examine(info: ScriptInfo, send_to: str | None) -> Iterator[Finding]:
+    try:
+        app = info.load_app()
+    except SettingsError as error:
+        yield from (Finding(Level.FAIL, "Settings", line) for line in str(error).splitlines())
+        return
+    except KindError as error:
+        yield Finding(Level.FAIL, "Templates", str(error), services.MEND_TEMPLATES)
+        return
+    own = runtime(app)
+    yield from services.check_settings(own.settings)
+    with app.app_context():
+        yield from services.check_database(own.settings)
+        yield services.check_redis(own.settings)
+        yield from services.check_templates(own.outbox.renderer)
+        for provider in own.settings.providers:
+            yield from providers.check_provider(own, provider, send_to)
+            yield from providers.check_feedback(provider)

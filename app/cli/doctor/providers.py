@@ -1,0 +1,146 @@
+"""The doctor's checks of one provider: over a worker's own transport, and its way back."""
+
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from flask import Request
+from markupsafe import escape
+from werkzeug.exceptions import HTTPException
+from werkzeug.test import create_environ
+
+from app.cli.doctor.findings import Finding, Level
+from app.content import mime
+from app.content.rendering import Rendered
+from app.content.templating import one_line
+from app.dispatch.runtime import Runtime
+from app.providers.authentication import UnusableSecret
+from app.providers.interface import Mail, Outcome, Transport
+from app.providers.registry import PROVIDERS, transport_for
+from app.providers.replies.scrubbing import scrub
+from app.providers.replies.verdicts import explain
+from app.providers.smtp.client import describe
+from app.settings import ProviderSettings, Settings, split_sender
+from app.vocabulary import Ending, Stage
+
+_LONGEST_WAIT = 10
+
+# In each, {0} stands for MAIL_ or MAIL_FALLBACK_.
+_PLACE = "Check {0}SERVER and {0}PORT, and that this network lets that port out."
+_ENCRYPTION = (
+    "Check {0}USE_TLS and {0}USE_SSL against {0}PORT: "
+    "587 usually takes {0}USE_TLS=true, and 465 {0}USE_SSL=true."
+)
+_CERTIFICATE = (
+    "{0}USE_TLS and {0}USE_SSL need a trusted certificate: {0}SERVER must be a name that is on it."
+)
+_LOGIN = "Check {0}USERNAME and {0}PASSWORD."
+_SENDER = "Check {0}DEFAULT_SENDER: the provider must have verified its address or domain."
+_SANDBOX = " An account in a sandbox also needs the recipient verified."
+
+
+def check_provider(
+    runtime: Runtime, provider: ProviderSettings, send_to: str | None
+) -> Iterator[Finding]:
+    subject = "Mail" if provider.role == "primary" else "Fallback"
+    provider = replace(provider, timeout=min(provider.timeout, _LONGEST_WAIT))
+    with closing(transport_for(provider)) as transport:
+        for level, text, remedy in _try(runtime, provider, transport, send_to):
+            text = text if level is Level.OK else one_line(scrub(text, provider.password_forms))
+            yield Finding(level, subject, text, remedy.format(provider.prefix))
+
+
+def _try(
+    runtime: Runtime, provider: ProviderSettings, transport: Transport, send_to: str | None
+) -> Iterator[tuple[Level, str, str]]:
+    place = f"{provider.server}:{provider.port}"
+    try:
+        # By itself first, to tell a wrong address from the wrong kind of encryption.
+        socket.create_connection((provider.server, provider.port), provider.timeout).close()
+    except (OSError, UnicodeError) as error:
+        yield Level.FAIL, f"Cannot connect to {place}: {describe(error)}", _PLACE
+        return
+    outcome = transport.probe(split_sender(provider.default_sender)[1])
+    if outcome.ending is not Ending.ACCEPTED:
+        yield Level.FAIL, f"{place}: {outcome.reply}", _remedy(provider, outcome)
+        return
+    is_encrypted = provider.use_tls or provider.use_ssl
+    how = "over verified TLS" if is_encrypted else "unencrypted"
+    login = "logged in" if provider.username else "with no login"
+    yield Level.OK, f"Connected to {place} {how}, {login}, and named the sender.", ""
+    if provider.password and not is_encrypted:
+        yield Level.NOTE, "The password travels unencrypted.", _ENCRYPTION
+    if not send_to:
+        return
+    if not runtime.outbox.allow_list.allows(send_to):
+        remedy = "Add it to MAIL_ALLOWED_RECIPIENTS, or give another to --send-to."
+        yield Level.FAIL, f"No test mail was sent: {send_to} is not allowed.", remedy
+        return
+    outcome = transport.send(_test_mail(runtime.settings, provider, send_to), lambda: True)
+    if outcome.ending is Ending.ACCEPTED:
+        reply = scrub(outcome.reply or "", provider.password_forms).partition("\n")[0]
+        yield Level.OK, f"It accepted a test mail to {send_to}: {reply}", ""
+    else:
+        yield Level.FAIL, f"{place}: {outcome.reply}", _remedy(provider, outcome)
+
+
+def _remedy(provider: ProviderSettings, outcome: Outcome) -> str:
+    reply, sentence = outcome.reply or "", explain(outcome.rule or "")
+    is_encrypted = provider.use_tls or provider.use_ssl
+    if outcome.ending is Ending.UNKNOWN:
+        return "It may have arrived. If the provider is slow, raise {0}TIMEOUT."
+    if "CERTIFICATE_VERIFY_FAILED" in reply:
+        return _CERTIFICATE
+    if outcome.rule == "encryption_required" or "STARTTLS" in reply.upper():
+        return _ENCRYPTION
+    if outcome.stage is Stage.CONNECT:
+        return f"{sentence} {_PLACE}" if outcome.answered else _ENCRYPTION
+    if outcome.stage is Stage.AUTH and not outcome.answered and not is_encrypted:
+        # Most servers offer a login only over TLS.
+        return f"{_ENCRYPTION} {_LOGIN}"
+    if outcome.stage is Stage.AUTH or outcome.rule in ("login_required", "relay_denied"):
+        return _LOGIN
+    if outcome.ending is Ending.RECIPIENT:
+        return "Check the address given to --send-to."
+    if outcome.ending is Ending.THROTTLED:
+        return f"{sentence} Check {{0}}RATE_LIMIT."
+    if outcome.ending is Ending.TEMPORARY:
+        return f"{sentence} Run this again; if it lasts, check {{0}}SERVER."
+    return _SENDER if outcome.stage is Stage.MAIL else _SENDER + _SANDBOX
+
+
+def _test_mail(settings: Settings, provider: ProviderSettings, recipient: str) -> Mail:
+    text = (
+        f"`acuse doctor` sent this for {settings.base_url}, through the {provider.role} provider. "
+        "Its headers show whether SPF, DKIM and DMARC passed."
+    )
+    name, sender = f"doctor_{secrets.token_hex(12)}", split_sender(provider.default_sender)[1]
+    message_id = f"<{name}@{sender.partition('@')[2]}>"
+    encoded = mime.encode(
+        Rendered(f"A test mail from {settings.product_name}", text, f"<p>{escape(text)}</p>"),
+        sender=provider.default_sender,
+        recipient=recipient,
+        reply_to=settings.mail_reply_to,
+        message_id=message_id,
+        headers={"Auto-Submitted": "auto-generated"},
+    )
+    return Mail(name, sender, recipient, message_id, encoded)
+
+
+def check_feedback(provider: ProviderSettings) -> Iterator[Finding]:
+    if provider.name not in PROVIDERS:
+        return
+    setting, path = f"{provider.prefix}WEBHOOK_SECRET", f"/webhooks/{provider.name}"
+    if provider.webhook_secret is None:
+        text = f"{setting} is not set, so {path} is closed and no bounce is recorded."
+        yield Finding(Level.NOTE, "Feedback", text)
+        return
+    try:
+        # An empty request is refused either way; the refusal tells whose fault it is.
+        PROVIDERS[provider.name].authenticate(Request(create_environ()), provider.webhook_secret)
+    except UnusableSecret as error:
+        yield Finding(Level.FAIL, "Feedback", f"{setting} {error}")
+    except HTTPException:
+        yield Finding(Level.OK, "Feedback", f"{path} is open to the provider.")

@@ -1,0 +1,93 @@
+"""The doctor's checks of the settings, the database, Redis and the templates."""
+
+from collections.abc import Iterator
+
+from redis import RedisError
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from app import migrations
+from app.cli.doctor.findings import Finding, Level
+from app.content.rendering import Renderer, RenderError
+from app.content.templating import one_line
+from app.db import cause_of
+from app.dispatch.heartbeats import live_workers
+from app.dispatch.runtime import database
+from app.dispatch.wakeups import connect
+from app.monitoring.alerts import current_alerts
+from app.providers.replies.scrubbing import scrub
+from app.settings import Settings
+
+MEND_TEMPLATES = "Mend that file in EMAIL_TEMPLATES_DIR, or the [sample] in its kind.toml."
+_REDIS_TIMEOUT = 5
+
+
+def check_settings(settings: Settings) -> Iterator[Finding]:
+    yield Finding(Level.OK, "Settings", f"All are well formed. Links begin {settings.base_url}.")
+    if not (settings.is_loopback or settings.base_url.startswith("https://")):
+        text = "BASE_URL is not https, so links and cookies travel unencrypted."
+        yield Finding(Level.NOTE, "Settings", text)
+    if settings.mail_allowed_recipients:
+        text = "MAIL_ALLOWED_RECIPIENTS is set: mail to anyone else is cancelled."
+        yield Finding(Level.NOTE, "Settings", text)
+
+
+def check_database(settings: Settings) -> Iterator[Finding]:
+    engine = database.engine
+    try:
+        with engine.connect() as conn:
+            if not migrations.is_up_to_date(conn):
+                text = "It answers, but its tables are missing or belong to another version."
+                remedy = "Run `acuse db upgrade`, or check DATABASE_URL."
+                yield Finding(Level.FAIL, "Database", text, remedy)
+                return
+            name = "SQLite" if conn.dialect.name == "sqlite" else "PostgreSQL"
+            yield Finding(Level.OK, "Database", f"{name} answers, and is up to date.")
+            yield from _queue_notes(conn, settings)
+    except DBAPIError as error:
+        cause = scrub(cause_of(error), [engine.url.password or ""])
+        yield Finding(Level.FAIL, "Database", cause, "Check DATABASE_URL, and that it is running.")
+
+
+def _queue_notes(conn: Connection, settings: Settings) -> Iterator[Finding]:
+    if workers := live_workers(conn):
+        threads = sum(worker.threads for worker in workers)
+        yield Finding(Level.OK, "Workers", f"Alive: {len(workers)}. Sending threads: {threads}.")
+    for alert in current_alerts(conn, settings):
+        text = f"{alert.title}. {alert.what_happened.strip()}"
+        yield Finding(Level.NOTE, "Alert", text, alert.what_to_do)
+
+
+def check_redis(settings: Settings) -> Finding:
+    redis = connect(settings.redis_url, timeout=_REDIS_TIMEOUT, connections=1)
+    try:
+        # A write, because a replica or a full Redis still answers a ping.
+        redis.set("acuse:doctor", 1, ex=1)
+    except RedisError as error:
+        password = redis.connection_pool.connection_kwargs.get("password")
+        remedy = "Check REDIS_URL, and that it is running."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            remedy = "For a self-signed one, as Heroku's is, set REDIS_TLS_VERIFY=false."
+        return Finding(Level.FAIL, "Redis", one_line(scrub(str(error), [password or ""])), remedy)
+    finally:
+        redis.connection_pool.disconnect()
+    return Finding(Level.OK, "Redis", "It answers, and takes writes.")
+
+
+def check_templates(renderer: Renderer) -> Iterator[Finding]:
+    rendered = failed = 0
+    for name, kind in renderer.kinds.items():
+        values = {**kind.sample, **renderer.sample_secrets(name)}
+        unsubscribe_url = "https://example.com/unsubscribe" if kind.unsubscribable else None
+        for version, locales in kind.versions.items():
+            for locale in locales:
+                try:
+                    renderer.render(name, version, locale, values, unsubscribe_url)
+                    rendered += 1
+                except RenderError as error:
+                    failed += 1
+                    text = f"{name}/v{version}/{locale}: {error}"
+                    yield Finding(Level.FAIL, "Templates", text, MEND_TEMPLATES)
+    if not failed:
+        text = f"{len(renderer.kinds)} kinds render, in all {rendered} versions and languages."
+        yield Finding(Level.OK, "Templates", text)

@@ -1,0 +1,108 @@
+"""`acuse staff`"""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+from flask.cli import AppGroup
+
+from app.dashboard import staff
+from app.dashboard.staff import Role, StaffError, StaffExists
+from app.dispatch.runtime import database
+from app.monitoring import audit_log
+from app.outbox.job_json import iso
+
+ACTOR = "cli"
+
+commands = AppGroup("staff", help="The accounts that may use the dashboard.")
+_ROLES = click.Choice([*map(str, Role)], case_sensitive=False)
+_from_stdin = click.option(
+    "--password-stdin", "from_stdin", is_flag=True, help="Read the password from standard input."
+)
+
+
+@commands.command()
+@click.argument("address")
+@click.option("--role", type=_ROLES, required=True)
+@_from_stdin
+def add(address: str, role: str, from_stdin: bool) -> None:
+    """Add an account. Prompts for its password."""
+    with _committing():
+        # Before the prompt, so that nobody types a password twice for nothing.
+        if known := staff.find_staff(address):
+            raise StaffExists(
+                f"{known.address} already has a staff account, as {known.role}. "
+                "To give it another role or password, use `acuse staff change`."
+            )
+        added = staff.add_staff(address, _password(from_stdin), Role(role))
+        _audit("add_staff", added.address, role)
+    click.echo(f"Added {added.address} as {role}.")
+
+
+@commands.command()
+@click.argument("address")
+@click.option("--role", type=_ROLES)
+@click.option("--password", "prompts", is_flag=True, help="Prompt for a new password.")
+@_from_stdin
+def change(address: str, role: str | None, prompts: bool, from_stdin: bool) -> None:
+    """Change an account's role or password. A new password ends its sessions."""
+    if not (role or prompts or from_stdin):
+        raise click.UsageError("Give --role, --password or --password-stdin.")
+    with _committing():
+        member = staff.existing_staff(address)
+        if prompts or from_stdin:
+            staff.set_password(member.address, _password(from_stdin))
+            _audit("set_password", member.address)
+        if role:
+            staff.set_role(member.address, Role(role))
+            _audit("set_role", member.address, f"{member.role} to {role}")
+    click.echo(f"Changed {member.address}.")
+
+
+@commands.command("list")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def list_staff(as_json: bool) -> None:
+    """List the accounts, with their role and last login."""
+    accounts = [
+        row._asdict() | {"last_login_at": row.last_login_at and iso(row.last_login_at)}
+        for row in staff.all_staff()
+    ]
+    if as_json:
+        click.echo(json.dumps(accounts, indent=2))
+        return
+    for account in accounts:
+        last_login = account["last_login_at"] or "never logged in"
+        click.echo(f"{account['address']:<38}  {account['role']:<8}  {last_login}")
+    if not accounts:
+        click.echo("There is no staff account. Make one with `acuse staff add`.", err=True)
+
+
+@commands.command()
+@click.argument("address")
+def remove(address: str) -> None:
+    """Remove an account. Its sessions end at once."""
+    with _committing():
+        removed = staff.remove_staff(address)
+        _audit("remove_staff", removed.address)
+    click.echo(f"Removed {removed.address}.")
+
+
+def _password(from_stdin: bool) -> str:
+    if from_stdin:
+        return sys.stdin.buffer.readline().decode("utf-8-sig", "replace").rstrip("\r\n")
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
+
+
+def _audit(action: str, target: str, detail: str | None = None) -> None:
+    audit_log.record(database.session.connection(), ACTOR, action, target, detail)
+
+
+@contextmanager
+def _committing() -> Iterator[None]:
+    try:
+        yield
+    except StaffError as error:
+        raise click.ClickException(str(error)) from None
+    database.session.commit()

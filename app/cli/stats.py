@@ -1,0 +1,94 @@
+"""`acuse stats`"""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+
+import click
+from flask.cli import with_appcontext
+
+from app import db
+from app.dispatch.pauses import EVERYTHING
+from app.dispatch.runtime import database, runtime
+from app.monitoring.alerts import Alert, current_alerts
+from app.monitoring.history import Figures, History, history
+from app.monitoring.present import Backlog, Present, present
+from app.monitoring.units import duration, number, percent
+from app.monitoring.windows import DEFAULT_WINDOW, WINDOWS
+from app.outbox.job_json import iso
+
+_ROWS: dict[str, Callable[[Figures], str]] = {
+    "Requested": lambda figures: number(figures.created),
+    "Sent": lambda figures: number(figures.sent),
+    "Queue time p50": lambda figures: duration(figures.queue_time.p50),
+    "Queue time p95": lambda figures: duration(figures.queue_time.p95),
+    "Time to sent p50": lambda figures: duration(figures.time_to_sent.p50),
+    "Time to sent p95": lambda figures: duration(figures.time_to_sent.p95),
+    "Retry rate": lambda figures: percent(figures.retry_rate),
+    "Duplicates avoided": lambda figures: number(figures.duplicates_avoided),
+    "Jobs without context": lambda figures: number(figures.without_context),
+    "Exhausted jobs": lambda figures: number(figures.exhausted),
+}
+
+
+@click.command()
+@click.option(
+    "--window",
+    type=click.Choice([*WINDOWS], case_sensitive=False),
+    default=DEFAULT_WINDOW.name,
+    show_default=True,
+    help="How far back to look.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@with_appcontext
+def stats(window: str, as_json: bool) -> None:
+    """Show the dashboard's figures."""
+    conn, settings = database.session.connection(), runtime().settings
+    moment = db.now(conn)
+    past, now = history(conn, WINDOWS[window], moment), present(conn, settings, moment)
+    alerts = current_alerts(conn, settings)
+    if as_json:
+        report = {
+            "window": past.window.name,
+            "from": past.since,
+            "to": past.until,
+            **asdict(past.total),
+            "kinds": {kind: asdict(figures) for kind, figures in past.kinds.items()},
+            **asdict(now),
+            "alerts": [asdict(alert) for alert in alerts],
+        }
+        click.echo(json.dumps(report, indent=2, default=iso))
+    else:
+        click.echo("\n".join([*_table(past), "", *_state(now, alerts)]))
+
+
+def _table(past: History) -> Iterator[str]:
+    columns = [[f"Last {past.window.label}", *_ROWS]] + [
+        [name, *(show(figures) for show in _ROWS.values())]
+        for name, figures in [("all", past.total), *past.kinds.items()]
+    ]
+    widths = [max(map(len, column)) for column in columns]
+    for label, *values in zip(*columns, strict=True):
+        yield "  ".join([label.ljust(widths[0]), *map(str.rjust, values, widths[1:])])
+    if not (past.total.queue_time.exact and past.total.time_to_sent.exact):
+        yield "Percentiles are within 1%."
+
+
+def _state(now: Present, alerts: list[Alert]) -> Iterator[str]:
+    threads = sum(worker.threads for worker in now.workers)
+    lines = [
+        *((f"Backlog, {name}", _backlog(each)) for name, each in now.backlog_by_priority.items()),
+        ("Not due yet", number(now.not_due_yet)),
+        ("Being sent", number(now.processing)),
+        ("Waiting for review", number(sum(now.in_review.values()))),
+        ("Workers", f"{len(now.workers)} (threads: {threads})"),
+        *((f"Provider, {each.role}", f"{each.state} ({each.server})") for each in now.providers),
+        *(("Paused", "all mail" if kind == EVERYTHING else kind) for kind in now.paused),
+        *(("Alert", f"{alert.title}. {alert.what_to_do}") for alert in alerts),
+    ]
+    return (f"{label:<22}{value}" for label, value in lines)
+
+
+def _backlog(backlog: Backlog) -> str:
+    oldest = f" (oldest: {duration(backlog.oldest_seconds)})" if backlog.due else ""
+    return number(backlog.due) + oldest

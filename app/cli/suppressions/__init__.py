@@ -1,0 +1,1 @@
+"""`acuse suppressions`, with the CSV that it imports and exports."""

@@ -1,0 +1,127 @@
+"""`acuse suppressions`"""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import IO
+
+import click
+from flask.cli import AppGroup
+
+from app.addresses.normal_form import BadAddress, address_hash, normalise
+from app.cli.suppressions import exporting, importing
+from app.cli.suppressions.columns import reason_named, scope_for
+from app.cli.suppressions.importing import LARGEST_FILE, Reading
+from app.dispatch.runtime import database
+from app.outbox.suppressions import lift, suppress
+from app.providers.replies.scrubbing import scrub
+from app.vocabulary import Scope, SuppressionReason
+
+ACTOR = "cli"
+MOST_LINES_SHOWN = 100
+_STOPS = {Scope.ALL: "all mail", Scope.MARKETING: "marketing only"}
+_SCOPES = click.Choice([*map(str, Scope)], case_sensitive=False)
+_REASONS = click.Choice([*map(str, SuppressionReason)], case_sensitive=False)
+
+suppressions = AppGroup("suppressions", help="The addresses that get no mail, or no marketing.")
+
+
+def _normal(address: str) -> str:
+    try:
+        return normalise(address)
+    except BadAddress as error:
+        raise click.BadParameter(str(error), param_hint="ADDRESS") from None
+
+
+@suppressions.command("list")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def list_suppressions(as_json: bool) -> None:
+    """List the suppressions, newest first."""
+    found = [*exporting.records(database.session.connection())]
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+        return
+    for entry in found:
+        day, who = str(entry["created_at"])[:10], entry["address"] or "(erased)"
+        click.echo(f"{day}  {entry['scope']:<9}  {entry['reason']:<12}  {who}")
+    if not found:
+        click.echo("No address is suppressed.", err=True)
+
+
+@suppressions.command()
+@click.argument("address", type=_normal)
+@click.option("--reason", type=_REASONS, default="manual", show_default=True)
+@click.option("--scope", type=_SCOPES, help="By default all; for an unsubscribe, marketing.")
+@click.option("--note", default="", help="Why, for whoever looks at it later.")
+def add(address: str, reason: str, scope: str | None, note: str) -> None:
+    """Stop mail to an address."""
+    why = SuppressionReason(reason)
+    stops = Scope(scope) if scope else scope_for(why)
+    conn = database.session.connection()
+    is_new = suppress(conn, address, why, actor=ACTOR, scope=stops, detail=scrub(note) or None)
+    database.session.commit()
+    click.echo(f"{address} {'is now' if is_new else 'was already'} suppressed: {_STOPS[stops]}.")
+
+
+@suppressions.command()
+@click.argument("address", type=_normal)
+@click.option("--scope", type=_SCOPES, help="Lift only this one, not both.")
+def remove(address: str, scope: str | None) -> None:
+    """Let an address get mail again."""
+    only = Scope(scope) if scope else None
+    if not lift(database.session.connection(), address_hash(address), only):
+        where = f" with the scope {only}" if only else ""
+        raise click.ClickException(f"{address} is not suppressed{where}.")
+    database.session.commit()
+    click.echo(f"Lifted for {address}. Your provider's own list is not changed.")
+
+
+@suppressions.command("import")
+@click.argument("file", type=click.File("rb"))
+@click.option("--reason", type=_REASONS, help="For rows that give none.")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+def import_list(file: IO[bytes], reason: str | None, dry_run: bool) -> None:
+    """Add the addresses in a CSV file (- for standard input). One bad row stops them all."""
+    data = file.read(LARGEST_FILE + 1)
+    if len(data) > LARGEST_FILE:
+        raise click.ClickException(f"The file is larger than {LARGEST_FILE:,} bytes. Split it.")
+    if not data.strip():
+        raise click.ClickException("Nothing was imported: the file is empty.")
+    # Some providers say what a list is only in its name, such as unsubscribes.csv.
+    by_name = reason_named(Path(getattr(file, "name", "")).stem)
+    default = SuppressionReason(reason or by_name or SuppressionReason.IMPORTED)
+    reading = importing.read_list(data, default)
+    _stop_at_problems(reading)
+
+    new = importing.store(database.session.connection(), reading.entries, actor=ACTOR)
+    if not dry_run:
+        database.session.commit()
+    verb = "Would import" if dry_run else "Imported"
+    click.echo(f"{verb} {new:,} new; {len(reading.entries) - new:,} already suppressed.")
+    for (why, scope), count in sorted(
+        Counter((e.reason, e.scope) for e in reading.entries).items()
+    ):
+        click.echo(f"{count:>9,}  {why}: stops {_STOPS[scope]}")
+    for line, title in reading.titles[:MOST_LINES_SHOWN]:
+        click.echo(f"Line {line} was read as a title: {title[:80]!r}", err=True)
+    if reading.without_reason and not reason:
+        source = "from the file's name" if by_name else "by default"
+        note = f"Rows without a reason ({reading.without_reason:,}) got {default}, {source}."
+        click.echo(f"{note} --reason sets another.", err=True)
+
+
+def _stop_at_problems(reading: Reading) -> None:
+    for line, problem in reading.problems[:MOST_LINES_SHOWN]:
+        click.echo(f"Line {line}: {problem}", err=True)
+    if count := len(reading.problems):
+        shown = f", of which the first {MOST_LINES_SHOWN} are shown" * (count > MOST_LINES_SHOWN)
+        raise click.ClickException(f"Nothing was imported. Bad rows: {count:,}{shown}.")
+    if reading.titles and not reading.entries:
+        raise click.ClickException("Nothing was imported: the file holds no address.")
+
+
+@suppressions.command()
+@click.argument("file", type=click.File("w", encoding="utf-8"), default="-")
+def export(file: IO[str]) -> None:
+    """Write the list as CSV, to FILE or to standard output."""
+    exporting.write_csv(database.session.connection(), file)

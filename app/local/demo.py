@@ -1,0 +1,109 @@
+"""`--demo`: made-up people and an imagined shop, through the same forms and queue as real ones."""
+
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+import structlog
+from flask import Flask
+
+from app import send_email
+from app.dispatch.runtime import database, runtime
+from app.local.mailbox import Mailbox
+
+_PEOPLE = (("Ana", "es"), ("Ben", "en"), ("Carmen", "es"), ("Dara", "en"), ("Eli", "en"))
+_NEWS = {
+    "en": {"subject": "Dark mode is here", "body": "Turn it on in your settings."},
+    "es": {"subject": "Ya tienes modo oscuro", "body": "Actívalo en tus ajustes."},
+}
+_LONGEST_WAIT = 60
+
+log = structlog.get_logger()
+
+
+def send_demo_traffic(app: Flask, mailbox: Mailbox) -> None:
+    # Fresh addresses at each run: the last run's are verified or suppressed by now.
+    run = secrets.token_hex(2)
+    for request in _shop_mail(run):
+        with app.app_context():
+            send_email(**request)
+            database.session.commit()
+    if runtime(app).settings.accounts_enabled:
+        _visit(app, mailbox, run)
+    log.info("demo_sent", next="Open the dashboard. The mail to full@ is still using its retries.")
+
+
+def _shop_mail(run: str) -> Iterator[dict[str, Any]]:
+    def payment(number: int, name: str, locale: str) -> dict[str, Any]:
+        amount = f"{19 + 10 * number},00 €" if locale == "es" else f"${19 + 10 * number}.00"
+        invoice = f"{run.upper()}-{number + 1}"
+        return _to(name, locale, run) | {
+            "kind": "payment_notice",
+            "trigger": "invoice.paid",
+            "dedupe_key": f"payment_notice:{invoice}",
+            "variables": {"name": name, "amount": amount, "invoice": invoice},
+        }
+
+    # The inbox misbehaves for these: exhausted, sent at the third try, bounced, outcome unknown.
+    for number, name in enumerate(("Full", "Flaky", "Bounce", "Drop"), len(_PEOPLE)):
+        yield payment(number, name, "en")
+    for number, (name, locale) in enumerate(_PEOPLE):
+        # A payment provider's webhook often comes twice.
+        yield from [payment(number, name, locale)] * (1 + number % 2)
+        news = {"kind": "marketing", "trigger": "newsletter", "variables": _NEWS[locale]}
+        yield _to(name, locale, run) | news
+    # A caller that does not say who, or why.
+    yield {"kind": "welcome", "to": f"someone+{run}@example.org"}
+    later = {"kind": "welcome", "trigger": "trial.started"}
+    yield _to("Later", "en", run) | later | {"send_at": datetime.now(UTC) + timedelta(hours=1)}
+
+
+def _to(name: str, locale: str, run: str) -> dict[str, Any]:
+    handle = f"{name.lower()}+{run}"
+    return {"to": f"{handle}@example.com", "user_id": f"shop-{handle}", "locale": locale}
+
+
+class _Visitor:
+    """A browser of its own, which spends nothing of the real user's rate limits."""
+
+    def __init__(self, app: Flask, number: int, locale: str) -> None:
+        self._client = app.test_client()
+        self._client.environ_base.update(
+            REMOTE_ADDR=f"127.{number + 1}.{secrets.randbelow(256)}.1", HTTP_ACCEPT_LANGUAGE=locale
+        )
+
+    def submit(self, path: str, **fields: str) -> None:
+        page = self._client.get(path, follow_redirects=True)
+        if token := re.search(r'name="csrf_token"[^>]*value="([^"]+)"', page.text):
+            self._client.post(page.request.path, data=fields | {"csrf_token": token[1]})
+
+
+def _visit(app: Flask, mailbox: Mailbox, run: str) -> None:
+    addresses = [f"{name.lower()}+{run}@example.com" for name, _ in _PEOPLE]
+    # One slip of the finger, whose owner never finds the mail.
+    addresses[-1] = addresses[-1].replace("example.com", "gmial.com")
+    visitors = [_Visitor(app, number, locale) for number, (_, locale) in enumerate(_PEOPLE)]
+    people = [*zip(visitors, addresses, (name for name, _ in _PEOPLE), strict=True)]
+    for visitor, address, name in [*people, people[0]]:
+        visitor.submit("/signup", email=address, name=name)
+    for visitor, address, name in people[:3]:
+        if path := _verification_path(mailbox, address):
+            visitor.submit(path, name=name, password=secrets.token_urlsafe(16))
+    # Two come back on another device, having forgotten their password or their account.
+    _Visitor(app, len(people), "es").submit("/forgot", email=addresses[0])
+    _Visitor(app, len(people), "en").submit("/signup", email=addresses[1], name="")
+
+
+def _verification_path(mailbox: Mailbox, address: str) -> str | None:
+    give_up_at = time.monotonic() + _LONGEST_WAIT
+    while time.monotonic() < give_up_at:
+        for letter in mailbox.newest_first():
+            text = mailbox.body(letter.id, "plain") if letter.recipient == address else ""
+            if link := re.search(r"http\S+/verify/\S+", text):
+                return urlsplit(link[0]).path
+        time.sleep(0.1)
+    return None

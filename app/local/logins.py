@@ -1,0 +1,22 @@
+"""The admin and the API key that `acuse dev` prints. They work, whatever was done to them since."""
+
+from dataclasses import replace
+
+from app.api.keys import create_key, find_key
+from app.dashboard.staff import Role, add_staff, find_staff, password_matches, set_password
+from app.dispatch.runtime import database
+from app.local.instance import Keys
+
+ADMIN = "admin@example.com"
+
+
+def ensure_logins(keys: Keys) -> Keys:
+    if find_staff(ADMIN) is None:
+        add_staff(ADMIN, keys.admin_password, Role.ADMIN)
+    elif not password_matches(ADMIN, keys.admin_password):
+        set_password(ADMIN, keys.admin_password)
+    stored = find_key(keys.api_key)
+    if stored is None or stored.revoked_at is not None:
+        keys = replace(keys, api_key=create_key("acuse dev"))
+    database.session.commit()
+    return keys

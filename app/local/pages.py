@@ -1,0 +1,142 @@
+"""The local inbox's pages: an application of its own, so production has no such route."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from flask import Blueprint, Flask, Response, abort, current_app, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+
+from app import resources
+from app.local.inbox import SLOW_SECONDS, Inbox, Mode
+from app.local.mailbox import Letter
+
+MOST_LISTED = 200
+VIEWS = {"html": "HTML", "text": "Text", "source": "Source"}
+MODES = {
+    Mode.HEALTHY: ("Healthy", "Every mail is accepted at once."),
+    Mode.TRY_LATER: ("451", "Every mail is told to try later, until its retries run out."),
+    Mode.DOWN: ("Down", "Nobody can connect. The breaker opens, and only its probes try a mail."),
+    Mode.SLOW: ("Slow", f"Each mail takes {SLOW_SECONDS} seconds. The site stays as quick."),
+    Mode.DROP: (
+        "Drop after the final dot",
+        "Mail arrives, but the line drops before the reply, so the worker cannot know.",
+    ),
+}
+
+_PAGE_POLICY = (
+    "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; "
+    "frame-ancestors 'none'"
+)
+# No script and no form, even when it is opened by itself. Its links open in a new tab.
+_MAIL_POLICY = (
+    "sandbox allow-popups allow-popups-to-escape-sandbox; default-src 'none'; "
+    "style-src 'unsafe-inline'; img-src http: https: data:; frame-ancestors 'self'"
+)
+
+pages = Blueprint("inbox", __name__)
+
+
+@dataclass(frozen=True)
+class _Shown:
+    inbox: Inbox
+    site_url: str
+
+
+def create_inbox_app(inbox: Inbox, site_url: str) -> Flask:
+    app = Flask(
+        __name__, template_folder=resources.TEMPLATES / "local", static_folder=resources.STATIC
+    )
+    # There is no login, so a web page must not reach it through a name of its own.
+    app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
+    app.extensions["acuse.inbox"] = _Shown(inbox, site_url)
+    app.register_blueprint(pages)
+    return app
+
+
+@pages.get("/")
+def index() -> ResponseReturnValue:
+    return render_template("inbox.html", letter=None, **_state())
+
+
+@pages.get("/live")
+def live() -> ResponseReturnValue:
+    letter = _shown().inbox.mailbox.find(request.args.get("open", 0, int))
+    return render_template("live.html", letter=letter, **_state())
+
+
+@pages.get("/mail/<int:letter_id>")
+def mail(letter_id: int) -> ResponseReturnValue:
+    mailbox = _shown().inbox.mailbox
+    view = request.args.get("view")
+    return render_template(
+        "inbox.html",
+        letter=_letter(letter_id),
+        view=view if view in VIEWS else "html",
+        views=VIEWS,
+        text=mailbox.body(letter_id, "plain") if view == "text" else "",
+        source=mailbox.source(letter_id).decode(errors="replace"),
+        **_state(),
+    )
+
+
+@pages.get("/mail/<int:letter_id>/html")
+def mail_html(letter_id: int) -> ResponseReturnValue:
+    html = _shown().inbox.mailbox.body(_letter(letter_id).id, "html")
+    # At the end, because anything before the doctype would change how it is drawn.
+    return html + '<base target="_blank">', {"Content-Security-Policy": _MAIL_POLICY}
+
+
+@pages.post("/mode")
+def switch() -> ResponseReturnValue:
+    if request.form.get("mode") not in MODES:
+        abort(400, f"mode must be one of: {', '.join(MODES)}")
+    _shown().inbox.switch(Mode(request.form["mode"]))
+    letter = _shown().inbox.mailbox.find(request.form.get("open", 0, int))
+    return redirect(f"/mail/{letter.id}" if letter else "/", 303)
+
+
+@pages.post("/empty")
+def empty() -> ResponseReturnValue:
+    _shown().inbox.mailbox.empty()
+    _shown().inbox.refusals.clear()
+    return redirect("/", 303)
+
+
+@pages.errorhandler(404)
+def gone(_error: Exception) -> ResponseReturnValue:
+    return render_template("inbox.html", letter=None, is_gone=True, **_state()), 404
+
+
+@pages.before_request
+def refuse_other_sites() -> None:
+    if request.method == "POST" and request.origin not in (None, request.host_url.rstrip("/")):
+        abort(403, "Only the inbox's own page can change it.")
+
+
+@pages.after_request
+def add_headers(response: Response) -> Response:
+    response.headers.setdefault("Content-Security-Policy", _PAGE_POLICY)
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+def _shown() -> _Shown:
+    shown: _Shown = current_app.extensions["acuse.inbox"]
+    return shown
+
+
+def _letter(letter_id: int) -> Letter:
+    return _shown().inbox.mailbox.find(letter_id) or abort(404)
+
+
+def _state() -> dict[str, Any]:
+    inbox = _shown().inbox
+    letters = inbox.mailbox.newest_first()
+    return {
+        "site_url": _shown().site_url,
+        "mode": inbox.mode,
+        "modes": MODES,
+        "letters": letters[:MOST_LISTED],
+        "count": len(letters),
+        "refusals": inbox.refusals.copy(),
+    }

@@ -1,0 +1,145 @@
+"""Each figure, defined once: in words, and as the jobs behind it.
+
+A fact is dated by when it happened, not by when its job was made. So a mail that waited for
+hours shows in the last hour's queue time, and a requeue or a late proof rewrites no past hour.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, select, true
+from sqlalchemy.orm import InstrumentedAttribute
+
+from app.content.kinds import Priority
+from app.monitoring.models import WAS_RETRIED
+from app.outbox.models import IS_FAILED, IS_PENDING, Job, SkippedRequest
+from app.vocabulary import Reason, SkipReason
+
+Condition = ColumnElement[bool]
+Time = InstrumentedAttribute[Any]
+Bound = datetime | None
+
+LACKS_CONTEXT = Job.user_id.is_(None) | Job.trigger.is_(None)
+IS_EXHAUSTED = and_(IS_FAILED, Job.reason == Reason.EXHAUSTED)
+
+
+class UnknownFigure(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Figure:
+    label: str
+    definition: str
+    jobs: Callable[[Bound, Bound], Condition]
+
+
+def within(time: Time, since: Bound, until: Bound) -> Condition:
+    return and_(time >= since if since else time.is_not(None), time < until if until else true())
+
+
+def duplicate_requests(since: Bound, until: Bound) -> Condition:
+    is_duplicate = SkippedRequest.reason == SkipReason.DUPLICATE
+    return is_duplicate & within(SkippedRequest.minute, since, until)
+
+
+def _dated_by(time: Time, *conditions: Any) -> Callable[[Bound, Bound], Condition]:
+    return lambda since, until: and_(within(time, since, until), *conditions)
+
+
+def _asked_for_again(since: Bound, until: Bound) -> Condition:
+    return Job.id.in_(select(SkippedRequest.job_id).where(duplicate_requests(since, until)))
+
+
+def _due(*conditions: Any) -> Callable[[Bound, Bound], Condition]:
+    # The backlog has no window: the oldest mail is the one that matters most.
+    return lambda _since, until: and_(
+        IS_PENDING, Job.next_attempt_at < (until or datetime.now(UTC)), *conditions
+    )
+
+
+def _not_due_yet(_since: Bound, until: Bound) -> Condition:
+    # Naming the priorities lets the index skip the mail that is due.
+    any_priority = Job.priority.in_([*map(int, Priority)])
+    return and_(IS_PENDING, any_priority, Job.next_attempt_at >= (until or datetime.now(UTC)))
+
+
+_BACKLOG = (
+    "Mail that is due now and that no worker has taken yet, paused mail included, whatever the "
+    "window. Its age runs from when it last fell due. Scheduled mail and retries that are not due "
+    "yet are left out."
+)
+
+FIGURES = {
+    "queue_time": Figure(
+        "Queue time",
+        "From when a mail fell due to the start of its first attempt, for first attempts in the "
+        "window. Half waited no longer than p50, and 95 in 100 no longer than p95.",
+        _dated_by(Job.first_attempt_at),
+    ),
+    "time_to_sent": Figure(
+        "Time to sent",
+        "From when a mail first fell due until the provider accepted it, for mail sent in the "
+        "window. It includes every retry, and any wait for a requeue.",
+        _dated_by(Job.sent_at),
+    ),
+    "retry_rate": Figure(
+        "Retry rate",
+        "Of the mail first attempted in the window, the share that has had a second attempt "
+        "since, be it a retry or a requeue. A mail counts once, however often it was tried.",
+        _dated_by(Job.first_attempt_at, WAS_RETRIED),
+    ),
+    "duplicates_avoided": Figure(
+        "Duplicates avoided",
+        "Requests in the window that repeated a mail already queued or sent, and so made no "
+        "second one. Each repeat counts, so one job can stand behind several.",
+        _asked_for_again,
+    ),
+    "without_context": Figure(
+        "Jobs without context",
+        "Jobs created in the window with no user id or no trigger. They are sent like any other, "
+        "but are harder to trace to a person or to the step that asked for them.",
+        _dated_by(Job.created_at, LACKS_CONTEXT),
+    ),
+    "exhausted": Figure(
+        "Exhausted jobs",
+        "Jobs that ran out of retries in the window and still wait for a person. A job leaves "
+        "this count when it is requeued or dismissed.",
+        _dated_by(Job.ended_at, IS_EXHAUSTED),
+    ),
+    "created": Figure(
+        "Requested",
+        "Jobs created in the window, whatever became of them. A duplicate makes no job.",
+        _dated_by(Job.created_at),
+    ),
+    "sent": Figure(
+        "Sent",
+        "Mail that the provider accepted in the window, whenever it was requested. Accepted is "
+        "not the same as delivered.",
+        _dated_by(Job.sent_at),
+    ),
+    "not_due_yet": Figure(
+        "Not due yet",
+        "Scheduled mail, and retries that are sitting out their interval.",
+        _not_due_yet,
+    ),
+    "backlog": Figure("Backlog", _BACKLOG, _due()),
+    **{
+        f"backlog_{priority.name.lower()}": Figure(
+            f"Backlog of {priority.name.lower()} priority",
+            _BACKLOG,
+            _due(Job.priority == int(priority)),
+        )
+        for priority in Priority
+    },
+}
+
+
+def jobs_behind(figure: str, since: Bound, until: Bound) -> Condition:
+    """The jobs that a figure counts from `since` up to, but not including, `until`."""
+    if figure not in FIGURES:
+        known = ", ".join(FIGURES)
+        raise UnknownFigure(f"There is no figure {figure[:40]!r}. The figures are: {known}.")
+    return FIGURES[figure].jobs(since, until)

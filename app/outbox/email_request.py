@@ -1,0 +1,185 @@
+"""A request for an email, its limits, and the errors that refuse one."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any
+from uuid import UUID
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictStr,
+    ValidationError,
+    ValidationInfo,
+)
+
+from app.addresses.normal_form import normalise
+
+LARGEST_VARIABLES = 100_000
+DEEPEST_VARIABLES = 10
+LONGEST_SECRET = 4096
+LONGEST_LABEL = 255
+_MOST_DIGITS = 100
+_YEARS = range(2000, 2200)
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+class EmailError(Exception):
+    """The request made no job. Nothing in the caller's transaction is harmed."""
+
+    def __init__(self, code: str, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.field = field
+
+
+class InvalidEmail(EmailError):
+    """A field is missing or unusable; `field` names it."""
+
+
+class KeyConflict(EmailError):
+    """The dedupe key is held by a job with other content."""
+
+    def __init__(self, job_id: str) -> None:
+        super().__init__(
+            "key_conflict",
+            f"This dedupe_key is held by {job_id}, which has other content. "
+            "Use another key, or set replace to take it over.",
+            "dedupe_key",
+        )
+        self.job_id = job_id
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, str) and (found := _UNSTORABLE.search(value)):
+        what = "a NUL character" if found[0] == "\0" else "a lone surrogate"
+        raise ValueError(f"holds {what} (U+{ord(found[0]):04X})")
+    return value
+
+
+def _check_json(value: Any, depth: int) -> None:
+    if isinstance(value, Mapping | list | tuple):
+        if depth > DEEPEST_VARIABLES:
+            raise ValueError(f"is nested more than {DEEPEST_VARIABLES} levels deep")
+        if isinstance(value, Mapping) and not all(isinstance(key, str) for key in value):
+            raise ValueError("holds a key that is not text")
+        for member in [*value, *value.values()] if isinstance(value, Mapping) else value:
+            _check_json(member, depth + 1)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("holds a number that is not finite")
+    elif isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS:
+        raise ValueError(f"holds a number of more than {_MOST_DIGITS} digits")
+    elif not isinstance(_storable(value), str | int | float | None):
+        raise ValueError(f"holds a {type(value).__name__}, which JSON cannot: pass it as text")
+
+
+def _plain_json(value: Any, info: ValidationInfo) -> Any:
+    """Raises InvalidEmail itself, which pydantic lets through, to name the variable at fault."""
+    if not isinstance(value, Mapping):
+        return {} if value is None else value
+    for name, member in value.items():
+        try:
+            _check_json({name: member}, 1)
+        except ValueError as error:
+            field = _field_name((info.field_name, name))
+            raise InvalidEmail("invalid_field", f"{field}: {error}", field) from None
+    encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict)
+    if len(encoded.encode()) > LARGEST_VARIABLES:
+        message = f"{info.field_name}: is larger than {LARGEST_VARIABLES:,} bytes as JSON"
+        raise InvalidEmail("too_large", message, info.field_name)
+    # What the worker will read back, so that the trial render sees the same values.
+    return json.loads(encoded)
+
+
+def _number_as_text(value: Any) -> Any:
+    """Other apps number their users, or give them UUIDs."""
+    return str(value) if type(value) is int or isinstance(value, UUID) else value
+
+
+def _blank_as_none(value: str | None) -> str | None:
+    return (value or "").strip() or None
+
+
+def _no_timestamp(value: Any) -> Any:
+    # pydantic would guess whether a number counts seconds or milliseconds.
+    if isinstance(value, datetime) or (isinstance(value, str) and value[4:5] == "-"):
+        return value
+    raise ValueError("must be an ISO 8601 time with a zone, such as 2027-01-31T09:00:00Z")
+
+
+def _in_utc(value: datetime) -> datetime:
+    if value.year not in _YEARS:
+        raise ValueError(f"must be between the years {_YEARS[0]} and {_YEARS[-1]}")
+    return value.astimezone(UTC)
+
+
+_STORABLE = BeforeValidator(_storable)
+ShortText = Annotated[StrictStr, Field(max_length=LONGEST_LABEL), _STORABLE]
+_Label = Annotated[ShortText | None, AfterValidator(_blank_as_none)]
+_UserId = Annotated[_Label, BeforeValidator(_number_as_text, json_schema_input_type=_Label | int)]
+_Time = Annotated[AwareDatetime, BeforeValidator(_no_timestamp), AfterValidator(_in_utc)]
+_Variables = dict[str, Any]
+_Secrets = dict[str, Annotated[StrictStr, Field(max_length=LONGEST_SECRET)]]
+
+
+class EmailRequest(BaseModel):
+    """The fields of `send_email` and of the API."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    kind: ShortText
+    to: Annotated[StrictStr, AfterValidator(normalise), _STORABLE]
+    user_id: _UserId = None
+    trigger: _Label = None
+    dedupe_key: _Label = None
+    locale: _Label = None
+    variables: Annotated[
+        _Variables, BeforeValidator(_plain_json, json_schema_input_type=_Variables | None)
+    ] = Field(default_factory=dict)
+    secrets: Annotated[
+        _Secrets, BeforeValidator(_plain_json, json_schema_input_type=_Secrets | None)
+    ] = Field(default_factory=dict, repr=False)
+    send_at: _Time | None = None
+    expires_at: _Time | None = None
+    replace: StrictBool = False
+
+
+def parse_request(fields: object) -> EmailRequest:
+    if not isinstance(fields, dict):
+        raise InvalidEmail("invalid_request", "An email must be an object with kind and to.")
+    try:
+        return EmailRequest.model_validate(fields)
+    except ValidationError as error:
+        raise refusal(error, EmailRequest) from None
+
+
+def _field_name(path: Iterable[object]) -> str:
+    return _UNSTORABLE.sub("\ufffd", ".".join(map(str, path)))[:100]
+
+
+def refusal(error: ValidationError, model: type[BaseModel]) -> InvalidEmail:
+    # An unknown field comes first: "recipient" for "to" is why "to" is missing.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    name = _field_name(problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        known = ", ".join(model.model_fields)
+        return InvalidEmail("unknown_field", f"{name} is not a field. They are: {known}.", name)
+    if not name:
+        return InvalidEmail("invalid_request", "A field's name holds a lone surrogate.")
+    if problem["type"] == "missing":
+        return InvalidEmail("missing_field", f"{name} is required.", name)
+    if problem["type"] == "dict_type":
+        message = "Input should be an object of names and values"
+    return InvalidEmail(
+        "bad_address" if name == "to" else "invalid_field", f"{name}: {message}", name
+    )

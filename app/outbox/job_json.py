@@ -1,0 +1,75 @@
+"""The job and event objects that `send_email`, the API and the command line give out."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from app import db
+from app.outbox.models import Event, Job
+from app.vocabulary import Delivery, Reason, Status
+
+
+def iso(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+@dataclass(frozen=True)
+class JobView:
+    id: str
+    user_id: str | None
+    kind: str
+    to: str
+    template_version: int
+    attempts: int
+    status: Status
+    reason: Reason | None
+    last_error: str | None
+    maybe_sent: bool
+    delivery: Delivery | None
+    dedupe_key: str
+    trigger: str | None
+    created_at: datetime
+    next_attempt_at: datetime | None
+    sent_at: datetime | None
+    # True when the request found its key held, and this is the job that holds it.
+    duplicate: bool = False
+
+    @classmethod
+    def of(cls, job: Job, *, duplicate: bool = False) -> "JobView":
+        values = {name: getattr(job, name) for name in _STORED}
+        return cls(to=job.recipient, duplicate=duplicate, **values)
+
+    def as_json(self) -> dict[str, Any]:
+        job = {k: iso(v) if isinstance(v, datetime) else v for k, v in vars(self).items()}
+        if not self.duplicate:
+            del job["duplicate"]
+        return job
+
+
+_STORED = [field.name for field in fields(JobView) if field.name not in ("to", "duplicate")]
+VIEW_COLUMNS = (Job.recipient, *(getattr(Job, name) for name in _STORED))
+
+
+def find_job(conn: Connection, job_id: str) -> Job | None:
+    # PostgreSQL refuses to compare text that holds a NUL.
+    if not job_id.isprintable():
+        return None
+    return db.fetch_first(conn, select(Job).where(Job.id == job_id))
+
+
+def events_as_json(conn: Connection, job_id: str) -> list[dict[str, Any]]:
+    return [
+        {
+            "at": iso(event.at),
+            "type": event.type,
+            "actor": event.actor,
+            "attempt": event.attempt,
+            "provider": event.provider,
+            "reply": event.reply,
+            "duration_ms": event.duration_ms,
+            "detail": event.detail or {},
+        }
+        for event in conn.execute(select(Event).where(Event.job_id == job_id).order_by(Event.id))
+    ]

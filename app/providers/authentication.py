@@ -1,0 +1,31 @@
+"""What the providers' ways to authenticate have in common."""
+
+import hmac
+from datetime import timedelta
+
+from werkzeug import Request
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
+
+# Well over Mailgun's eight hours of retries, which may not be signed afresh.
+SIGNATURE_LIFE = timedelta(days=1)
+
+
+class UnusableSecret(Exception):
+    """The message completes a sentence that starts with the setting's name."""
+
+
+def is_same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(), expected.encode())
+
+
+def require_basic_auth(request: Request, secret: str) -> None:
+    """`secret` is `user:password`, or a password that goes with any user."""
+    given = request.authorization
+    if given is not None and given.type == "basic":
+        login = f"{given.username}:{given.password}" if ":" in secret else given.password
+        if is_same(login or "", secret):
+            return
+    # SNS sends its credentials only after this challenge.
+    challenge = WWWAuthenticate("basic", {"realm": "Acuse webhooks"})
+    raise Unauthorized("The user name or password is missing or wrong.", www_authenticate=challenge)

@@ -1,0 +1,51 @@
+"""The one vocabulary that every provider's events are translated into."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+
+from app.vocabulary import EventType
+
+
+class Hardness(Enum):
+    """What the provider's label for a bounce says about the address."""
+
+    SOFT = auto()
+    # Permanent, for a cause that the label does not give.
+    UNEXPLAINED = auto()
+    HARD = auto()
+
+
+@dataclass(frozen=True)
+class Report:
+    """One thing that happened to one recipient's mail. Its text is not yet fit to store."""
+
+    type: EventType
+    recipient: str
+    # The same each time the provider repeats this event.
+    identity: tuple[str, ...]
+    happened_at: datetime | None
+    job_id: str = ""
+    provider_message_id: str = ""
+    message_id: str = ""
+    # The provider's own name for what happened, such as "Permanent/General".
+    label: str = ""
+    # What the receiving server said.
+    diagnostic: str = ""
+    hardness: Hardness = Hardness.SOFT
+
+
+@dataclass(frozen=True)
+class SubscriptionRequest:
+    topic: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Posted:
+    """What one authenticated request held."""
+
+    reports: tuple[Report, ...] = ()
+    subscription: SubscriptionRequest | None = None
+    # A signature that does not cover the body, and so must vouch for one body only.
+    loose_signature: str | None = None

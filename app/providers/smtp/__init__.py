@@ -1,0 +1,1 @@
+"""The SMTP transport, through Flask-Mail. It knows no provider by name."""

@@ -1,0 +1,203 @@
+import smtplib
+import threading
+from email.message import EmailMessage
+
+import pytest
+
+from app.local import inbox as inbox_module
+from app.local import mailbox as mailbox_module
+from app.local.inbox import Inbox, Mode
+from app.local.mailbox import Mailbox
+from app.local.pages import create_inbox_app
+from app.local.servers import listen_anywhere, serving, url_of, web_server
+from tests.support.browser import serious_axe_findings
+from tests.support.waiting import wait_for
+
+SITE = "http://127.0.0.1:8000"
+pytestmark = pytest.mark.backend("sqlite")
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    with listen_anywhere() as listener:
+        inbox = Inbox(Mailbox(tmp_path / "inbox"), listener)
+        yield inbox
+        inbox.close()
+
+
+@pytest.fixture
+def sender(site, inbox):
+    return site.configure(MAIL_PORT=inbox.port)
+
+
+@pytest.fixture
+def client(inbox):
+    return create_inbox_app(inbox, SITE).test_client()
+
+
+@pytest.fixture
+def url(inbox):
+    with (
+        listen_anywhere() as listener,
+        serving(web_server(create_inbox_app(inbox, SITE), listener)),
+    ):
+        yield url_of(listener)
+
+
+def post(inbox, subject="Hello", text="Hello", html="<p>Hello</p>"):
+    message = EmailMessage()
+    message["From"], message["To"], message["Subject"] = "a@example.com", "b@example.com", subject
+    message["X-Acuse-Job"] = "job_1"
+    message.set_content(text)
+    message.add_alternative(html, subtype="html")
+    with smtplib.SMTP("127.0.0.1", inbox.port, "localhost") as smtp:
+        smtp.send_message(message)
+    return inbox.mailbox.newest_first()[0]
+
+
+@pytest.mark.parametrize(
+    ("mode", "to", "status", "ending", "kept"),
+    [
+        (Mode.HEALTHY, "ana@example.com", "sent", None, 1),
+        (Mode.TRY_LATER, "ana@example.com", "pending", "temporary", 0),
+        (Mode.DOWN, "ana@example.com", "pending", "provider", 0),
+        (Mode.DROP, "ana@example.com", "failed", "unknown", 1),
+        (Mode.HEALTHY, "bounce@example.com", "failed", "recipient", 0),
+        (Mode.HEALTHY, "Bounce+2@example.org", "failed", "recipient", 0),
+        (Mode.HEALTHY, "full@example.com", "pending", "temporary", 0),
+        (Mode.HEALTHY, "drop@example.com", "failed", "unknown", 1),
+    ],
+)
+def test_each_answer_sends_a_job_down_its_own_path(sender, inbox, mode, to, status, ending, kept):
+    inbox.switch(mode)
+    job = sender.send(to=to)
+
+    sender.deliver()
+
+    assert (sender.job(job).status, sender.job(job).last_ending) == (status, ending)
+    assert [letter.job_id for letter in inbox.mailbox.newest_first()] == [job.id] * kept
+
+
+def test_a_flaky_address_takes_each_mail_at_the_third_try(sender):
+    job = sender.send(to="flaky@example.com")
+
+    for _ in range(3):
+        sender.deliver()
+        sender.travel(minutes=10)
+
+    assert (sender.job(job).status, sender.job(job).attempts) == ("sent", 3)
+
+
+def test_going_down_cuts_open_connections_and_coming_back_takes_mail_again(inbox):
+    kept_open = smtplib.SMTP("127.0.0.1", inbox.port, "localhost")
+
+    inbox.switch(Mode.DOWN)
+
+    with pytest.raises(smtplib.SMTPServerDisconnected):
+        kept_open.noop()
+    inbox.switch(Mode.HEALTHY)
+    assert post(inbox).subject == "Hello"
+
+
+def test_slow_holds_a_mail_until_the_switch_moves(inbox, monkeypatch):
+    monkeypatch.setattr(inbox_module, "SLOW_SECONDS", 600)
+    inbox.switch(Mode.SLOW)
+    posting = threading.Thread(target=post, args=[inbox], daemon=True)
+
+    posting.start()
+    posting.join(0.5)
+    assert inbox.mailbox.newest_first() == []
+
+    inbox.switch(Mode.HEALTHY)
+    wait_for(inbox.mailbox.newest_first)
+    posting.join()
+
+
+def test_slow_accepts_the_mail_in_the_end(inbox, monkeypatch):
+    monkeypatch.setattr(inbox_module, "SLOW_SECONDS", 0.05)
+    inbox.switch(Mode.SLOW)
+
+    assert post(inbox).subject == "Hello"
+
+
+def test_the_newest_mails_outlive_a_restart(inbox, tmp_path, monkeypatch):
+    monkeypatch.setattr(mailbox_module, "MOST_KEPT", 2)
+    for subject in ("One", "Dos, señor", "Three"):
+        post(inbox, subject)
+
+    reopened = Mailbox(tmp_path / "inbox")
+
+    assert [letter.subject for letter in reopened.newest_first()] == ["Three", "Dos, señor"]
+
+
+def test_a_mail_shows_as_text_and_source_and_links_to_its_job(inbox, client):
+    letter = post(inbox, "<b>Hi</b>", f"<i>Open</i> {SITE}/verify/a-b_c.")
+
+    text = client.get(f"/mail/{letter.id}?view=text").text
+
+    assert f'href="{SITE}/ops/jobs/job_1"' in text
+    assert f'&lt;i&gt;Open&lt;/i&gt; <a href="{SITE}/verify/a-b_c"' in text
+    assert "<b>Hi" not in text
+    assert "X-Acuse-Job: job_1" in client.get(f"/mail/{letter.id}?view=source").text
+
+
+def test_a_mail_with_no_headers_and_an_unknown_charset_still_shows(inbox, client):
+    letter = inbox.mailbox.keep(b"Content-Type: text/plain; charset=nonsense\r\n\r\ncaf\xe9")
+
+    assert "(no subject)" in client.get(f"/mail/{letter.id}?view=source").text
+
+
+def test_emptying_removes_the_files_and_an_old_link_says_so(inbox, client, tmp_path):
+    letter = post(inbox)
+
+    client.post("/empty")
+
+    assert [*(tmp_path / "inbox").iterdir()] == []
+    gone = client.get(f"/mail/{letter.id}")
+    assert (gone.status_code, "no longer here" in gone.text) == (404, True)
+
+
+def test_only_its_own_page_can_read_or_switch_it(inbox, client):
+    other = {"Origin": "http://other.example"}
+
+    assert client.post("/mode", data={"mode": "451"}, headers=other).status_code == 403
+    assert client.post("/mode", data={"mode": "odd"}).status_code == 400
+    assert client.get("/", headers={"Host": "other.example"}).status_code == 400
+    assert inbox.mode is Mode.HEALTHY
+
+
+def test_the_production_app_has_no_route_of_the_inbox(site):
+    assert not [name for name in site.app.view_functions if name.startswith("inbox.")]
+
+
+def test_the_list_is_live_and_a_mail_runs_no_script_but_its_links_open(inbox, url, open_page):
+    page = open_page()
+    page.goto(url)
+    script = "<script>document.querySelector('a').textContent = 'Ran'</script>"
+
+    post(inbox, "Fresh", html=f'<a href="{url}/?followed">Follow</a>{script}')
+
+    page.get_by_role("link", name="Fresh").click()
+    with page.context.expect_page() as opened:
+        page.frame_locator("iframe").get_by_role("link", name="Follow").click()
+    opened.value.wait_for_url("**/?followed")
+    # The new tab has left the sandbox: its script has counted the mail.
+    wait_for(lambda: opened.value.title().startswith("(1)"))
+
+
+@pytest.mark.parametrize("look", [{}, {"dark": True, "phone": True}], ids=["desktop", "dark phone"])
+def test_the_pages_are_accessible_and_fit_the_screen(inbox, url, open_page, look):
+    letter = post(inbox, "A long subject " * 20)
+    page = open_page(**look)
+    page.goto(url)
+
+    page.get_by_role("button", name="451").click()
+    page.get_by_role("button", name="451", pressed=True).wait_for()
+    with pytest.raises(smtplib.SMTPDataError, match="451"):
+        post(inbox)
+
+    for path in ("/", f"/mail/{letter.id}?view=source"):
+        page.goto(url + path)
+        assert serious_axe_findings(page) == []
+        assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    assert page.errors == []

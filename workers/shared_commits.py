@@ -1,0 +1,164 @@
+"""One thread writes every claim, mark and outcome of a worker process.
+
+Whatever the sending threads ask for while a commit is under way shares the next one. A thread
+still waits for its own commit, so the guarantees are those of one commit each, at a fraction of
+the cost, and on one database connection however many threads there are.
+"""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+import structlog
+from sqlalchemy import Connection, Engine
+
+from app.db import DATABASE_AWAY, cause_of
+from app.dispatch import breaker
+from app.dispatch.breaker import Contact
+from app.dispatch.claims import Assignment, Claims, Grant
+from app.outbox import batches, transitions
+from app.outbox.attempts import Attempt, Lease
+from app.settings import Settings
+
+# How long a mail waits at the final dot for the database to come back.
+_MARK_PATIENCE = 10.0
+_RETRY_AFTER = 0.25
+
+log = structlog.get_logger()
+
+# An assignment; or seconds until it is worth asking again; or None when nothing is due.
+Answer = Assignment | float | None
+
+
+@dataclass(frozen=True)
+class _Claim:
+    answer: SimpleQueue[Answer] = field(default_factory=SimpleQueue)
+
+
+@dataclass(frozen=True)
+class _Mark:
+    lease: Lease
+    asked_at: float = field(default_factory=time.monotonic)
+    answer: SimpleQueue[bool] = field(default_factory=SimpleQueue)
+
+
+@dataclass(frozen=True)
+class _Report:
+    attempt: Attempt | None
+    contact: Contact | None
+
+
+_Entry = _Claim | _Mark | _Report
+
+
+class SharedCommits:
+    def __init__(self, engine: Engine, claims: Claims, settings: Settings) -> None:
+        self._engine = engine
+        self._conn: Connection | None = None
+        self._claims = claims
+        self._settings = settings
+        self._entries: SimpleQueue[_Entry] = SimpleQueue()
+        self._in_hand: set[Lease] = set()
+        self._is_closed = False
+        self._writing = threading.Lock()
+        self._is_away = False
+
+    def claim(self) -> Answer:
+        entry = _Claim()
+        self._entries.put(entry)
+        return entry.answer.get()
+
+    def mark_handing_over(self, lease: Lease) -> bool:
+        entry = _Mark(lease)
+        self._entries.put(entry)
+        return entry.answer.get()
+
+    def report(self, attempt: Attempt | None, contact: Contact | None) -> None:
+        """Returns at once. It is written before the thread's next claim, through any outage."""
+        self._entries.put(_Report(attempt, contact))
+
+    def in_hand(self) -> set[Lease]:
+        """The leases whose outcome has not been committed yet."""
+        return self._in_hand.copy()
+
+    def close(self) -> None:
+        """Grant no more claims. Marks and outcomes are still written."""
+        self._is_closed = True
+
+    def is_idle(self) -> bool:
+        return not (self._writing.locked() or self._in_hand) and self._entries.empty()
+
+    def run(self) -> None:
+        kept: list[_Entry] = []
+        while True:
+            batch = kept or [self._entries.get()]
+            with self._writing:
+                while not self._entries.empty():
+                    batch.append(self._entries.get())
+                kept = self._write(batch)
+            if kept:
+                time.sleep(_RETRY_AFTER)
+
+    def _write(self, batch: list[_Entry]) -> list[_Entry]:
+        """Returns the entries to try again."""
+        try:
+            marked, grant = self._commit(batch)
+        except DATABASE_AWAY as error:
+            if not self._is_away:
+                log.warning("database_unreachable", error=cause_of(error))
+            self._is_away = True
+            kept = [entry for entry in batch if _can_wait(entry)]
+            self._answer([entry for entry in batch if entry not in kept], set(), Grant())
+            return kept
+        except Exception:
+            if len(batch) > 1:
+                # One bad entry must not take the others with it.
+                return [again for entry in batch for again in self._write([entry])]
+            # Its lease will run out, and the sweeper will deal with the job.
+            log.exception("worker_write_refused")
+            marked, grant = set(), Grant()
+        self._is_away = False
+        self._answer(batch, marked, grant)
+        return []
+
+    def _commit(self, batch: list[_Entry]) -> tuple[set[Lease], Grant]:
+        # Kept for good. After an outage, SQLAlchemy reconnects it by itself.
+        conn = self._conn = self._conn or self._engine.connect()
+        try:
+            batches.stay_on_indexes(conn)
+            answers = self._apply(conn, batch)
+            conn.commit()
+        except Exception:
+            conn.rollback()
+            raise
+        return answers
+
+    def _apply(self, conn: Connection, batch: list[_Entry]) -> tuple[set[Lease], Grant]:
+        reports = [entry for entry in batch if isinstance(entry, _Report)]
+        if attempts := [report.attempt for report in reports if report.attempt]:
+            transitions.settle(conn, attempts, self._settings.retry_intervals)
+        leases = [entry.lease for entry in batch if isinstance(entry, _Mark)]
+        marked = transitions.mark_handing_over(conn, leases) if leases else set()
+        for report in reports:
+            if report.contact:
+                breaker.record(conn, report.contact, self._settings.providers)
+        wanted = 0 if self._is_closed else sum(isinstance(entry, _Claim) for entry in batch)
+        return marked, self._claims.grant(conn, wanted) if wanted else Grant()
+
+    def _answer(self, batch: list[_Entry], marked: set[Lease], grant: Grant) -> None:
+        assignments = iter(grant.assignments)
+        self._in_hand.update(a.job.lease for a in grant.assignments if a.job)
+        for entry in batch:
+            if isinstance(entry, _Claim):
+                entry.answer.put(next(assignments, grant.ask_again_in))
+            elif isinstance(entry, _Mark):
+                entry.answer.put(entry.lease in marked)
+            elif entry.attempt:
+                self._in_hand.discard(entry.attempt.lease)
+
+
+def _can_wait(entry: _Entry) -> bool:
+    if isinstance(entry, _Mark):
+        return time.monotonic() - entry.asked_at < _MARK_PATIENCE
+    return isinstance(entry, _Report)
