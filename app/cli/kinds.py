@@ -14,9 +14,10 @@ kinds = AppGroup("kinds", help="The kinds of mail, and their templates.")
 def list_kinds() -> None:
     """List the kinds, with their current version and languages."""
     for name, kind in sorted(runtime().outbox.renderer.kinds.items()):
-        locales = ",".join(kind.versions[kind.version])
+        version = f"v{kind.version}" if kind.version else "-"
+        locales = ",".join(kind.versions.get(kind.version, "-"))
         priority = kind.priority.name.lower()
-        click.echo(f"{name:<18}v{kind.version:<4}{priority:<10}{locales:<8}{kind.description}")
+        click.echo(f"{name:<18}{version:<5}{priority:<10}{locales:<8}{kind.description}")
 
 
 @kinds.command(with_appcontext=False)

@@ -1,4 +1,7 @@
-"""Kinds of mail: each is a folder with a kind.toml and versions of its templates."""
+"""Kinds of mail: each is a folder with a kind.toml and versions of its templates.
+
+A kind with no templates is rules only: ready-made mail borrows them.
+"""
 
 import re
 import shutil
@@ -22,6 +25,8 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 _NAME_RULE = "use up to 40 lowercase letters, digits and underscores, starting with a letter"
 _VERSION = re.compile(r"v[1-9][0-9]{0,3}")
 _LOCALE = re.compile(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,4})?")
+# Their mail opens an account, so they stay private under a user's own kind.toml too.
+_ALWAYS_PRIVATE = ("reset", "verification")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -44,8 +49,9 @@ class Kind:
     deadline_seconds: int
     resend_unknown: bool
     unsubscribable: bool
+    private: bool  # Nobody may open the body of its ready-made mail.
     secrets: tuple[str, ...]
-    version: int
+    version: int  # 0 when it is rules only.
     versions: Mapping[int, tuple[str, ...]]
     sender: str | None
     sample: Mapping[str, Any]
@@ -56,12 +62,13 @@ class _KindFile(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     description: str = ""
-    version: int = Field(ge=1)
+    version: int = Field(default=0, ge=1)
     priority: Literal["critical", "default", "bulk"] = "default"
     cooldown: int | None = None
     deadline: int = Field(default=72 * 3600, gt=0)
     unknown_outcome: Literal["review", "resend_once"] = "review"
     unsubscribable: bool = False
+    private: bool = False
     secrets: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
     sender: str | None = None
     sample: dict[str, JsonValue] = {}
@@ -112,7 +119,7 @@ def start_kind(name: str, source: Kind, folders: Sequence[Path]) -> Path:
         raise KindError(f"{target} already exists; to change it, add a version folder there")
     if name != source.name and _find(folders, f"{name}/kind.toml"):
         raise KindError(f"{name!r} is a built-in kind; to change it, start it from {name!r}")
-    version = max(source.versions) + 1 if name == source.name else 1
+    version = max(source.versions, default=0) + 1 if name == source.name else 1
     settings = re.sub(
         r"""(?m)^(\s*["']?version["']?\s*=\s*)\d+""",
         rf"\g<1>{version}",
@@ -120,7 +127,8 @@ def start_kind(name: str, source: Kind, folders: Sequence[Path]) -> Path:
         count=1,
     )
     try:
-        for locale in source.versions[source.version]:
+        target.mkdir(parents=True)
+        for locale in source.versions.get(source.version, ()):
             (copy := target / f"v{version}" / locale).mkdir(parents=True)
             for part in PARTS:
                 original = _require(folders, f"{source.name}/v{source.version}/{locale}/{part}")
@@ -149,7 +157,9 @@ def _load_kind(name: str, folders: Sequence[Path]) -> Kind:
     except ValidationError as error:
         raise KindError(f"{path}: {_describe(error)}") from error
     versions = {n: _locales(f"{name}/v{n}", folders) for n in _version_numbers(name, folders)}
-    if file.version not in versions:
+    if versions and not file.version:
+        raise KindError(f"{path}: version: name the current one, as in version = {max(versions)}")
+    if file.version and file.version not in versions:
         raise KindError(f"{path}: version: there is no folder {name}/v{file.version}")
     return Kind(
         name=name,
@@ -159,6 +169,7 @@ def _load_kind(name: str, folders: Sequence[Path]) -> Kind:
         deadline_seconds=file.deadline,
         resend_unknown=file.unknown_outcome == "resend_once",
         unsubscribable=file.unsubscribable,
+        private=file.private or name in _ALWAYS_PRIVATE,
         secrets=tuple(file.secrets),
         version=file.version,
         versions=versions,

@@ -90,7 +90,7 @@ class Renderer:
         return self.render(kind, version, locale, values, self._placeholder_unsubscribe_url(kind))
 
     def pick_locale(self, kind: str, version: int, wanted: str | None) -> str:
-        locales = self._locales(kind, version)
+        locales = self._locales(kind, version) if version else ("en",)
         if wanted in locales:
             return wanted
         by_tag = {_tag(locale): locale for locale in locales}
@@ -114,6 +114,8 @@ class Renderer:
         values: Mapping[str, Any],
         unsubscribe_url: str | None,
     ) -> Rendered:
+        if not version:
+            raise RenderError(f"the kind {kind!r} has no templates: give a subject and a body")
         locale = self.pick_locale(kind, version, locale)
         given = {k: v for k, v in values.items() if v is not None and k not in RESERVED_NAMES}
         name = given.get("name", "")

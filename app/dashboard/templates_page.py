@@ -81,6 +81,8 @@ def _chosen(name: str) -> tuple[Kind, int, str]:
     renderer = runtime().outbox.renderer
     kind = renderer.kinds.get(name) or abort(404, f"There is no kind “{name[:80]}”.")
     version = fields.number("version") or kind.version
+    if not version:
+        abort(404, f"The kind {kind.name} has no templates, only rules for ready-made mail.")
     if version not in kind.versions:
         abort(404, f"The kind {kind.name} has no version {version}.")
     return kind, version, renderer.pick_locale(kind.name, version, fields.text("locale"))

@@ -28,12 +28,13 @@ def test_the_built_in_kinds_have_their_documented_policies():
         "welcome": (Priority.DEFAULT, None, 72 * HOUR, False, ()),
         "payment_notice": (Priority.DEFAULT, None, 72 * HOUR, False, ()),
         "marketing": (Priority.BULK, None, 72 * HOUR, False, ()),
+        "message": (Priority.DEFAULT, None, 72 * HOUR, False, ()),
     }
 
 
 def test_every_built_in_kind_is_bilingual_and_only_marketing_is_unsubscribable():
     kinds = load_kinds([BUILT_IN]).values()
-    assert {kind.versions[kind.version] for kind in kinds} == {("en", "es")}
+    assert {kind.versions[kind.version] for kind in kinds if kind.version} == {("en", "es")}
     assert [kind.name for kind in kinds if kind.unsubscribable] == ["marketing"]
 
 
@@ -101,7 +102,7 @@ def test_a_malformed_setting_is_refused_by_file_and_key(tmp_path, line, complain
     ("fault", "complaint"),
     [
         ({"settings": "version = 2"}, "version: there is no folder shipped/v2"),
-        ({"settings": ""}, "version: Field required"),
+        ({"settings": ""}, "version: name the current one"),
         ({"name": "Order-Shipped"}, "cannot name a kind"),
         ({"locale": "english"}, "shipped/v1/english"),
     ],
@@ -173,3 +174,23 @@ def test_a_bad_or_taken_name_starts_nothing(tmp_path, name, complaint):
     with pytest.raises(KindError, match=complaint):
         start_kind(name, load_kinds(folders)["welcome"], folders)
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_kind_with_no_templates_is_rules_only_and_can_be_copied(tmp_path):
+    folders = [tmp_path, BUILT_IN]
+    start_kind("receipt", load_kinds(folders)["message"], folders)
+    receipt = load_kinds(folders)["receipt"]
+    assert (receipt.version, receipt.versions, receipt.private) == (0, {}, False)
+
+
+def test_a_users_own_kind_called_message_keeps_its_templates(tmp_path):
+    write_kind(tmp_path, name="message")
+    message = load_kinds([tmp_path, BUILT_IN])["message"]
+    assert (message.version, message.versions) == (1, {1: ("en",)})
+
+
+def test_account_links_are_private_whatever_their_kind_toml_says(tmp_path):
+    write_kind(tmp_path, name="reset")
+    write_kind(tmp_path, "version = 1\nprivate = true")
+    private = [name for name, kind in load_kinds([tmp_path, BUILT_IN]).items() if kind.private]
+    assert private == ["reset", "shipped", "verification"]

@@ -275,3 +275,8 @@ def test_threads_share_a_renderer_without_mixing_their_mail():
         mails = pool.map(lambda link: shared.render("reset", 1, "en", {"link": link}), links)
     found = [set(re.findall(r"https://acme.example/\d+/", m.text + m.html)) for m in mails]
     assert found == [{link} for link in links]
+
+
+def test_a_kind_that_is_rules_only_refuses_variables_by_name(renderer):
+    with pytest.raises(RenderError, match="'message' has no templates"):
+        renderer.check("message", 0, renderer.pick_locale("message", 0, "es"), {"name": "Ana"})

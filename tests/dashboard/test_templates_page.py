@@ -21,7 +21,7 @@ def own_kind(site, tmp_path):
 def test_every_kind_and_language_is_listed_and_previewed_in_a_sandbox(site, viewer):
     index = viewer.get("/ops/templates").text
     for kind in runtime(site.app).outbox.renderer.kinds.values():
-        for locale in kind.versions[kind.version]:
+        for locale in kind.versions.get(kind.version, ()):
             query = f"version={kind.version}&amp;locale={locale}"
             assert f"/ops/templates/{kind.name}?{query}" in index
             preview = viewer.get(f"/ops/templates/{kind.name}/preview?locale={locale}")
@@ -58,3 +58,11 @@ def test_a_test_goes_through_the_queue_once_for_each_showing_of_the_form(site, s
 def test_a_test_to_a_suppressed_address_says_that_it_will_not_leave(support):
     support.act("/ops/suppressions/add", address="me@example.com")
     assert "cancelled at once" in support.act("/ops/templates/reset/test", to="me@example.com").text
+
+
+def test_a_kind_that_is_rules_only_is_listed_with_nothing_to_preview(site, viewer):
+    index = viewer.get("/ops/templates").text
+    assert "No templates" in index
+    assert "/ops/templates/message" not in index
+    assert "only rules" in viewer.get("/ops/templates/message").text
+    assert "Mail that an app wrote" in site.cli("kinds", "list").stdout
