@@ -1,3 +1,5 @@
+from base64 import b64decode
+
 import flask_mail
 import pytest
 
@@ -72,6 +74,23 @@ def test_a_connection_closed_while_idle_costs_the_next_job_nothing(site, smtp, w
     assert (job.status, job.attempts, job.last_error) == ("sent", 1, None)
 
 
+@pytest.mark.parametrize("reply", ["451 4.4.2 idle timeout", "530 5.7.0 Session expired, log in"])
+def test_a_stale_connection_costs_the_next_job_nothing(site, smtp, reply):
+    deliver_one(site)
+    smtp.on("mail", reply, times=1)
+
+    job = deliver_one(site, "leo@example.com")
+
+    assert (job.status, job.attempts, smtp.connections) == ("sent", 1, 2)
+
+
+def test_a_throttle_on_a_kept_connection_is_not_asked_twice(site, smtp):
+    deliver_one(site)
+    smtp.on("mail", "454 Maximum sending rate exceeded", times=1)
+
+    assert (deliver_one(site, "leo@example.com").last_ending, smtp.connections) == ("throttled", 1)
+
+
 def test_a_drop_before_the_dot_is_a_plain_retry(site, smtp, monkeypatch):
     smtp.on("body", DROP)
     has_spoken = connection.Client.has_spoken
@@ -136,6 +155,47 @@ def test_a_bad_login_is_the_providers_fault(site, secure, password):
 
     assert (job.status, job.last_ending) == ("pending", "provider")
     assert site.events(job)[-1].detail["stage"] == "auth"
+
+
+def test_a_refused_login_is_kept_when_the_server_hangs_up_on_the_next_mechanism(site, secure):
+    refusal = "451 Authentication failed: Maximum credits exceeded"
+    with secure("starttls") as server:
+        server.on("auth", refusal, times=1)
+        server.on("auth", DROP)
+        job = deliver_one(site)
+
+    assert (job.last_ending, job.last_error, job.retries_used) == ("throttled", refusal, 0)
+
+
+def test_a_login_goes_on_to_a_mechanism_that_works(site, secure):
+    with secure("starttls") as server:
+        server.on("auth", "535 5.7.8 Not by this mechanism", times=1)
+
+        assert deliver_one(site).status == "sent"
+
+
+def test_a_login_prompt_in_plain_words_is_answered(site, secure):
+    def prompt(session):
+        session.line.write("334 Go ahead")
+        return None if b64decode(session.line.read()) == b"\0acuse\0hunter2" else "535 Wrong"
+
+    with secure("starttls") as server:
+        server.on("auth", prompt)
+
+        assert deliver_one(site).status == "sent"
+
+
+def test_a_login_that_is_prompted_for_ever_fails_as_the_providers(site, secure):
+    def prompt(session):
+        while True:
+            session.line.write("334 Go ahead")
+            session.line.read()
+
+    with secure("starttls") as server:
+        server.on("auth", prompt)
+        job = deliver_one(site)
+
+    assert (job.status, job.last_ending, "AUTH" in job.last_error) == ("pending", "provider", True)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """An SMTP client that knows at which step it failed, and whether the final dot had left."""
 
 import contextlib
+import re
 import select
 import smtplib
 import socket
@@ -13,6 +14,9 @@ from app.vocabulary import Stage
 
 _LONGEST_REPLY = 64 * 1024
 _CLOSING = 421
+_CHALLENGE = 334
+_NO_SUCH_MECHANISM = 504
+_BASE64 = re.compile(rb"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 
 
 class SmtpFailure(Exception):
@@ -42,6 +46,7 @@ class Client(smtplib.SMTP):
     may_hand_over: Callable[[], bool]
     # The text of the last 250, which smtplib and Flask-Mail would drop.
     acceptance = ""
+    _refused_login: smtplib.SMTPAuthenticationError | None = None
 
     def __init__(self, *, timeout: float, helo_name: str, wrap: ssl.SSLContext | None) -> None:
         super().__init__(local_hostname=helo_name, timeout=timeout)
@@ -64,6 +69,22 @@ class Client(smtplib.SMTP):
         # Anything sent ahead of the handshake is unauthenticated.
         self._unread = b""
         return reply
+
+    def auth(self, *args: Any, **kwargs: Any) -> tuple[int, bytes]:
+        """smtplib tries each mechanism and reports the last. SendGrid hangs up after the first."""
+        try:
+            return super().auth(*args, **kwargs)
+        except smtplib.SMTPAuthenticationError as refusal:
+            if refusal.smtp_code != _NO_SUCH_MECHANISM:
+                self._refused_login = self._refused_login or refusal
+            raise self._refused_login or refusal from None
+        except OSError as error:
+            raise self._refused_login or error from None
+
+    def docmd(self, cmd: str, args: str = "") -> tuple[int, bytes]:
+        code, text = super().docmd(cmd, args)
+        # Some servers prompt for a login in plain words, which smtplib would decode as base64.
+        return code, b"" if code == _CHALLENGE and not _BASE64.fullmatch(text) else text
 
     def getreply(self) -> tuple[int, bytes]:
         """As smtplib's, but the timeout covers the whole reply: a trickle cannot stretch it."""

@@ -67,9 +67,7 @@ class SmtpTransport:
             try:
                 return self._send_over(kept, message, hand_over)
             except SmtpFailure as failure:
-                # Closed while idle: the job is not to blame, so try again on a new connection.
-                was_closed = failure.stage is Stage.MAIL and failure.code in (None, 421)
-                if self._is_aborted or not was_closed:
+                if self._is_aborted or not _may_be_stale(failure):
                     raise
         return self._send_over(self._connection.reopen(), message, hand_over)
 
@@ -93,6 +91,13 @@ class SmtpTransport:
         finally:
             self._last_used = time.monotonic()
         return client.acceptance
+
+
+def _may_be_stale(failure: SmtpFailure) -> bool:
+    """A kept connection, or its login, runs out in many wordings. A new one settles it."""
+    return failure.stage is Stage.MAIL and (
+        failure.code == 421 or _refused(failure).ending in (Ending.TEMPORARY, Ending.PROVIDER)
+    )
 
 
 def accepted(reply: str) -> Outcome:
