@@ -28,7 +28,10 @@ def judge(bounce: Report) -> Judgement:
     verdict = classify(Stage.RCPT, int(reply["code"] or 550), reply["words"])
     if verdict.rule == _NOT_UNDERSTOOD:
         return Judgement(bounce.hardness is Hardness.HARD)
-    is_hard = verdict.ending is Ending.RECIPIENT and bounce.hardness is not Hardness.SOFT
+    is_hard = verdict.ending is Ending.RECIPIENT and bounce.hardness in (
+        Hardness.UNEXPLAINED,
+        Hardness.HARD,
+    )
     # The other rules' sentences speak of our own provider, or of a retry that will not come.
     fits_a_bounce = (
         is_hard or verdict.ending is Ending.MESSAGE or verdict.rule in _ALSO_FIT_A_BOUNCE

@@ -22,7 +22,7 @@ from app.outbox.job_json import iso
 from app.outbox.models import Job, Suppression
 from app.outbox.vault import SecretsUnreadable, Vault
 from app.providers.replies.scrubbing import scrub
-from app.providers.reports import Report
+from app.providers.reports import Hardness, Report
 from app.settings import ProviderSettings, Settings
 from app.vocabulary import Delivery, EventType, Status, SuppressionReason
 
@@ -61,6 +61,8 @@ def record(conn: Connection, vault: Vault, provider: ProviderSettings, report: R
     hashed = address and address_hash(address)
     # A forward or a copy carries the job's id too, but says nothing about the job's recipient.
     job = named if named and (hashed == named.address_hash or not report.recipient) else None
+    if job and job.delivery is Delivery.DELIVERED and report.hardness is Hardness.DOUBTFUL:
+        return False
     reply = _fit_to_store(report, vault, named)
     if named and not named.recipient:
         address = reply = None

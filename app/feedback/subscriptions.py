@@ -10,7 +10,7 @@ from app.feedback.models import Confirmation
 from app.providers.reports import SubscriptionRequest
 
 # SNS's token is dead by then.
-CONFIRMATION_LIFE = timedelta(days=3)
+CONFIRMATION_LIFE = timedelta(days=2)
 
 
 @dataclass(frozen=True)

@@ -30,27 +30,33 @@ def headers(provider: ProviderSettings, job_id: str) -> dict[str, str]:
 
 def authenticate(request: Request, secret: str) -> None:
     proof = Payload.parse(request.get_data())["signature"]
-    signed = proof["timestamp"].word + proof["token"].word
-    expected = hmac.digest(secret.encode(), signed.encode(), "sha256").hex()
-    if not is_same(proof["signature"].word, expected):
+    expected = hmac.digest(secret.encode(), _signed(proof).encode(), "sha256").hex()
+    # A subaccount's event is also signed with its parent account's key.
+    if not any(is_same(proof[name].word, expected) for name in ("signature", "parent-signature")):
         raise Forbidden("The signature is missing or wrong.")
     signed_at = proof["timestamp"].time
     if signed_at is None or abs(datetime.now(UTC) - signed_at) > SIGNATURE_LIFE:
         raise Forbidden("The signature's timestamp is more than a day from now.")
 
 
+def _signed(proof: Payload) -> str:
+    return proof["timestamp"].word + proof["token"].word
+
+
 def read(body: bytes) -> Posted:
     payload = Payload.parse(body)
     event = payload["event-data"]
     reports = (_report(event),) if event["event"].word in _EVENTS else ()
-    return Posted(reports, loose_signature=payload["signature"]["signature"].word)
+    # What was signed, as only one of the two signatures has been checked.
+    return Posted(reports, loose_signature=_signed(payload["signature"]))
 
 
 def _report(event: Payload) -> Report:
     type, reason = _EVENTS[event["event"].word], event["reason"].word
     if type is EventType.BOUNCED and reason.startswith("suppress-"):
         type = EventType.WITHHELD
-    elif type is EventType.BOUNCED and event["severity"].word != "permanent":
+    elif type is EventType.BOUNCED and event["severity"].word != "permanent" and reason != "old":
+        # The last try has the reason "old", and may still be called temporary.
         type = EventType.DEFERRED
     status, mail_headers = event["delivery-status"], event["message"]["headers"]
     words = status["message"].text or status["description"].text or event["reject"]["reason"].text

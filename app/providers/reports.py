@@ -10,6 +10,8 @@ from app.vocabulary import EventType
 class Hardness(Enum):
     """What the provider's label for a bounce says about the address."""
 
+    # Perhaps no bounce at all, so it does not undo a delivery.
+    DOUBTFUL = auto()
     SOFT = auto()
     # Permanent, for a cause that the label does not give.
     UNEXPLAINED = auto()

@@ -23,6 +23,7 @@ _EVENTS = {
     "Reject": (EventType.WITHHELD, "reject", None),
 }
 _LABELS = ("bounceType", "bounceSubType", "complaintFeedbackType", "complaintSubType", "delayType")
+_HARDNESS = {"Permanent": Hardness.HARD, "Undetermined": Hardness.DOUBTFUL}
 _NOT_COMPLAINTS = ("not-spam", "auth-failure")
 
 authenticate = require_basic_auth
@@ -73,16 +74,15 @@ def _reports(event: Payload, envelope_id: str) -> Iterator[Report]:
             message_id=own_headers.get("message-id") or mail["commonHeaders"]["messageId"].word,
             label="/".join(filter(None, (facts[label].word for label in _LABELS))),
             diagnostic=diagnostic(recipient["status"], words or facts["reason"].text),
+            hardness=_HARDNESS.get(facts["bounceType"].word, Hardness.SOFT),
         )
         if "Suppress" in report.label:
             # SES dresses up a mail that its own lists stopped as a bounce or a complaint.
             yield replace(report, type=EventType.WITHHELD)
-        elif facts["bounceType"].word == "Permanent":
-            yield replace(report, hardness=Hardness.HARD)
         elif not _is_auto_reply(report) and report.label not in _NOT_COMPLAINTS:
             yield report
 
 
 def _is_auto_reply(report: Report) -> bool:
     """An out-of-office reply comes as a bounce with no delivery report in it."""
-    return report.label == "Transient/General" and not report.diagnostic
+    return report.label.startswith(("Transient/General", "Undetermined")) and not report.diagnostic

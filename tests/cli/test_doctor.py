@@ -169,6 +169,15 @@ def test_send_to_sends_one_mail_over_tls_with_the_login(site, trust):
 
 
 @on_sqlite
+def test_send_to_meets_a_wrong_configuration_set_as_real_mail_would(site, smtp):
+    site.configure(MAIL_PROVIDER="ses", MAIL_SES_CONFIGURATION_SET="mial")
+    refusal = "554 Transaction failed: Configuration set '{}' does not exist."
+    smtp.on("dot", lambda session: refusal.format(session.mail.message["X-SES-CONFIGURATION-SET"]))
+
+    assert "'mial' does not exist" in failure(site.cli("doctor", "--send-to", "ana@example.com"))
+
+
+@on_sqlite
 def test_send_to_refuses_a_bad_address_and_one_off_the_allow_list(site, smtp):
     site.configure(MAIL_ALLOWED_RECIPIENTS="example.org")
 

@@ -24,6 +24,7 @@ VARIANTS = {
         ("soft", {"bounceSubType": "General"} | NO_REPORT, None, None),
         ("soft", {"bounceSubType": "General"}, "bounced", None),
         ("hard", {"bounceType": "Undetermined"}, "bounced", None),
+        ("hard", {"bounceType": "Undetermined"} | NO_REPORT, None, None),
         ("hard", {"bounceSubType": "Suppressed"}, "withheld", None),
         ("complained", {"complaintFeedbackType": "not-spam"}, None, None),
         ("complained", {"complaintFeedbackType": "auth-failure"}, None, None),
@@ -40,6 +41,7 @@ VARIANTS = {
     ],
     "mailgun": [
         ("hard", {"reason": "espblock"}, "bounced", None),
+        ("deferred", {"reason": "old"}, "bounced", None),
         ("hard", {"reason": "generic", "delivery-status": None}, "bounced", None),
         ("hard", {"reason": "suppress-complaint"}, "withheld", None),
         ("opened", {"event": "rejected", "recipient": None}, "withheld", None),
@@ -106,6 +108,17 @@ def test_an_ses_identity_notification_may_name_several_recipients_and_come_raw(s
     assert {stop[0] for stop in stops(site)} == {"ana@example.com", "bo@example.com"}
 
 
+def test_an_undetermined_bounce_after_a_delivery_changes_nothing(site):
+    ses, job = connect(site, "ses"), site.send()
+    ses.tell("delivered", job)
+    event = ses.event(News("hard", job.to, job.id, text="Out of the office"))
+    event["bounce"] |= {"bounceType": "Undetermined", "bounceSubType": "Undetermined"}
+
+    assert ses.post(event).json == {"recorded": 0}
+
+    assert [news.type for news in news_of(site, job)] == [site.job(job).delivery] == ["delivered"]
+
+
 def test_the_test_message_of_ses_is_accepted(site):
     envelope = {"Type": "Notification", "Message": "Successfully validated SNS topic."}
 
@@ -130,7 +143,7 @@ def test_the_latest_sns_confirmation_waits_until_dismissed_or_dead(site):
         assert pending_confirmations(conn) == []
 
     ask_to_confirm(ses, SNS_URL)
-    site.travel(days=4)
+    site.travel(hours=49)
     with site.transaction() as conn:
         assert pending_confirmations(conn) == []
 
@@ -193,6 +206,20 @@ def test_a_mailgun_signature_vouches_for_one_event_and_for_one_day(site):
     assert status(retried | {"event-data": bounce}) == 403
     assert status(mailgun.wrap(bounce, mailgun.secret, age=25 * 3600)) == 403
     assert stops(site) == set()
+
+
+def test_a_subaccounts_event_is_vouched_for_by_its_parents_signature_and_only_that_event(site):
+    mailgun = connect(site, "mailgun")
+
+    def status(event, **signatures):
+        body = {"signature": proof | signatures, "event-data": event}
+        return mailgun.post_body(json.dumps(body).encode()).status_code
+
+    proof = mailgun.wrap({}, mailgun.secret)["signature"]
+    proof["parent-signature"] = proof["signature"]
+
+    assert status(mailgun.event(News("deferred")), signature="the subaccount's") == 200
+    assert status(mailgun.event(News("hard")), signature="another") == 403
 
 
 def test_a_mailgun_id_names_another_event_on_another_day(site):
