@@ -8,10 +8,21 @@ from typing import Any
 
 from css_inline import CSSInliner
 
+from app.content.colours import plain_on
 from app.content.kinds import PARTS, RESERVED_NAMES, Kind, KindError, load_kinds, read_toml
 from app.content.templating import MASK, MASKED_URL, explain, mail_environment, one_line
+from app.languages import LANGUAGES, N_, catalogue
 
 MAX_SUBJECT_LENGTH = 200
+# The words that the layout and every kind share.
+PHRASES = {
+    "hello": N_("Hello,"),
+    "hello_name": N_("Hello {name},"),
+    "copy_link": N_("If the button doesn’t work, copy this link into your browser:"),
+    "questions": N_("Questions? Reply to this email, or write to"),
+    "unsubscribe_question": N_("Don’t want emails like this one?"),
+    "unsubscribe": N_("Unsubscribe"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,13 +41,7 @@ class Brand:
 
     @cached_property
     def text_color(self) -> str:
-        """Black or white, whichever has the higher WCAG contrast on `color`: 4.5 or more."""
-        red, green, blue = (
-            value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4
-            for value in (byte / 255 for byte in bytes.fromhex(self.color[1:]))
-        )
-        luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue
-        return "#000000" if (luminance + 0.05) / 0.05 > 1.05 / (luminance + 0.05) else "#ffffff"
+        return plain_on(self.color)
 
 
 @dataclass(frozen=True)
@@ -173,8 +178,11 @@ def _language(locale: str) -> str:
 
 
 def _load_phrases(folders: Sequence[Path]) -> dict[str, dict[str, str]]:
-    """The layout's own words, by locale. The first folder wins, phrase by phrase."""
-    phrases: dict[str, dict[str, str]] = {}
+    """By locale: ours, under those of a user's `phrases.toml`."""
+    phrases = {
+        code: {key: catalogue(code).gettext(text) for key, text in PHRASES.items()}
+        for code in LANGUAGES
+    }
     for path in (folder / "phrases.toml" for folder in reversed(folders)):
         for locale, table in (read_toml(path) if path.is_file() else {}).items():
             if not isinstance(table, dict):

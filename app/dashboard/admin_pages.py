@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from flask import abort, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.dashboard import fields, staff
+from app.dashboard import staff
 from app.dashboard.access import Role, audit, current_staff, ops, requires
 from app.dashboard.navigation import HOME, go_back
 from app.dashboard.staff import StaffError
 from app.dispatch.runtime import database
 from app.feedback.subscriptions import dismiss_confirmation, pending_confirmations
 from app.monitoring import audit_log
+from app.web import fields
 
 PAGE = 100
 

@@ -7,7 +7,6 @@ from flask import abort, flash
 from flask.typing import ResponseReturnValue
 
 from app.addresses.normal_form import display
-from app.dashboard import fields
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.copies import send_copy
 from app.dashboard.navigation import go_back
@@ -19,6 +18,7 @@ from app.outbox.job_json import JobView
 from app.outbox.refusals import MAYBE_SENT_WARNING, Refused, wrong_status
 from app.outbox.transitions import lock_job
 from app.vocabulary import Reason, Status
+from app.web import fields
 
 
 @ops.post("/jobs/<job_id>/requeue")

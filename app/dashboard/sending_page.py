@@ -8,13 +8,13 @@ from sqlalchemy import Connection, func, select
 
 from app import db
 from app.content.kinds import Priority
-from app.dashboard import fields
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.navigation import go_back
 from app.dispatch import pauses
 from app.dispatch.pauses import EVERYTHING
 from app.dispatch.runtime import database, runtime
 from app.outbox.models import IS_PENDING, Job
+from app.web import fields
 
 SHOWN = 25
 

@@ -9,7 +9,6 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import ColumnElement, Select, func, select, tuple_
 
 from app.addresses.normal_form import BadAddress, address_hash, display, normalise
-from app.dashboard import fields
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.navigation import go_back
 from app.dashboard.wording import PROVIDER_KEEPS_A_LIST, SCOPES
@@ -18,6 +17,7 @@ from app.dispatch.runtime import database
 from app.outbox.models import Suppression
 from app.outbox.suppressions import lift, suppress
 from app.vocabulary import Scope, SuppressionReason
+from app.web import fields
 
 PAGE = 50
 LONGEST_NOTE = 200

@@ -9,7 +9,6 @@ from humanize import precisedelta
 from app.addresses.normal_form import BadAddress, display, normalise
 from app.content.kinds import Kind
 from app.content.rendering import RenderError
-from app.dashboard import fields
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.job_actions import report_queued
 from app.dashboard.navigation import go_back
@@ -19,6 +18,7 @@ from app.dispatch.runtime import database, runtime
 from app.outbox.dedupe import key_hash
 from app.outbox.email_request import EmailError, parse_request
 from app.outbox.job_json import JobView
+from app.web import fields
 
 TRIGGER = "staff_test"
 

@@ -1,14 +1,15 @@
 """The unsubscribe page. GET only shows it, so a link scanner does no harm; POST acts."""
 
 from flask import Blueprint, render_template, request
+from flask_babel import force_locale
 from sqlalchemy import Connection, select
 
 from app import db
 from app.addresses.normal_form import mask
 from app.dispatch.runtime import database, runtime
-from app.feedback.phrases import PHRASES
 from app.feedback.stops import stop_mail
 from app.feedback.tokens import Subscriber, read_token
+from app.languages import known_language
 from app.outbox.events import NewEvent, append
 from app.outbox.job_json import find_job
 from app.outbox.models import Job
@@ -54,11 +55,5 @@ def unsubscribe(conn: Connection, subscriber: Subscriber) -> None:
 
 def _render(state: str, mail_locale: str = "", address: str | None = None) -> str:
     """In the language of the mail, or else the browser's."""
-    code = mail_locale[:2] if mail_locale[:2] in PHRASES else language()
-    return render_template(
-        "feedback/unsubscribe.html",
-        state=state,
-        say=PHRASES[code],
-        address=address,
-        language=lambda: code,
-    )
+    with force_locale(known_language(mail_locale) or language()):
+        return render_template("feedback/unsubscribe.html", state=state, address=address)

@@ -52,6 +52,8 @@ def init_app(app: Flask, settings: Settings) -> None:
     def add_headers(response: Response) -> Response:
         for name, value in headers.items():
             response.headers.setdefault(name, value)
+        if response.mimetype == "text/html":
+            response.vary.add("Accept-Language")
         response.headers["X-Request-ID"] = g.get("request_id", "")
         return response
 

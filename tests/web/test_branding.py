@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from app.web.branding import contrast
+from app.content.colours import contrast
 
 pytestmark = pytest.mark.backend("sqlite")
 

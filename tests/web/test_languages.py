@@ -6,7 +6,8 @@ from babel.messages.pofile import read_po
 
 from app import resources
 from app.addresses.normal_form import SENTENCES
-from app.web.languages import CATALOGUES, LANGUAGES, language
+from app.languages import CATALOGUES, LANGUAGES
+from app.web.languages import language
 
 pytestmark = pytest.mark.backend("sqlite")
 

@@ -8,7 +8,6 @@ from itsdangerous import BadData, URLSafeTimedSerializer
 from pydantic import TypeAdapter
 
 from app import db
-from app.dashboard import fields
 from app.dashboard.access import Role, actor, ops, requires
 from app.dashboard.navigation import own_page
 from app.dashboard.review import bulk, queue
@@ -17,6 +16,7 @@ from app.dashboard.review.queue import Selection
 from app.dashboard.wording import mails
 from app.dispatch.runtime import database
 from app.vocabulary import Reason
+from app.web import fields
 
 PAGE = 50
 SHOWN_OF_A_CAUSE = 8
