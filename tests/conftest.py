@@ -1,4 +1,4 @@
-"""Every test that asks for `site` runs twice: on SQLite and on PostgreSQL."""
+"""A test that asks for `site` runs on SQLite and, with `--all`, again on PostgreSQL."""
 
 import shutil
 
@@ -7,16 +7,15 @@ from hypothesis import settings as hypothesis_settings
 
 from tests.support.site import Site, migrate
 
-pytest_plugins = ["tests.support.servers", "tests.support.browser"]
+pytest_plugins = [
+    "tests.support.selection",
+    "tests.support.shortcuts",
+    "tests.support.servers",
+    "tests.support.browser",
+]
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
-
-
-def pytest_generate_tests(metafunc):
-    if "backend" in metafunc.fixturenames:
-        only = metafunc.definition.get_closest_marker("backend")
-        metafunc.parametrize("backend", only.args if only else ["sqlite", "postgresql"])
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from app.feedback.bounces import judge
 from app.outbox import transitions
 from app.outbox.events import NewEvent, append
 from app.outbox.suppressions import suppress
-from app.providers.reports import Hardness, Notice
+from app.providers.reports import Hardness, Report
 from app.vocabulary import Delivery, Ending, EventType, Reason, SkipReason, SuppressionReason
 from tests.accounts.visitor import Visitor
 from tests.dashboard.support.pages import change, main_action, part, with_a_worker
@@ -176,7 +176,7 @@ def test_each_way_of_ending_is_told_in_its_own_words(site, page_of):
 def test_only_a_hard_bounce_is_blamed_on_the_address(site, page_of, text, why, blames_address):
     job = site.send()
     site.deliver()
-    judged = judge(Notice(EventType.BOUNCED, job.to, (), None, diagnostic=text, hardness=HARD))
+    judged = judge(Report(EventType.BOUNCED, job.to, (), None, diagnostic=text, hardness=HARD))
     change(site, job, delivery="bounced")
     report(site, job, EventType.BOUNCED, hard=judged.is_hard, rule=judged.rule)
 

@@ -1,0 +1,59 @@
+"""Work that every test would repeat is done once. Each result stays the real one.
+
+These apply inside pytest's process only: a process that a test starts has none of them.
+"""
+
+import functools
+import gc
+import hashlib
+import sqlite3
+
+import jinja2
+import pytest
+import werkzeug.routing
+import werkzeug.security
+from sqlalchemy import Engine, event
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shortcuts():
+    with pytest.MonkeyPatch.context() as patch:
+        # With one salt, each password costs its 100 ms once.
+        patch.setattr(werkzeug.security, "gen_salt", lambda length: "s" * length)
+        patch.setattr(hashlib, "scrypt", functools.cache(hashlib.scrypt))
+        patch.setattr(jinja2.Environment, "compile", _compiled_once(jinja2.Environment.compile))
+        rule = werkzeug.routing.Rule
+        patch.setattr(rule, "_compile_builder", _compiled_when_used(rule._compile_builder))
+        event.listen(Engine, "connect", _skip_fsync)
+        # Full collections would walk every imported module and collected test.
+        gc.freeze()
+        yield
+
+
+def _compiled_once(compile_template):
+    compiled = {}
+
+    def compile_once(environment, source, *arguments, **options):
+        if not isinstance(source, str) or options:
+            return compile_template(environment, source, *arguments, **options)
+        key = (type(environment), *environment.extensions, *environment.filters, source, arguments)
+        if key not in compiled:
+            compiled[key] = compile_template(environment, source, *arguments)
+        return compiled[key]
+
+    return compile_once
+
+
+def _compiled_when_used(compile_builder):
+    """Compiling a URL builder for each route is two thirds of `create_app`."""
+
+    def postpone(rule, *arguments):
+        builder = functools.cache(lambda: compile_builder(rule, *arguments))
+        return lambda *values, **named: builder()(*values, **named)
+
+    return postpone
+
+
+def _skip_fsync(driver, _record):
+    if isinstance(driver, sqlite3.Connection):
+        driver.execute("PRAGMA synchronous=OFF")
