@@ -70,8 +70,8 @@ TEXTS = {
         "room in it and let us know."),
     "not_sent": N_("We were not able to send our email to %(address)s. We are sorry about that, "
         "and we are looking into it."),
-    "stopped": N_("Our email to %(address)s was held back, because that address was on a do-not- "
-        "send list. Please confirm that it is right and that you want our emails."),
+    "stopped": N_("Our email to %(address)s was held back, because that address was on a "
+        "do-not-send list. Please confirm that it is right and that you want our emails."),
     "unsubscribed": N_("We did not send that email to %(address)s, because the address was "
         "unsubscribed from our news and offers. Tell us if you would like them again."),
     "replaced": N_("That email to %(address)s was replaced by a newer one. Please use our most "
