@@ -1,4 +1,4 @@
-"""Every setting, read and checked once at start-up. docs/settings.md describes them."""
+"""Every setting, read and checked once at start-up. docs/reference.md describes them."""
 
 import base64
 import os

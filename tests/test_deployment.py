@@ -49,7 +49,7 @@ def test_the_docs_list_every_command_and_no_other():
             else:
                 yield " ".join((*words, name))
 
-    docs = (ROOT / "docs/commands.md").read_text()
+    docs = (ROOT / "docs/reference.md").read_text()
 
     assert sorted(re.findall(r"(?m)^\| `acuse((?: [a-z][a-z-]*)+)", docs)) == sorted(
         f" {name}" for name in names(acuse)

@@ -149,14 +149,14 @@ def test_urls_are_taken_as_heroku_gives_them():
 
 
 def test_the_docs_and_the_example_list_every_setting_and_no_other():
-    documented = re.findall(r"(?m)^\| `([A-Z_]+)` \|", (ROOT / "docs/settings.md").read_text())
+    documented = re.findall(r"(?m)^\| `([A-Z_]+)` \|", (ROOT / "docs/reference.md").read_text())
     in_example = re.findall(r"(?m)^(?:# )?([A-Z_]+)=", (ROOT / ".env.example").read_text())
 
     assert sorted(documented) == sorted(in_example) == sorted(NAMES)
 
 
 def test_the_defaults_shown_in_the_docs_and_the_example_are_the_real_ones(tmp_path):
-    docs = (ROOT / "docs/settings.md").read_text()
+    docs = (ROOT / "docs/reference.md").read_text()
     documented = dict(re.findall(r"(?m)^\| `([A-Z_]+)` \| `([^`]+)` \|", docs))
     uncommented = re.sub(r"(?m)^# (?=[A-Z_]+=)", "", (ROOT / ".env.example").read_text())
     (tmp_path / "example").write_text(uncommented)

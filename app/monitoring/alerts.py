@@ -1,4 +1,4 @@
-"""What is wrong with the queue right now. docs/runbook.md has an entry for each alert.
+"""What is wrong with the queue right now. docs/operations.md has an entry for each alert.
 
 `/healthz/queue` is public, so no alert quotes an address or a server's reply.
 """

@@ -1,1 +1,1 @@
-"""Real processes, broken on purpose. docs/guarantees.md says what each test shows."""
+"""Real processes, broken on purpose. docs/how-it-works.md says what each test shows."""

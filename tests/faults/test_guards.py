@@ -23,15 +23,15 @@ def test_each_removal_still_applies_and_names_one_test(guard):
 
 
 def test_each_test_that_the_guarantees_cite_exists():
-    cited = re.findall(r"`(test_\w+)\.py -k (\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    cited = re.findall(r"`(test_\w+\.py)`", (ROOT / "docs/how-it-works.md").read_text())
 
     assert cited
-    assert [test for test in cited if count_tests(*test) != 1] == []
+    assert [name for name in cited if not (ROOT / "tests/faults" / name).is_file()] == []
 
 
 def test_the_runbook_has_an_entry_for_each_alert():
     names = re.findall(r'Alert\(\s+f?"(\w+)', Path(alerts.__file__).read_text())
-    headings = re.findall(r"^## `(\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    headings = re.findall(r"(?m)^### `(\w+)", (ROOT / "docs/operations.md").read_text())
 
     assert names
     assert sorted(headings) == sorted(names)
