@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from apiflask import APIFlask
 from flask import Flask
 
 from app import resources
@@ -17,13 +16,8 @@ from app.web import wiring as web
 
 
 def build_website(settings: Settings) -> Flask:
-    app = APIFlask(
+    app = Flask(
         "app",
-        title="Acuse",
-        version="1",
-        spec_path="/api/v1/openapi.json",
-        docs_path=None,
-        json_errors=False,
         template_folder=str(resources.TEMPLATES),
         static_folder=str(resources.STATIC),
         instance_path=str(Path("instance").resolve()),

@@ -1,12 +1,14 @@
 """Whatever goes wrong under /api is answered as {"error": {"code", "message", "field"}}."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import structlog
-from flask import Blueprint, Response, g, jsonify, request
+from flask import Response, g, jsonify, request
 from sqlalchemy import exc
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
+from app.api.keys import KeyProblem
 from app.db import DATABASE_AWAY
 from app.outbox.email_request import EmailError
 from app.outbox.refusals import Refused
@@ -17,6 +19,20 @@ _EMAIL_STATUSES = {"key_conflict": 409, "too_large": 413}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 log = structlog.get_logger()
+
+
+@dataclass
+class Problem:
+    """`code` is stable, `message` names the cause, and `field` is such as `variables.amount`."""
+
+    code: str
+    message: str
+    field: str | None
+
+
+@dataclass
+class Error:
+    error: Problem
 
 
 class ApiError(Exception):
@@ -37,6 +53,8 @@ def as_api_error(error: Exception) -> ApiError:
     if isinstance(error, EmailError):
         status = _EMAIL_STATUSES.get(error.code, 422)
         return ApiError(status, error.code, error.message, error.field)
+    if isinstance(error, KeyProblem):
+        return ApiError(401, error.code, str(error))
     if isinstance(error, Refused):
         return ApiError(404 if error.code == "not_found" else 409, error.code, error.message)
     if isinstance(error, HTTPException):
@@ -54,16 +72,12 @@ def as_api_error(error: Exception) -> ApiError:
     return ApiError(500, "internal_error", message)
 
 
-def _answer(error: Exception) -> Response:
+def answer(error: Exception) -> Response:
     error = as_api_error(error)
     response = jsonify(error.as_json())
     response.status_code = error.status
     response.headers.update(_HEADERS.get(error.status, {}))
     return response
-
-
-def answer_errors_of(blueprint: Blueprint) -> None:
-    blueprint.register_error_handler(Exception, _answer)
 
 
 def answer_unrouted() -> Response | None:
@@ -73,10 +87,10 @@ def answer_unrouted() -> Response | None:
         return None
     if isinstance(error, NotFound):
         message = "There is no such route. /api/v1/openapi.json lists them all."
-        return _answer(ApiError(404, "not_found", message))
+        return answer(ApiError(404, "not_found", message))
     if isinstance(error, MethodNotAllowed):
         allowed = ", ".join(sorted(error.valid_methods or ()))
-        response = _answer(ApiError(405, "method_not_allowed", f"This route takes {allowed}."))
+        response = answer(ApiError(405, "method_not_allowed", f"This route takes {allowed}."))
         response.headers["Allow"] = allowed
         return response
     return None

@@ -1,22 +1,49 @@
-"""API keys. Only a hash is stored; every function joins the current transaction."""
+"""API keys. Only a hash is stored; every function joins the caller's transaction."""
 
 import hashlib
 import secrets
-from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
+from enum import StrEnum, auto
 
-from sqlalchemy import or_, select
+from sqlalchemy import Connection, insert, or_, select, update
+from sqlalchemy.orm import Mapped, mapped_column
 
 from app import db
-from app.api.models import ApiKey, KeyScope
-from app.dispatch.runtime import database
 
 LONGEST_NAME = 64
 _USE_NOTED_EVERY = timedelta(minutes=1)
 
 
+class KeyScope(StrEnum):
+    SEND = auto()
+    METRICS = auto()
+
+
+class ApiKey(db.Base):
+    __tablename__ = "api_keys"
+
+    # The start of the key: no secret, and enough to tell which key a deployment holds.
+    id: Mapped[str] = mapped_column(primary_key=True)
+    key_hash: Mapped[str] = mapped_column(unique=True)
+    # Not unique, so that a key's successor can be made before it is revoked.
+    name: Mapped[str]
+    scope: Mapped[KeyScope] = mapped_column(db.words(KeyScope))
+    created_at: Mapped[datetime]
+    last_used_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None]
+
+    @property
+    def actor(self) -> str:
+        """The key's holder, as events and the audit log name it."""
+        return f"api:{self.name}"
+
+
 class KeyProblem(Exception):
-    """The message is a sentence for the person who typed the command."""
+    """`code` is stable; the message is a sentence for whoever gave the key or its name."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def _hash(key: str) -> str:
@@ -24,46 +51,59 @@ def _hash(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
 
-def create_key(name: str, scope: str = KeyScope.SEND) -> str:
+def create_key(conn: Connection, name: str, scope: str = KeyScope.SEND) -> str:
     name = name.strip()
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
-        raise KeyProblem(f"A key's name is 1 to {LONGEST_NAME} printable characters.")
+        raise KeyProblem("bad_name", f"A key's name is 1 to {LONGEST_NAME} printable characters.")
     key_id = f"acuse_{secrets.token_hex(5)}"
     key = f"{key_id}_{secrets.token_hex(24)}"
-    now = db.now(database.session.connection())
-    database.session.add(
-        ApiKey(id=key_id, key_hash=_hash(key), name=name, scope=KeyScope(scope), created_at=now)
-    )
+    row = {"id": key_id, "key_hash": _hash(key), "name": name, "scope": KeyScope(scope)}
+    conn.execute(insert(ApiKey).values(row | {"created_at": db.now(conn)}))
     return key
 
 
-def find_key(key: str) -> ApiKey | None:
-    return database.session.scalar(select(ApiKey).where(ApiKey.key_hash == _hash(key)))
+def find_key(conn: Connection, key: str) -> ApiKey | None:
+    return db.fetch_first(conn, select(ApiKey).where(ApiKey.key_hash == _hash(key)))
 
 
-def all_keys() -> Sequence[ApiKey]:
-    return database.session.scalars(select(ApiKey).order_by(ApiKey.created_at)).all()
+def all_keys(conn: Connection) -> list[ApiKey]:
+    return db.fetch(conn, select(ApiKey).order_by(ApiKey.created_at))
 
 
-def note_use(key: ApiKey) -> bool:
+def check_key(conn: Connection, given: str, scope: KeyScope) -> ApiKey:
+    """The key, if it opens `scope`."""
+    key = find_key(conn, given.strip())
+    if key is None:
+        raise KeyProblem("invalid_key", "This API key is not known here.")
+    if key.revoked_at:
+        raise KeyProblem("revoked_key", "This API key has been revoked.")
+    if key.scope != scope:
+        message = f"This key has the scope {key.scope}, and this route needs {scope}."
+        raise KeyProblem("wrong_scope", message)
+    return key
+
+
+def note_use(conn: Connection, key: ApiKey) -> bool:
     """True when there is something to commit: once a minute, so that a read stays a read."""
-    now = db.now(database.session.connection())
+    now = db.now(conn)
     if key.last_used_at and now - key.last_used_at < _USE_NOTED_EVERY:
         return False
-    key.last_used_at = now
+    conn.execute(update(ApiKey).filter_by(id=key.id).values(last_used_at=now))
     return True
 
 
-def revoke_key(named: str) -> ApiKey:
+def revoke_key(conn: Connection, named: str) -> ApiKey:
     """`named` is a key's name, its id, or the key itself."""
     named = named.strip()
     matches = or_(ApiKey.name == named, ApiKey.id == named, ApiKey.key_hash == _hash(named))
     query = select(ApiKey).where(matches, ApiKey.revoked_at.is_(None)).order_by(ApiKey.created_at)
-    found = database.session.scalars(query).all() if named.isprintable() else []
+    found = db.fetch(conn, query) if named.isprintable() else []
     if not found:
-        raise KeyProblem("No active key has that name or id. See `acuse api-key list`.")
+        message = "No active key has that name or id. See `acuse api-key list`."
+        raise KeyProblem("not_found", message)
     if len(found) > 1:
         ids = ", ".join(key.id for key in found)
-        raise KeyProblem(f"{len(found)} keys have that name. Give one id; oldest first: {ids}.")
-    found[0].revoked_at = db.now(database.session.connection())
+        message = f"{len(found)} keys have that name. Give one id; oldest first: {ids}."
+        raise KeyProblem("ambiguous", message)
+    conn.execute(update(ApiKey).filter_by(id=found[0].id).values(revoked_at=db.now(conn)))
     return found[0]

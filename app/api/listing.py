@@ -1,17 +1,20 @@
 """Pages of jobs, newest first. A cursor is a place in that order, so new jobs never shift it."""
 
 import re
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
-from flask import request
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field
 from sqlalchemy import Connection, select, tuple_
 
 from app import db
 from app.addresses.normal_form import normalise
-from app.api.errors import ApiError
-from app.outbox.email_request import ShortText, refusal
+from app.api.emails import Job as JobJson
+from app.api.keys import KeyScope
+from app.api.routing import route
+from app.dispatch.runtime import database
+from app.outbox.email_request import ShortText
 from app.outbox.job_json import VIEW_COLUMNS, JobView
 from app.outbox.models import Job
 from app.vocabulary import Status
@@ -33,9 +36,7 @@ def _cursor(typed: str) -> str:
     return typed
 
 
-class Filters(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Filters(BaseModel, extra="forbid"):
     to: Annotated[str, AfterValidator(_address)] | None = Field(None, description="An address.")
     user_id: ShortText | None = None
     kind: ShortText | None = None
@@ -46,21 +47,19 @@ class Filters(BaseModel):
     )
 
 
-def read_filters() -> Filters:
-    try:
-        given = request.args.to_dict(flat=False)
-    except UnicodeDecodeError:
-        raise ApiError(400, "bad_request", "The query string is not valid UTF-8.") from None
-    filled = {}
-    for name, (value, *others) in given.items():
-        if others and name in Filters.model_fields:
-            raise ApiError(422, "invalid_field", f"{name} is given more than once.", name)
-        if value.strip() or name not in Filters.model_fields:
-            filled[name] = value.strip()
-    try:
-        return Filters.model_validate(filled)
-    except ValidationError as error:
-        raise refusal(error, Filters) from None
+@dataclass
+class Page:
+    emails: list[JobJson]
+    next_cursor: str | None
+
+
+@route("GET /emails", KeyScope.SEND, Page)
+def list_emails(query: Filters) -> dict[str, Any]:
+    """List jobs, newest first
+
+    200: A page. `next_cursor` is null on the last.
+    """
+    return page_of_jobs(database.session.connection(), query)
 
 
 def page_of_jobs(conn: Connection, filters: Filters) -> dict[str, Any]:

@@ -2,15 +2,25 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+import structlog
+
+from app.addresses.normal_form import BadAddress, mask, normalise
 from app.api.errors import DATABASE_NOT_READY, ApiError, as_api_error
-from app.api.refused import record_refusals
 from app.dispatch.enqueue import submit
 from app.dispatch.runtime import database, runtime
-from app.outbox.email_request import EmailError, EmailRequest, KeyConflict, parse_request
+from app.outbox.email_request import (
+    EmailError,
+    EmailRequest,
+    InvalidEmail,
+    KeyConflict,
+    parse_request,
+)
 from app.outbox.job_json import JobView
-from app.outbox.recipients import remember_recipients
+from app.outbox.recipients import record_skipped, remember_recipients
+from app.vocabulary import SkipReason
 
 # Emails in one transaction, which on SQLite keeps every other writer waiting.
 SLICE = 50
@@ -18,6 +28,8 @@ SLICE = 50
 _SQLITE_TURN = 0.025
 
 Result = JobView | ApiError
+
+log = structlog.get_logger()
 
 
 def queue_email(email: EmailRequest, *, actor: str) -> JobView:
@@ -79,3 +91,28 @@ def _key_order(email: EmailRequest) -> tuple[str, str]:
     locale = renderer.pick_locale(kind.name, kind.version, email.locale)
     content = [email.to, kind.name, locale, email.variables, email.secrets, str(email.send_at)]
     return "", json.dumps(content, sort_keys=True)
+
+
+def record_refusals(refusals: Iterable[tuple[object, EmailError]]) -> None:
+    """So that support finds them by address. Each is the fields as they came, and the error."""
+    rows = []
+    for fields, error in refusals:
+        if isinstance(error, InvalidEmail) and (found := _address_and_kind(fields)):
+            log.warning(
+                "refused", to=mask(found[0]), kind=found[1], code=error.code, field=error.field
+            )
+            rows.append(found)
+    # In one order, so that two batches never wait for each other.
+    for address, kind in sorted(rows):
+        conn = database.session.connection()
+        record_skipped(conn, address, kind, SkipReason.INVALID, trigger=None)
+    database.session.commit()
+
+
+def _address_and_kind(fields: object) -> tuple[str, str] | None:
+    if isinstance(fields, dict) and isinstance(to := fields.get("to"), str):
+        kind = str(fields.get("kind"))
+        is_known = kind in runtime().outbox.renderer.kinds
+        with suppress(BadAddress):
+            return normalise(to), kind if is_known else "unknown_kind"
+    return None

@@ -1,10 +1,18 @@
-"""Joins this feature to the application."""
+"""Joins the API's routes, and /metrics for Prometheus, to the application."""
 
-from apiflask import APIFlask
+from flask import Flask, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from werkzeug.routing import BaseConverter
 
-from app.api import errors, metrics, routes, spec
+# Importing a module of routes adds them to the table.
+from app.api import emails, errors, listing, openapi  # noqa: F401
+from app.api.keys import KeyScope
+from app.api.routing import blueprint, require_key
+from app.dispatch.runtime import database, runtime
+from app.monitoring.prometheus import exposition
 from app.web.security import csrf
+
+blueprint.register_error_handler(Exception, errors.answer)
 
 
 class _JobId(BaseConverter):
@@ -14,12 +22,16 @@ class _JobId(BaseConverter):
     part_isolating = True
 
 
-def init_app(app: APIFlask) -> None:
+@blueprint.get("/metrics")
+def metrics() -> Response:
+    require_key(KeyScope.METRICS)
+    figures = exposition(database.session.connection(), runtime().settings)
+    return Response(figures, content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def init_app(app: Flask) -> None:
     app.url_map.converters["job_id"] = _JobId
     app.before_request(errors.answer_unrouted)
     # A key is never sent by a browser of its own accord, as a cookie is.
-    csrf.exempt(routes.blueprint)
-    app.register_blueprint(routes.blueprint)
-    app.register_blueprint(metrics.blueprint)
-    app.config.update(OPENAPI_VERSION="3.1.0", SPEC_DECORATORS=[spec.without_pages])
-    app.spec_processor(spec.complete)
+    csrf.exempt(blueprint)
+    app.register_blueprint(blueprint)

@@ -6,7 +6,6 @@ import click
 from flask.cli import AppGroup
 
 from app.api import keys
-from app.api.models import KeyScope
 from app.dispatch.runtime import database
 
 api_key = AppGroup("api-key", help="Create, list and revoke API keys.")
@@ -16,7 +15,7 @@ api_key = AppGroup("api-key", help="Create, list and revoke API keys.")
 @click.argument("name")
 @click.option(
     "--scope",
-    type=click.Choice([*map(str, KeyScope)], case_sensitive=False),
+    type=click.Choice([*map(str, keys.KeyScope)], case_sensitive=False),
     default="send",
     show_default=True,
     help="send opens /api/v1; metrics opens /metrics.",
@@ -24,7 +23,7 @@ api_key = AppGroup("api-key", help="Create, list and revoke API keys.")
 def create(name: str, scope: str) -> None:
     """Print a new key. Only its hash is kept, so it cannot be shown again."""
     try:
-        key = keys.create_key(name, scope)
+        key = keys.create_key(database.session.connection(), name, scope)
     except keys.KeyProblem as problem:
         raise click.ClickException(str(problem)) from None
     database.session.commit()
@@ -34,7 +33,7 @@ def create(name: str, scope: str) -> None:
 @api_key.command("list")
 def list_keys() -> None:
     """List the keys. An id is the start of its key."""
-    found = keys.all_keys()
+    found = keys.all_keys(database.session.connection())
     for key in found:
         use = f"last used {_minute(key.last_used_at)}" if key.last_used_at else "never used"
         state = f"revoked {_minute(key.revoked_at)}" if key.revoked_at else use
@@ -50,7 +49,7 @@ def list_keys() -> None:
 def revoke(named: str) -> None:
     """Stop a key from working, at once."""
     try:
-        key = keys.revoke_key(named)
+        key = keys.revoke_key(database.session.connection(), named)
     except keys.KeyProblem as problem:
         raise click.ClickException(str(problem)) from None
     database.session.commit()

@@ -15,8 +15,9 @@ def ensure_logins(keys: Keys) -> Keys:
         add_staff(ADMIN, keys.admin_password, Role.ADMIN)
     elif not password_matches(ADMIN, keys.admin_password):
         set_password(ADMIN, keys.admin_password)
-    stored = find_key(keys.api_key)
+    conn = database.session.connection()
+    stored = find_key(conn, keys.api_key)
     if stored is None or stored.revoked_at is not None:
-        keys = replace(keys, api_key=create_key("acuse dev"))
+        keys = replace(keys, api_key=create_key(conn, "acuse dev"))
     database.session.commit()
     return keys

@@ -5,8 +5,8 @@ from app.api.keys import create_key
 
 @pytest.fixture
 def key(site):
-    with site.transaction():
-        return create_key("shop", "send")
+    with site.transaction() as conn:
+        return create_key(conn, "shop", "send")
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import pytest
 from sqlalchemy import select
 
 from app.api import queueing
-from app.api.bodies import LARGEST_BATCH, LARGEST_EMAIL
+from app.api.emails import LARGEST_BATCH
+from app.api.reading import LARGEST_BODY
 from app.outbox.models import SkippedRequest
 from tests.api.calls import BATCH, EMAILS, error_of, notice, welcome
 from tests.support.ports import free_port
@@ -104,7 +105,7 @@ def test_size_limits_hold_to_the_byte_under_gunicorn_also_for_chunked_bodies(sit
             return reply.status, json.load(reply).get("error", {}).get("code")
 
     for path, fields, largest, status in [
-        (EMAILS, welcome(), LARGEST_EMAIL, 202),
+        (EMAILS, welcome(), LARGEST_BODY, 202),
         (BATCH, {"emails": []}, LARGEST_BATCH, 200),
     ]:
         full = json.dumps(fields).encode().ljust(largest)

@@ -1,7 +1,8 @@
 import pytest
 from sqlalchemy import select
 
-from app.api.models import ApiKey
+from app.api.keys import ApiKey
+from app.api.routing import ROUTES
 from tests.api.calls import EMAILS, error_of, welcome
 
 sqlite = pytest.mark.backend("sqlite")
@@ -87,8 +88,9 @@ def test_a_request_without_a_good_key_gets_401_and_makes_no_job(site, key):
 
 @sqlite
 def test_every_route_but_the_spec_needs_a_key(site):
-    rules = [rule for rule in site.app.url_map.iter_rules() if rule.endpoint.startswith("api.")]
-    assert len(rules) == 6
+    rules = [rule for rule in site.app.url_map.iter_rules() if rule.rule.startswith("/api/")]
+    rules = [rule for rule in rules if not rule.rule.endswith("openapi.json")]
+    assert len(rules) == len(ROUTES) > 0
     for rule in rules:
         (method,) = rule.methods - {"HEAD", "OPTIONS"}
         reply = site.app.test_client().open(rule.rule, method=method)

@@ -5,8 +5,8 @@ from tests.api.calls import error_of
 
 
 def test_metrics_are_served_to_a_metrics_key_and_to_nobody_else(site, api):
-    with site.transaction():
-        key = create_key("prometheus", "metrics")
+    with site.transaction() as conn:
+        key = create_key(conn, "prometheus", "metrics")
     site.send()
 
     reply = api.get("/metrics", headers={"Authorization": f"Bearer {key}"})

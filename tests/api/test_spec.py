@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode, checks
 
-from app.api.schemas import EXAMPLE
+from app.api.openapi import EXAMPLE
 from tests.api.calls import BATCH, EMAILS, welcome
 
 SPEC = "/api/v1/openapi.json"

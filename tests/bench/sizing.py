@@ -30,8 +30,8 @@ def _follow_mails(servers, size):
     mails = (_mail(number) for number in range(count))
     with Sink(LOCAL) as sink, Acuse(servers, sink, size.of(32, least=2)) as system:
         site = system.site
-        with site.transaction():
-            key = create_key("bench")
+        with site.transaction() as conn:
+            key = create_key(conn, "bench")
         empty = _bytes_after("VACUUM FULL", system)
         web = site.start_web("--threads=4")
         url = f"{site.url}/api/v1/emails"

@@ -86,8 +86,8 @@ def test_no_token_is_in_a_log_redis_a_dump_a_page_or_an_api_reply(
     worker = site.start("acuse", "worker")
     web = site.start_web(HEROKU_ACCESS_LOG)
     admin = make_staff(site)
-    with site.transaction():
-        api_key, metrics_key = create_key("shop"), create_key("monitor", "metrics")
+    with site.transaction() as conn:
+        api_key, metrics_key = create_key(conn, "shop"), create_key(conn, "monitor", "metrics")
     ana, staff = Visitor(site), Visitor(site, api_key)
     staff.open_form("/ops/login")(email=admin.address, password=PASSWORD)
 

@@ -36,8 +36,8 @@ def jobs_listed(response):
 
 
 def scrape(site):
-    with site.transaction():
-        key = create_key("prometheus", "metrics")
+    with site.transaction() as conn:
+        key = create_key(conn, "prometheus", "metrics")
     text = site.app.test_client().get("/metrics", headers={"Authorization": f"Bearer {key}"}).text
     samples = {
         (sample.name, frozenset(sample.labels.items())): sample.value

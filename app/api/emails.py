@@ -1,0 +1,149 @@
+"""/api/v1/emails: queue mail, and read, cancel or requeue one job."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from flask import url_for
+from flask.typing import ResponseReturnValue
+from pydantic import BaseModel, Field, SkipValidation
+
+from app.api import queueing, reading
+from app.api.errors import ApiError, Error
+from app.api.keys import KeyScope
+from app.api.reading import KEY_HEADER
+from app.api.routing import actor, route
+from app.dispatch import actions
+from app.dispatch.runtime import database
+from app.outbox import refusals
+from app.outbox.email_request import LONGEST_LABEL, EmailRequest, InvalidEmail, parse_request
+from app.outbox.job_json import JobView, events_as_json, find_job
+from app.vocabulary import EventType, Reason, Status
+
+LARGEST_BATCH = 10_000_000
+MOST_IN_BATCH = 1000
+_KEY_PARAMETER = {
+    "name": KEY_HEADER,
+    "in": "header",
+    "description": "Another way to give `dedupe_key`.",
+    "schema": {"type": "string", "maxLength": LONGEST_LABEL},
+}
+
+
+class Job(JobView):
+    """One email, and what has become of it. `duplicate` is present when it held the key."""
+
+
+@dataclass
+class Event:
+    at: datetime
+    type: EventType
+    actor: str
+    attempt: int | None
+    provider: str | None
+    reply: str | None
+    duration_ms: int | None
+    detail: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobWithEvents(JobView):
+    events: list[Event]
+
+
+class Batch(BaseModel, extra="forbid"):
+    # Each is checked by itself, so that a bad one does not stop the others.
+    emails: list[SkipValidation[EmailRequest]] = Field(
+        json_schema_extra={"maxItems": MOST_IN_BATCH}
+    )
+
+
+@dataclass
+class BatchResults:
+    results: list[Job | Error]
+
+
+@route("POST /emails", KeyScope.SEND, Job, takes=EmailRequest, parameters=[_KEY_PARAMETER])
+def send_email() -> ResponseReturnValue:
+    """Queue one email
+
+    200: A repeat: the job that holds the key, with `duplicate`.
+    202: The new job. It is `cancelled` if the address is suppressed.
+    409: The key is held for other content.
+    """
+    fields = reading.read_json()
+    try:
+        job = queueing.queue_email(_with_header_key(parse_request(fields)), actor=actor())
+    except InvalidEmail as error:
+        queueing.record_refusals([(fields, error)])
+        raise
+    location = url_for(".get_email", id=job.id)
+    return job.as_json(), 200 if job.duplicate else 202, {"Location": location}
+
+
+def _with_header_key(email: EmailRequest) -> EmailRequest:
+    key = reading.idempotency_key()
+    if key is None or key == email.dedupe_key:
+        return email
+    if email.dedupe_key is not None:
+        message = f"{KEY_HEADER} and dedupe_key differ. They are the same thing: give only one."
+        raise ApiError(422, "keys_disagree", message, "dedupe_key")
+    return parse_request(dict(email) | {"dedupe_key": key})
+
+
+@route("POST /emails/batch", KeyScope.SEND, BatchResults, takes=Batch)
+def send_batch() -> ResponseReturnValue:
+    """Queue up to 1,000 emails
+
+    200: A job or an error for each email, in order.
+    422: The body is not a batch. A bad email in it is not this error.
+    """
+    emails = reading.parse(Batch, reading.read_json(LARGEST_BATCH)).emails
+    if reading.idempotency_key():
+        message = f"A batch takes no {KEY_HEADER}. Give each email its own dedupe_key."
+        raise ApiError(422, "invalid_field", message, KEY_HEADER)
+    if len(emails) > MOST_IN_BATCH:
+        message = f"A batch holds up to {MOST_IN_BATCH:,} emails, and this has {len(emails):,}."
+        raise ApiError(413, "too_large", message, "emails")
+    return {"results": [one.as_json() for one in queueing.queue_batch(emails, actor=actor())]}
+
+
+@route("GET /emails/<job_id:id>", KeyScope.SEND, JobWithEvents)
+def get_email(id: str) -> ResponseReturnValue:
+    """Get a job and its events
+
+    200: The job.
+    404: There is no such job.
+    """
+    conn = database.session.connection()
+    job = find_job(conn, id)
+    if job is None:
+        raise refusals.not_found(id)
+    return JobView.of(job).as_json() | {"events": events_as_json(conn, id)}
+
+
+@route("POST /emails/<job_id:id>/cancel", KeyScope.SEND, Job)
+def cancel_email(id: str) -> ResponseReturnValue:
+    """Cancel a job that has not been sent
+
+    200: The job, cancelled.
+    202: It is being handed over, and is cancelled only if that fails.
+    404: There is no such job.
+    409: It has already been sent or cancelled.
+    """
+    job = actions.cancel(id, Reason.BY_API, actor=actor())
+    database.session.commit()
+    return job.as_json(), 200 if job.status is Status.CANCELLED else 202
+
+
+@route("POST /emails/<job_id:id>/requeue", KeyScope.SEND, Job)
+def requeue_email(id: str) -> ResponseReturnValue:
+    """Try a failed job again
+
+    200: The job, pending again.
+    404: There is no such job.
+    409: It has not failed, or can no longer be sent; `code` says why.
+    """
+    job = actions.requeue(id, actor=actor())
+    database.session.commit()
+    return job.as_json()
