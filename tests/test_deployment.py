@@ -80,8 +80,9 @@ def test_web_and_worker_under_load_fit_the_smallest_plans(
     honcho = ["honcho", "--procfile", str(ROOT / "Procfile"), "start"]
     release = site.start(*honcho, "release")
     assert release.wait(120) == 0, release.output
-    with site.transaction():
-        api = Visitor(Authorization=f"Bearer {create_key('load')}", Content_Type="application/json")
+    with site.transaction() as conn:
+        key = create_key(conn, "load")
+    api = Visitor(Authorization=f"Bearer {key}", Content_Type="application/json")
     site.engine.dispose()
 
     def load(client):
