@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from email.utils import parseaddr
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import parse_qs, urlsplit
 
 import limits
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from sqlalchemy.engine import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -44,12 +45,10 @@ def _sender(value: str) -> str:
 
 def _must(rule: str, holds: Callable[[str], object]) -> AfterValidator:
     def check(value: str) -> str:
-        try:
+        # A parser's own message quotes what it was given.
+        with suppress(ValueError):
             if holds(value):
                 return value
-        except ValueError:
-            # A parser's own message quotes what it was given.
-            pass
         raise ValueError(f"must be {rule}")
 
     return AfterValidator(check)
@@ -80,9 +79,12 @@ def _has_known_options(value: str) -> bool:
     return parse_qs(parts.query).keys() <= known
 
 
-def _is_one_rate(value: str) -> bool:
-    (rate,) = limits.parse_many(value)
-    return rate.amount >= 1
+def _rate(value: object) -> limits.RateLimitItem:
+    with suppress(ValueError):
+        (rate,) = limits.parse_many(str(value))
+        if rate.amount >= 1:
+            return rate
+    raise ValueError("must be one rate, such as 14/second")
 
 
 def _origin(value: str) -> str:
@@ -145,7 +147,7 @@ DatabaseUrl = Annotated[str, AfterValidator(_sqlalchemy_url)]
 Host = Annotated[str, _must("a host name alone, with no scheme and no port", _is_host)]
 OneLine = Annotated[str, AfterValidator(_one_line)]
 Port = Annotated[int, Field(ge=1, le=65535)]
-Rate = Annotated[str, _must("one rate, such as 14/second", _is_one_rate)]
+Rate = Annotated[limits.RateLimitItem, PlainValidator(_rate)]
 RedisUrl = Annotated[
     str,
     _must(f"a redis://, rediss:// or unix:// URL, {_URL_LOGIN_RULE}", _is_redis_url),

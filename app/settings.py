@@ -2,45 +2,18 @@
 
 import base64
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-import limits
 from dotenv import dotenv_values
-from pydantic import (
-    Field,
-    SecretStr,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
-from pydantic_settings import (
-    BaseSettings,
-    DotEnvSettingsSource,
-    EnvSettingsSource,
-    NoDecode,
-    SettingsConfigDict,
-)
+from pydantic import BaseModel, Field, SecretStr, ValidationError, ValidationInfo, field_validator
 
-from app.setting_types import (
-    COMMA_SEPARATED,
-    Colour,
-    DatabaseUrl,
-    Host,
-    OneLine,
-    Origin,
-    Port,
-    Rate,
-    RedisUrl,
-    Seconds,
-    Sender,
-    WebUrl,
-)
+from app import setting_types as types
+from app.setting_types import COMMA_SEPARATED
 from app.setting_types import split_sender as split_sender
 
 # instance/dev.env names itself in this variable. Its settings then beat all others, so that
@@ -50,7 +23,9 @@ HTMX_CDN_URL = "https://cdn.jsdelivr.net/npm/htmx.org@4.0.1/dist/htmx.min.js"
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 _SHORTEST_PUBLIC_KEY = 16
 # Their defaults suit one's own machine only: a site that fell back on them would lose mail.
-_REQUIRED_IN_PUBLIC = ("database_url", "redis_url", "mail_server", "mail_default_sender")
+_REQUIRED = ("database_url", "redis_url", "mail_server", "mail_default_sender")
+# What the fallback takes from the first provider, unless it has its own.
+_INHERITED = ("default_sender", "timeout")
 
 ProviderName = Literal["smtp", "ses", "sendgrid", "mailgun", "postmark"]
 
@@ -61,22 +36,22 @@ class SettingsError(Exception):
 
 @dataclass(frozen=True)
 class ProviderSettings:
-    """One SMTP service: the MAIL_* settings, or the MAIL_FALLBACK_* ones."""
+    """One provider. Each field after `prefix` is a MAIL_* setting with a MAIL_FALLBACK_* twin."""
 
     role: str
     prefix: str
-    name: ProviderName
-    server: str
-    port: int
-    use_tls: bool
-    use_ssl: bool
-    username: str | None
-    password: str | None = field(repr=False)
-    default_sender: str
-    timeout: float
-    rate_limit: limits.RateLimitItem | None
-    webhook_secret: str | None = field(repr=False)
-    ses_configuration_set: str | None
+    name: Annotated[ProviderName, Field(validation_alias="provider")] = "smtp"
+    server: types.Host = "127.0.0.1"
+    port: types.Port = 25
+    use_tls: bool = False
+    use_ssl: bool = False
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    default_sender: types.Sender = "no-reply@example.com"
+    timeout: types.Seconds = 30
+    rate_limit: types.Rate | None = None
+    webhook_secret: str | None = field(default=None, repr=False)
+    ses_configuration_set: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")] | None = None
 
     @cached_property
     def password_forms(self) -> list[str]:
@@ -87,59 +62,27 @@ class ProviderSettings:
         return [*(base64.b64encode(text.encode()).decode() for text in spoken), self.password]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_file=".env",
-        env_file_encoding="utf-8-sig",
-        env_ignore_empty=True,
-        extra="ignore",
-        frozen=True,
-        str_strip_whitespace=True,
-    )
-
+class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     secret_key: SecretStr
-    secret_key_fallbacks: Annotated[tuple[SecretStr, ...], NoDecode, COMMA_SEPARATED] = ()
-    base_url: Origin
-    database_url: DatabaseUrl = Field(
+    secret_key_fallbacks: Annotated[tuple[SecretStr, ...], COMMA_SEPARATED] = ()
+    base_url: types.Origin
+    database_url: types.DatabaseUrl = Field(
         "sqlite:///instance/acuse.db", repr=False, validate_default=True
     )
     redis_tls_verify: bool = True
-    redis_url: RedisUrl = Field("redis://127.0.0.1:6379/0", repr=False)
+    redis_url: types.RedisUrl = Field("redis://127.0.0.1:6379/0", repr=False)
 
-    mail_server: Host = "127.0.0.1"
-    mail_port: Port = 25
-    mail_use_tls: bool = False
-    mail_use_ssl: bool = False
-    mail_username: str | None = None
-    mail_password: SecretStr | None = None
-    mail_default_sender: Sender = "no-reply@example.com"
-    mail_timeout: Seconds = 30
-    mail_rate_limit: Rate | None = None
-    mail_provider: ProviderName = "smtp"
-    mail_webhook_secret: SecretStr | None = None
-    mail_ses_configuration_set: str | None = Field(None, pattern=r"^[\w-]{1,64}$")
+    mail: ProviderSettings
+    mail_fallback: ProviderSettings | None = None
 
-    mail_fallback_server: Host | None = None
-    mail_fallback_port: Port = 25
-    mail_fallback_use_tls: bool = False
-    mail_fallback_use_ssl: bool = False
-    mail_fallback_username: str | None = None
-    mail_fallback_password: SecretStr | None = None
-    mail_fallback_default_sender: Sender | None = None
-    mail_fallback_timeout: Seconds | None = None
-    mail_fallback_rate_limit: Rate | None = None
-    mail_fallback_provider: ProviderName = "smtp"
-    mail_fallback_webhook_secret: SecretStr | None = None
-    mail_fallback_ses_configuration_set: str | None = Field(None, pattern=r"^[\w-]{1,64}$")
-
-    product_name: OneLine = Field("Acuse", max_length=100)
-    logo_url: WebUrl | None = None
-    brand_color: Colour = "#2456d6"
-    mail_reply_to: Sender | None = None
+    product_name: types.OneLine = Field("Acuse", max_length=100)
+    logo_url: types.WebUrl | None = None
+    brand_color: types.Colour = "#2456d6"
+    mail_reply_to: types.Sender | None = None
 
     accounts_enabled: bool = True
-    mail_allowed_recipients: Annotated[tuple[str, ...], NoDecode, COMMA_SEPARATED] = ()
-    retry_intervals: Annotated[tuple[Seconds, ...], NoDecode, COMMA_SEPARATED] = Field(
+    mail_allowed_recipients: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
+    retry_intervals: Annotated[tuple[types.Seconds, ...], COMMA_SEPARATED] = Field(
         (10, 30, 120, 300, 900, 1800, 3600, 7200, 14400, 21600, 28800), min_length=1
     )
     worker_concurrency: int = Field(8, ge=1, le=512)
@@ -147,8 +90,8 @@ class Settings(BaseSettings):
     email_templates_dir: Path | None = None
     ratelimit_enabled: bool = True
     retention_days: int = Field(400, ge=1, le=36500)
-    alert_webhook_url: WebUrl | None = Field(None, repr=False)
-    htmx_url: WebUrl = HTMX_CDN_URL
+    alert_webhook_url: types.WebUrl | None = Field(None, repr=False)
+    htmx_url: types.WebUrl = HTMX_CDN_URL
     log_format: Literal["json", "text"] = "json"
 
     @field_validator("redis_url")
@@ -158,33 +101,6 @@ class Settings(BaseSettings):
         if url.startswith("rediss://") and earlier.data.get("redis_tls_verify") is False:
             return url + ("&" if "?" in url else "?") + "ssl_cert_reqs=none"
         return url
-
-    @model_validator(mode="after")
-    def _fit_together(self) -> Self:
-        problems = [] if self.is_loopback else self._problems_in_public()
-        if self.mail_fallback_server is None and any(
-            name.startswith("mail_fallback_") for name in self.model_fields_set
-        ):
-            problems.append("MAIL_FALLBACK_SERVER is not set, but other MAIL_FALLBACK_* are")
-        for provider in self.providers:
-            prefix = provider.prefix
-            if provider.use_tls and provider.use_ssl:
-                problems.append(f"{prefix}USE_TLS and {prefix}USE_SSL cannot both be true")
-            if (provider.username is None) != (provider.password is None):
-                problems.append(f"{prefix}USERNAME and {prefix}PASSWORD must be set together")
-        if problems:
-            raise ValueError("\n".join(problems))
-        return self
-
-    def _problems_in_public(self) -> list[str]:
-        problems = [
-            f"{name.upper()} is not set"
-            for name in _REQUIRED_IN_PUBLIC
-            if name not in self.model_fields_set
-        ]
-        if len(self.secret_key.get_secret_value()) < _SHORTEST_PUBLIC_KEY:
-            problems.append(f"SECRET_KEY must have at least {_SHORTEST_PUBLIC_KEY} characters")
-        return problems
 
     @property
     def is_loopback(self) -> bool:
@@ -198,52 +114,30 @@ class Settings(BaseSettings):
         whole = [",".join(earlier)] if len(earlier) > 1 else []
         return [self.secret_key.get_secret_value(), *earlier, *whole]
 
+    @property
+    def mail_default_sender(self) -> str:
+        return self.mail.default_sender
+
     @cached_property
     def providers(self) -> tuple[ProviderSettings, ...]:
         """In order of preference."""
-        primary = self._provider("primary", "MAIL_")
-        if self.mail_fallback_server is None:
-            return (primary,)
-        return (primary, self._provider("fallback", "MAIL_FALLBACK_"))
-
-    def _provider(self, role: str, prefix: str) -> ProviderSettings:
-        def setting(suffix: str) -> Any:
-            value = getattr(self, prefix.lower() + suffix)
-            return value.get_secret_value() if isinstance(value, SecretStr) else value
-
-        return ProviderSettings(
-            role=role,
-            prefix=prefix,
-            name=setting("provider"),
-            server=setting("server"),
-            port=setting("port"),
-            use_tls=setting("use_tls"),
-            use_ssl=setting("use_ssl"),
-            username=setting("username"),
-            password=setting("password"),
-            default_sender=setting("default_sender") or self.mail_default_sender,
-            timeout=setting("timeout") or self.mail_timeout,
-            rate_limit=limits.parse(setting("rate_limit")) if setting("rate_limit") else None,
-            webhook_secret=setting("webhook_secret"),
-            ses_configuration_set=setting("ses_configuration_set"),
-        )
+        return (self.mail, self.mail_fallback) if self.mail_fallback else (self.mail,)
 
 
-class _GivenSettings(Settings):
-    """Settings that come from a mapping alone, whatever the environment holds."""
-
-    @classmethod
-    def settings_customise_sources(cls, *_args: Any, **sources: Any) -> tuple[Any, ...]:
-        return (sources["init_settings"],)
+_ROLES = {"mail": "primary", "mail_fallback": "fallback"}
+_SUFFIXES = ["provider", *(each.name for each in fields(ProviderSettings)[3:])]
+NAMES = [name.upper() for name in Settings.model_fields if name not in _ROLES] + [
+    f"{group}_{suffix}".upper() for group in _ROLES for suffix in _SUFFIXES
+]
 
 
 def settings_found() -> dict[str, Any]:
     """What `.env` and, over it, the environment set: by name, and not yet checked."""
     try:
-        found = DotEnvSettingsSource(Settings)() | EnvSettingsSource(Settings)()
+        pairs = [*dotenv_values(".env", encoding="utf-8-sig").items(), *os.environ.items()]
     except (OSError, UnicodeError):
         raise SettingsError(".env: must be a readable file, saved as UTF-8") from None
-    return {name.upper(): found[name] for name in Settings.model_fields if name in found}
+    return {name.upper(): value for name, value in pairs if value and name.upper() in NAMES}
 
 
 def load_settings(given: Mapping[str, Any] | None = None) -> Settings:
@@ -252,18 +146,48 @@ def load_settings(given: Mapping[str, Any] | None = None) -> Settings:
         given = settings_found()
         if local_mode_file := os.environ.get(LOCAL_MODE_FILE):
             given |= dotenv_values(local_mode_file, interpolate=False)
-    typed: dict[str, Any] = {
-        name.lower(): v.strip() if isinstance(v, str) else v for name, v in given.items()
-    }
+    typed = {name.lower(): v.strip() if isinstance(v, str) else v for name, v in given.items()}
+    typed = {name: value for name, value in typed.items() if value not in ("", None)}
     try:
-        return _GivenSettings(**{name: value for name, value in typed.items() if value != ""})
+        settings = Settings.model_validate(typed | _by_provider(typed))
     except ValidationError as error:
-        raise SettingsError("\n".join(dict.fromkeys(map(_describe, error.errors())))) from None
+        problems = [_describe(problem, typed) for problem in error.errors()]
+    else:
+        problems = [*_misfits(settings, typed)]
+    if problems:
+        raise SettingsError("\n".join(filter(None, dict.fromkeys(problems))))
+    return settings
 
 
-def _describe(problem: Mapping[str, Any]) -> str:
-    message = str(problem["msg"]).removeprefix("Value error, ")
-    if not problem["loc"]:
-        return message
-    name = str(problem["loc"][0]).upper()
-    return f"{name} is not set" if problem["type"] == "missing" else f"{name}: {message}"
+def _by_provider(typed: Mapping[str, Any]) -> dict[str, Any]:
+    groups: dict[str, Any] = {}
+    for group, role in _ROLES.items():
+        own = {each: typed[name] for each in _SUFFIXES if (name := f"{group}_{each}") in typed}
+        inherited = {each: typed[name] for each in _INHERITED if (name := f"mail_{each}") in typed}
+        if own or role == "primary":
+            groups[group] = inherited | own | {"role": role, "prefix": f"{group.upper()}_"}
+    return groups
+
+
+def _describe(problem: Mapping[str, Any], typed: Container[str]) -> str | None:
+    name = "_".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "missing":
+        return f"{name.upper()} is not set"
+    # A value that the fallback inherited is reported under the name that it was given.
+    cause = problem["msg"].removeprefix("Value error, ")
+    return f"{name.upper()}: {cause}" if name in typed or not name.startswith("mail_") else None
+
+
+def _misfits(settings: Settings, typed: Container[str]) -> Iterator[str]:
+    if not settings.is_loopback:
+        yield from (f"{name.upper()} is not set" for name in _REQUIRED if name not in typed)
+        if len(settings.secret_keys[0]) < _SHORTEST_PUBLIC_KEY:
+            yield f"SECRET_KEY must have at least {_SHORTEST_PUBLIC_KEY} characters"
+    if settings.mail_fallback and "mail_fallback_server" not in typed:
+        yield "MAIL_FALLBACK_SERVER is not set, but other MAIL_FALLBACK_* are"
+    for provider in settings.providers:
+        prefix = provider.prefix
+        if provider.use_tls and provider.use_ssl:
+            yield f"{prefix}USE_TLS and {prefix}USE_SSL cannot both be true"
+        if (provider.username is None) != (provider.password is None):
+            yield f"{prefix}USERNAME and {prefix}PASSWORD must be set together"

@@ -12,7 +12,7 @@ import pytest
 from app import create_app
 from app.api.keys import create_key
 from app.cli import acuse
-from app.settings import Settings
+from app.settings import NAMES
 from tests.support.forms import Visitor
 from tests.support.processes import PROGRAMS, ROOT
 from tests.support.redis import RedisServer
@@ -36,7 +36,7 @@ def test_app_json_asks_for_all_that_a_public_site_needs():
     from_addons = {"DATABASE_URL": "postgres://u:p@127.0.0.1/d", "REDIS_URL": "rediss://127.0.0.1"}
 
     assert {name for name, value in given.items() if value is None} == typed.keys()
-    assert given.keys() - {name.upper() for name in Settings.model_fields} == {"WEB_CONCURRENCY"}
+    assert given.keys() - set(NAMES) == {"WEB_CONCURRENCY"}
     assert create_app(given | typed | from_addons).config["SESSION_COOKIE_SECURE"]
 
 

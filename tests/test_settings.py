@@ -5,11 +5,10 @@ import pytest
 from dotenv import dotenv_values
 
 from app import create_app
-from app.settings import Settings, SettingsError, load_settings
+from app.settings import NAMES, SettingsError, load_settings
 from tests.support.ports import free_port
 from tests.support.processes import ROOT, Process
 
-NAMES = [name.upper() for name in Settings.model_fields]
 LOOPBACK = {"SECRET_KEY": "a key for tests, long enough", "BASE_URL": "http://127.0.0.1:8000"}
 SECRET = "hunter2"
 # Any text at all will do for these.
@@ -129,7 +128,7 @@ def test_a_dotenv_file_is_read_as_people_save_it_and_the_environment_wins(tmp_pa
     settings = load_settings()
 
     assert (settings.base_url, settings.product_name) == ("http://localhost:8000", "Café")
-    assert (settings.mail_use_tls, settings.mail_use_ssl, settings.mail_port) == (True, False, 25)
+    assert (settings.mail.use_tls, settings.mail.use_ssl, settings.mail.port) == (True, False, 25)
     assert settings.retry_intervals == (1, 2)
 
 
@@ -164,3 +163,13 @@ def test_the_defaults_shown_in_the_docs_and_the_example_are_the_real_ones(tmp_pa
 
     assert documented == {k: v for k, v in dotenv_values(tmp_path / "example").items() if v}
     assert load_settings(base | documented).model_dump() == load_settings(base).model_dump()
+
+
+def test_the_fallback_takes_the_first_providers_sender_and_timeout_unless_it_has_its_own():
+    given = LOOPBACK | {"MAIL_FALLBACK_SERVER": "127.0.0.1", "MAIL_DEFAULT_SENDER": "a@example.com"}
+    given |= {"MAIL_PORT": "587", "MAIL_TIMEOUT": "7", "MAIL_FALLBACK_TIMEOUT": "9"}
+
+    _, fallback = load_settings(given).providers
+
+    assert (fallback.default_sender, fallback.timeout, fallback.port) == ("a@example.com", 9, 25)
+    assert "FALLBACK" not in refusal(given | {"MAIL_DEFAULT_SENDER": "nobody"})

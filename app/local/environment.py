@@ -5,7 +5,7 @@ from pathlib import Path
 
 from app.local.instance import write_private
 from app.local.servers import LOOPBACK
-from app.settings import LOCAL_MODE_FILE, Settings
+from app.settings import LOCAL_MODE_FILE, NAMES
 
 # All that local mode takes from the environment and .env. A new setting is left out until listed.
 TAKEN = (
@@ -51,7 +51,7 @@ def local_settings(
 
 def write_env_file(path: Path, settings: Mapping[str, str]) -> None:
     """For `acuse --env-file`. An empty value blanks whatever the environment or .env holds."""
-    blanked = [name for name in map(str.upper, Settings.model_fields) if name not in TAKEN]
+    blanked = [name for name in NAMES if name not in TAKEN]
     values = {LOCAL_MODE_FILE: str(path)} | dict.fromkeys(blanked, "") | dict(settings)
     lines = [f"{name}={_quoted(value)}\n" for name, value in values.items()]
     write_private(path, "".join(["# Rewritten at each start of `acuse dev`.\n", *lines]))

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from app.local import cli, environment, redis_choice
-from app.settings import Settings
+from app.settings import NAMES
 from tests.support.forms import Visitor
 from tests.support.local_mode import LocalMode
 from tests.support.ports import free_port
@@ -120,7 +120,7 @@ def test_real_settings_are_ignored_also_by_other_commands(tmp_path, smtp, redis_
 
 
 def test_no_setting_that_is_taken_can_reach_a_real_service():
-    names = {name.upper() for name in Settings.model_fields}
+    names = set(NAMES)
     dangerous = {name for name in names if name.startswith(("MAIL_", "DATABASE_", "ALERT_"))}
 
     assert set(environment.TAKEN) <= names
