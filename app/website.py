@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
-from flask import Flask
+from flask import Flask, redirect, url_for
+from werkzeug.exceptions import HTTPException
 
 from app import resources
-from app.accounts import wiring as accounts
+from app.accounts import pages as accounts
 from app.api import wiring as api
 from app.dashboard import wiring as dashboard
 from app.dispatch import runtime
-from app.feedback import wiring as feedback
+from app.feedback import unsubscribe, webhooks
 from app.monitoring import health
 from app.settings import Settings
-from app.web import wiring as web
+from app.web import branding, errors, languages, limits, security
 
 
 def build_website(settings: Settings) -> Flask:
@@ -23,7 +24,19 @@ def build_website(settings: Settings) -> Flask:
         instance_path=str(Path("instance").resolve()),
     )
     runtime.init_app(app, settings)
-    for feature in (web, accounts, feedback, api, dashboard):
-        feature.init_app(app)
-    app.register_blueprint(health.blueprint)
+    security.init_app(app, settings)
+    # By class alone: a handler for a status code would come before a blueprint's own.
+    app.register_error_handler(HTTPException, errors.error_page)
+    app.jinja_env.globals["brand"] = runtime.runtime(app).brand
+    for part in (limits, languages, api, dashboard):
+        part.init_app(app)
+    for pages in (branding, health, unsubscribe, webhooks):
+        app.register_blueprint(pages.blueprint)
+    # Neither has a session to forge: a signature or the link's token is the proof.
+    for pages in (unsubscribe, webhooks):
+        security.csrf.exempt(pages.blueprint)
+    if settings.accounts_enabled:
+        app.register_blueprint(accounts.blueprint)
+    else:
+        app.add_url_rule("/", "home", lambda: redirect(url_for("ops.overview")))
     return app

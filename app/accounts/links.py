@@ -8,10 +8,10 @@ from sqlalchemy import Connection, select, update
 
 from app import db
 from app.accounts.models import Link, Purpose, User
-from app.accounts.tokens import token_hash, token_in
 from app.outbox import transitions
 from app.outbox.models import Job
 from app.vocabulary import Reason
+from app.web.logins import token_hash, token_in
 
 VALID_HOURS = {Purpose.VERIFICATION: 24, Purpose.RESET: 1}
 PATHS = {Purpose.VERIFICATION: "/verify", Purpose.RESET: "/reset"}

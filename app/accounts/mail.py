@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import insert
+from sqlalchemy import Connection, insert
 
 from app.accounts.links import PATHS, VALID_HOURS
 from app.accounts.models import Link, Purpose
-from app.accounts.tokens import new_token, token_hash
 from app.accounts.users import UserRow
 from app.dispatch import enqueue
-from app.dispatch.runtime import database, runtime
+from app.dispatch.runtime import runtime
 from app.outbox.email_request import parse_request
 from app.outbox.job_json import JobView
+from app.web.logins import new_token, token_hash
 
 FORGOT = "forgot"
 
@@ -52,7 +52,9 @@ def link_purpose(user: UserRow) -> Purpose:
     return Purpose.RESET if user.verified_at else Purpose.VERIFICATION
 
 
-def send_link(user: UserRow, occasion: Occasion, typed_name: str | None = None) -> JobView:
+def send_link(
+    conn: Connection, user: UserRow, occasion: Occasion, typed_name: str | None = None
+) -> JobView:
     """A reset link, or a verification link while the user is unverified."""
     purpose, token = link_purpose(user), new_token()
     job = send(
@@ -63,7 +65,7 @@ def send_link(user: UserRow, occasion: Occasion, typed_name: str | None = None) 
         secrets={"link": f"{runtime().settings.base_url}{PATHS[purpose]}/{token}"},
     )
     if not job.duplicate:
-        database.session.execute(
+        conn.execute(
             insert(Link).values(
                 token_hash=token_hash(token),
                 purpose=purpose,

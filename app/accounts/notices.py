@@ -10,10 +10,10 @@ from sqlalchemy import Connection, Row, select, update
 
 from app import db
 from app.accounts.models import Form, Link, Notice
-from app.accounts.tokens import new_token, token_in
 from app.outbox.job_json import JobView, find_job
 from app.outbox.models import Job
 from app.vocabulary import Delivery, Reason, Status
+from app.web.logins import new_token, token_in
 
 NoticeRow = Row[*tuple[Any, ...]]
 

@@ -9,10 +9,9 @@ from sqlalchemy import Connection, delete, exists, select
 from app import db
 from app.accounts import mail
 from app.accounts.links import expiry
-from app.accounts.logins import LOGIN_LASTS
 from app.accounts.models import Link, Login, Notice, Purpose, User
 from app.accounts.notices import NOTICE_LASTS
-from app.accounts.users import find_user, lock_user
+from app.accounts.users import LOGINS, find_user, lock_user
 from app.dispatch.runtime import database, runtime
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
@@ -62,10 +61,11 @@ def send_fresh_link(address: str, *, actor: str) -> JobView:
     """A verification link if unverified, else a reset link. Joins the transaction."""
     if not runtime().settings.accounts_enabled:
         raise Refused("accounts_disabled", "Accounts are turned off, so a link would not work.")
-    user = lock_user(database.session.connection(), address)
+    conn = database.session.connection()
+    user = lock_user(conn, address)
     if user is None:
         raise Refused("no_account", "There is no account with this address.")
-    return mail.send_link(user, mail.Occasion("support", user.locale, actor))
+    return mail.send_link(conn, user, mail.Occasion("support", user.locale, actor))
 
 
 def erase_account(conn: Connection, address: str) -> bool:
@@ -84,7 +84,7 @@ def prune_accounts(conn: Connection, before: datetime, limit: int) -> int:
     removed = 0
     for model, key, is_old in (
         (Notice, Notice.id, Notice.asked_at < now - NOTICE_LASTS),
-        (Login, Login.token_hash, Login.created_at < now - LOGIN_LASTS),
+        (Login, Login.token_hash, LOGINS.lapsed(now)),
         (User, User.id, abandoned),
     ):
         batch = db.locking(conn, select(key).where(is_old).limit(limit - removed), skip_locked=True)

@@ -1,14 +1,21 @@
 """Users. A user's row lock decides every race, and is taken before any key or job."""
 
 import secrets
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
 from app import db
-from app.accounts.models import User
+from app.accounts.models import Login, User
+from app.web.logins import Logins
 
 UserRow = Row[*tuple[Any, ...]]
+LOGINS = Logins("login", timedelta(days=14), Login.user_id, Login.created_at)
+
+
+def logged_in_user(conn: Connection) -> UserRow | None:
+    return conn.execute(select(User).where(User.id == LOGINS.current_owner(conn))).first()
 
 
 def find_user(conn: Connection, address: str) -> UserRow | None:

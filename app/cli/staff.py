@@ -7,12 +7,13 @@ from contextlib import contextmanager
 
 import click
 from flask.cli import AppGroup
+from sqlalchemy import Connection
 
 from app.dashboard import staff
-from app.dashboard.staff import Role, StaffError, StaffExists
+from app.dashboard.staff import Role
 from app.dispatch.runtime import database
-from app.monitoring import audit_log
 from app.outbox.job_json import iso
+from app.outbox.refusals import Refused
 
 ACTOR = "cli"
 
@@ -29,15 +30,14 @@ _from_stdin = click.option(
 @_from_stdin
 def add(address: str, role: str, from_stdin: bool) -> None:
     """Add an account. Prompts for its password."""
-    with _committing():
+    with _committing() as conn:
         # Before the prompt, so that nobody types a password twice for nothing.
-        if known := staff.find_staff(address):
-            raise StaffExists(
+        if known := staff.find_staff(conn, address):
+            raise click.ClickException(
                 f"{known.address} already has a staff account, as {known.role}. "
                 "To give it another role or password, use `acuse staff change`."
             )
-        added = staff.add_staff(address, _password(from_stdin), Role(role))
-        _audit("add_staff", added.address, role)
+        added = staff.add_staff(conn, ACTOR, address, _password(from_stdin), Role(role))
     click.echo(f"Added {added.address} as {role}.")
 
 
@@ -50,14 +50,12 @@ def change(address: str, role: str | None, prompts: bool, from_stdin: bool) -> N
     """Change an account's role or password. A new password ends its sessions."""
     if not (role or prompts or from_stdin):
         raise click.UsageError("Give --role, --password or --password-stdin.")
-    with _committing():
-        member = staff.existing_staff(address)
+    with _committing() as conn:
+        member = staff.existing_staff(conn, address)
         if prompts or from_stdin:
-            staff.set_password(member.address, _password(from_stdin))
-            _audit("set_password", member.address)
+            staff.set_password(conn, ACTOR, member, _password(from_stdin))
         if role:
-            staff.set_role(member.address, Role(role))
-            _audit("set_role", member.address, f"{member.role} to {role}")
+            staff.set_role(conn, ACTOR, member, Role(role))
     click.echo(f"Changed {member.address}.")
 
 
@@ -66,8 +64,8 @@ def change(address: str, role: str | None, prompts: bool, from_stdin: bool) -> N
 def list_staff(as_json: bool) -> None:
     """List the accounts, with their role and last login."""
     accounts = [
-        row._asdict() | {"last_login_at": row.last_login_at and iso(row.last_login_at)}
-        for row in staff.all_staff()
+        vars(row) | {"last_login_at": row.last_login_at and iso(row.last_login_at)}
+        for row in staff.all_staff(database.session.connection())
     ]
     if as_json:
         click.echo(json.dumps(accounts, indent=2))
@@ -83,9 +81,9 @@ def list_staff(as_json: bool) -> None:
 @click.argument("address")
 def remove(address: str) -> None:
     """Remove an account. Its sessions end at once."""
-    with _committing():
-        removed = staff.remove_staff(address)
-        _audit("remove_staff", removed.address)
+    with _committing() as conn:
+        removed = staff.existing_staff(conn, address)
+        staff.remove_staff(conn, ACTOR, removed)
     click.echo(f"Removed {removed.address}.")
 
 
@@ -95,14 +93,10 @@ def _password(from_stdin: bool) -> str:
     return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
 
 
-def _audit(action: str, target: str, detail: str | None = None) -> None:
-    audit_log.record(database.session.connection(), ACTOR, action, target, detail)
-
-
 @contextmanager
-def _committing() -> Iterator[None]:
+def _committing() -> Iterator[Connection]:
     try:
-        yield
-    except StaffError as error:
+        yield database.session.connection()
+    except Refused as error:
         raise click.ClickException(str(error)) from None
     database.session.commit()

@@ -13,9 +13,8 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from app.dashboard.navigation import HOME, from_htmx, this_page
-from app.dashboard.sessions import staff_of_session
+from app.dashboard.staff import LOGINS, Staff, find_staff
 from app.dashboard.staff import Role as Role
-from app.dashboard.staff import Staff
 from app.dispatch.runtime import database
 from app.monitoring import audit_log
 
@@ -37,15 +36,11 @@ def requires(role: Role) -> Callable[[_View], _View]:
     return mark
 
 
-def cookie_name() -> str:
-    # Apart from the site's session, so that an end user's login or logout leaves it alone.
-    return f"{current_app.config['SESSION_COOKIE_NAME']}-staff"
-
-
 def visitor() -> Staff | None:
     if "staff" not in g:
-        token = request.cookies.get(cookie_name())
-        g.staff = staff_of_session(database.session.connection(), token) if token else None
+        conn = database.session.connection()
+        address = LOGINS.current_owner(conn)
+        g.staff = find_staff(conn, address) if address else None
     staff: Staff | None = g.staff
     return staff
 

@@ -7,12 +7,12 @@ from flask import abort, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app.dashboard import staff
-from app.dashboard.access import Role, audit, current_staff, ops, requires
+from app.dashboard.access import Role, actor, audit, current_staff, ops, requires
 from app.dashboard.navigation import HOME, go_back
-from app.dashboard.staff import StaffError
 from app.dispatch.runtime import database
 from app.feedback.subscriptions import dismiss_confirmation, pending_confirmations
 from app.monitoring import audit_log
+from app.outbox.refusals import Refused
 from app.web import fields
 
 PAGE = 100
@@ -38,10 +38,15 @@ def staff_page() -> ResponseReturnValue:
 def add_staff_member() -> ResponseReturnValue:
     role = fields.choice("role", Role) or Role.VIEWER
     try:
-        added = staff.add_staff(fields.text("email"), request.form.get("password", ""), role)
-    except StaffError as error:
+        added = staff.add_staff(
+            database.session.connection(),
+            actor(),
+            fields.text("email"),
+            request.form.get("password", ""),
+            role,
+        )
+    except Refused as error:
         return _staff_page(str(error)), 422
-    audit("add_staff", added.address, role)
     database.session.commit()
     flash(f"Added {added.address} as {role}.", "ok")
     return go_back(url_for(".staff_page"))
@@ -52,16 +57,15 @@ def add_staff_member() -> ResponseReturnValue:
 def change_staff_member() -> ResponseReturnValue:
     role, password = fields.choice("role", Role), request.form.get("password")
     with _or_refused():
-        member = staff.existing_staff(fields.text("email"))
+        conn = database.session.connection()
+        member = staff.existing_staff(conn, fields.text("email"))
         changes = []
         if role and role is not member.role:
             _refuse_own(member, "change your own role")
-            staff.set_role(member.address, role)
-            audit("set_role", member.address, f"{member.role} to {role}")
+            staff.set_role(conn, actor(), member, role)
             changes.append(f"{member.address} is now {role}.")
         if password:
-            staff.set_password(member.address, password)
-            audit("set_password", member.address)
+            staff.set_password(conn, actor(), member, password)
             changes.append(f"{member.address} has a new password, and is logged out everywhere.")
         database.session.commit()
         flash(" ".join(changes) or "Nothing was changed.", "ok" if changes else "warn")
@@ -72,10 +76,10 @@ def change_staff_member() -> ResponseReturnValue:
 @requires(Role.ADMIN)
 def remove_staff_member() -> ResponseReturnValue:
     with _or_refused():
-        member = staff.existing_staff(fields.text("email"))
+        conn = database.session.connection()
+        member = staff.existing_staff(conn, fields.text("email"))
         _refuse_own(member, "remove yourself")
-        staff.remove_staff(member.address)
-        audit("remove_staff", member.address)
+        staff.remove_staff(conn, actor(), member)
         database.session.commit()
         flash(f"Removed {member.address}, who is logged out everywhere.", "ok")
     return go_back(url_for(".staff_page"))
@@ -96,7 +100,7 @@ def dismiss_subscription() -> ResponseReturnValue:
 def _staff_page(problem: str | None = None) -> str:
     return render_template(
         "ops/staff.html",
-        accounts=staff.all_staff(),
+        accounts=staff.all_staff(database.session.connection()),
         problem=problem,
         shortest_password=staff.PASSWORD_LENGTHS[0],
     )
@@ -105,13 +109,13 @@ def _staff_page(problem: str | None = None) -> str:
 def _refuse_own(member: staff.Staff, what: str) -> None:
     """So that the last admin cannot lock everyone out by a slip."""
     if member.address == current_staff().address:
-        raise StaffError(f"You cannot {what}. Ask another admin.")
+        raise Refused("own_account", f"You cannot {what}. Ask another admin.")
 
 
 @contextmanager
 def _or_refused() -> Iterator[None]:
     try:
         yield
-    except StaffError as error:
+    except Refused as error:
         database.session.rollback()
         flash(f"Nothing was changed. {error}", "error")

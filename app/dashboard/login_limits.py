@@ -4,7 +4,6 @@ An attempt is counted before its password is checked, so parallel guesses gain n
 forgiven when it succeeds, so people who know their password never use the limit up.
 """
 
-import hashlib
 import math
 from datetime import timedelta
 
@@ -12,6 +11,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from app import db
 from app.dashboard.models import LoginAttempt
+from app.web.logins import token_hash
 
 WINDOW = timedelta(minutes=10)
 PER_ACCOUNT_AND_CLIENT = 8
@@ -54,4 +54,4 @@ def forgive(conn: Connection, address: str, client: str) -> None:
 
 
 def _hashed(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return token_hash(text)[:32]

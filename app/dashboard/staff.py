@@ -1,107 +1,98 @@
-"""Staff accounts. Each change joins the current transaction, or raises StaffError."""
+"""Staff accounts. Each change is audited in the caller's transaction, or raises Refused."""
 
-import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from sqlalchemy import Row, delete, select, update
-from werkzeug.security import check_password_hash, generate_password_hash
+from sqlalchemy import Connection, delete, select, update
 
 from app import db
 from app.addresses.normal_form import BadAddress, normalise
 from app.dashboard.models import Role as Role
 from app.dashboard.models import StaffAccount, StaffSession
-from app.dispatch.runtime import database
+from app.monitoring import audit_log
+from app.outbox.refusals import Refused
+from app.web import logins
 
 PASSWORD_LENGTHS = range(8, 1025)
+LOGINS = logins.Logins(
+    "staff", timedelta(hours=12), StaffSession.address, StaffSession.expires_at, time_is_end=True
+)
+_SHOWN = select(StaffAccount.address, StaffAccount.role, StaffAccount.last_login_at)
 
 
 @dataclass(frozen=True)
 class Staff:
     address: str
     role: Role
+    last_login_at: datetime | None = None
 
 
-class StaffError(Exception):
-    """Nothing was changed. The message is a sentence for the person who asked."""
+def all_staff(conn: Connection) -> list[Staff]:
+    return [Staff(*row) for row in conn.execute(_SHOWN.order_by(StaffAccount.address))]
 
 
-class StaffExists(StaffError):
-    pass
+def find_staff(conn: Connection, address: str) -> Staff | None:
+    row = conn.execute(_SHOWN.filter_by(address=_normal(address))).first()
+    return Staff(*row) if row else None
 
 
-def add_staff(address: str, password: str, role: Role) -> Staff:
-    staff = Staff(staff_address(address), Role(role))
-    conn = database.session.connection()
-    row = vars(staff) | {"password_hash": _hashed(password), "created_at": db.now(conn)}
-    insert = db.upsert(conn, StaffAccount).values(row).on_conflict_do_nothing()
+def existing_staff(conn: Connection, address: str) -> Staff:
+    if member := find_staff(conn, address):
+        return member
+    raise Refused("no_staff", f"{_normal(address)} has no staff account.")
+
+
+def add_staff(conn: Connection, actor: str, address: str, password: str, role: Role) -> Staff:
+    address = _normal(address)
+    row = {"role": role, "password_hash": _hashed(password), "created_at": db.now(conn)}
+    insert = db.upsert(conn, StaffAccount).values(address=address, **row).on_conflict_do_nothing()
     if conn.execute(insert.returning(StaffAccount.address)).first() is None:
-        raise StaffExists(f"{staff.address} already has a staff account. It was left as it is.")
-    return staff
+        raise Refused("exists", f"{address} already has a staff account. It was left as it is.")
+    audit_log.record(conn, actor, "add_staff", address, role)
+    return Staff(address, role)
 
 
-def find_staff(address: str) -> Staff | None:
-    address = staff_address(address)
-    role = database.session.scalar(select(StaffAccount.role).filter_by(address=address))
-    return Staff(address, role) if role else None
+def set_role(conn: Connection, actor: str, member: Staff, role: Role) -> None:
+    _update(conn, member.address, role=role)
+    audit_log.record(conn, actor, "set_role", member.address, f"{member.role} to {role}")
 
 
-def existing_staff(address: str) -> Staff:
-    staff = find_staff(address)
-    if staff is None:
-        raise StaffError(f"{staff_address(address)} has no staff account.")
-    return staff
+def set_password(conn: Connection, actor: str, member: Staff, password: str) -> None:
+    """Also ends the member's sessions."""
+    _update(conn, member.address, password_hash=_hashed(password))
+    LOGINS.end_all(conn, member.address)
+    audit_log.record(conn, actor, "set_password", member.address)
 
 
-def all_staff() -> Sequence[Row[str, Role, datetime | None]]:
-    shown = select(StaffAccount.address, StaffAccount.role, StaffAccount.last_login_at)
-    return database.session.execute(shown.order_by(StaffAccount.address)).all()
+def remove_staff(conn: Connection, actor: str, member: Staff) -> None:
+    """The member's sessions go too."""
+    conn.execute(delete(StaffAccount).filter_by(address=member.address))
+    audit_log.record(conn, actor, "remove_staff", member.address)
 
 
-def any_staff() -> bool:
-    return database.session.scalar(select(StaffAccount.address).limit(1)) is not None
+def password_matches(conn: Connection, address: str, password: str) -> bool:
+    stored = conn.scalar(select(StaffAccount.password_hash).filter_by(address=address))
+    return logins.password_matches(stored, password)
 
 
-def set_role(address: str, role: Role) -> None:
-    account = update(StaffAccount).filter_by(address=existing_staff(address).address)
-    database.session.execute(account.values(role=role))
+def start_session(conn: Connection, address: str) -> str:
+    _update(conn, address, last_login_at=db.now(conn))
+    return LOGINS.start(conn, address)
 
 
-def set_password(address: str, password: str) -> None:
-    """Also ends the account's sessions."""
-    address = existing_staff(address).address
-    account = update(StaffAccount).filter_by(address=address)
-    database.session.execute(account.values(password_hash=_hashed(password)))
-    database.session.execute(delete(StaffSession).filter_by(address=address))
+def _update(conn: Connection, address: str, **values: object) -> None:
+    conn.execute(update(StaffAccount).filter_by(address=address).values(values))
 
 
-def remove_staff(address: str) -> Staff:
-    """Its sessions go with it."""
-    staff = existing_staff(address)
-    database.session.execute(delete(StaffAccount).filter_by(address=staff.address))
-    return staff
-
-
-def password_matches(address: str, password: str) -> bool:
-    stored = database.session.scalar(select(StaffAccount.password_hash).filter_by(address=address))
-    if stored is None:
-        # As slow as a real check, so that the time taken names no account.
-        generate_password_hash(password)
-        return False
-    return check_password_hash(stored, unicodedata.normalize("NFKC", password))
-
-
-def staff_address(typed: str) -> str:
+def _normal(typed: str) -> str:
     try:
         return normalise(typed)
     except BadAddress as error:
-        raise StaffError(str(error)) from None
+        raise Refused("bad_address", str(error)) from None
 
 
 def _hashed(password: str) -> str:
     if len(password) not in PASSWORD_LENGTHS:
-        shortest, longest = PASSWORD_LENGTHS[0], PASSWORD_LENGTHS[-1]
-        raise StaffError(f"The password must have between {shortest} and {longest:,} characters.")
-    # Keyboards differ in how they compose "ñ".
-    return generate_password_hash(unicodedata.normalize("NFKC", password))
+        lengths = f"{PASSWORD_LENGTHS[0]} and {PASSWORD_LENGTHS[-1]:,}"
+        raise Refused("bad_password", f"The password must have between {lengths} characters.")
+    return logins.hash_password(password)

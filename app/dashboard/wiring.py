@@ -5,7 +5,7 @@ from flask import Flask
 from app.dashboard import (
     admin_pages,
     job_actions,
-    login,
+    login_page,
     sending_page,
     shell,
     suppressions_page,
@@ -21,7 +21,7 @@ from app.monitoring import units
 PAGES = (
     admin_pages,
     job_actions,
-    login,
+    login_page,
     overview,
     review,
     sending_page,

@@ -11,11 +11,11 @@ ADMIN = "admin@example.com"
 
 
 def ensure_logins(keys: Keys) -> Keys:
-    if find_staff(ADMIN) is None:
-        add_staff(ADMIN, keys.admin_password, Role.ADMIN)
-    elif not password_matches(ADMIN, keys.admin_password):
-        set_password(ADMIN, keys.admin_password)
     conn = database.session.connection()
+    if (admin := find_staff(conn, ADMIN)) is None:
+        add_staff(conn, "cli", ADMIN, keys.admin_password, Role.ADMIN)
+    elif not password_matches(conn, ADMIN, keys.admin_password):
+        set_password(conn, "cli", admin, keys.admin_password)
     stored = find_key(conn, keys.api_key)
     if stored is None or stored.revoked_at is not None:
         keys = replace(keys, api_key=create_key(conn, "acuse dev"))

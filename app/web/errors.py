@@ -4,7 +4,7 @@ import math
 import re
 from urllib.parse import urlsplit
 
-from flask import Flask, current_app, render_template, request
+from flask import current_app, render_template, request
 from flask.typing import ResponseReturnValue
 from flask_babel import gettext, ngettext
 from flask_wtf.csrf import CSRFError
@@ -17,12 +17,8 @@ _FOR_PROGRAMS = re.compile(r"/(api|webhooks|metrics|healthz)(/|$)")
 _OWN_PATH = re.compile(r"(/[\w.~-]+)+/?", re.ASCII)
 
 
-def init_app(app: Flask) -> None:
-    # By class alone: a handler for a status code would come before a blueprint's own.
-    app.register_error_handler(HTTPException, error_page)
-
-
-def try_again_in(seconds: int) -> str:
+def try_again_in(error: HTTPException) -> str:
+    seconds = getattr(error, "retry_after", None) or 60
     minutes, hours = math.ceil(seconds / 60), math.ceil(seconds / 3600)
     if minutes > 90:
         return str(ngettext("Try again in %(num)d hour.", "Try again in %(num)d hours.", hours))
@@ -65,8 +61,7 @@ def _words(error: HTTPException) -> tuple[str, str]:
                 size=(request.max_content_length or 0) // 1024,
             )
         case 429:
-            wait = getattr(error, "retry_after", None)
-            return gettext("Too many tries"), try_again_in(wait if isinstance(wait, int) else 60)
+            return gettext("Too many tries"), try_again_in(error)
         case 503:
             return gettext("We’ll be right back"), gettext(
                 "The site cannot reach its database at the moment. Try again in a minute."

@@ -1,14 +1,102 @@
 """Reads a form's or a query's fields. One that cannot be read is refused by name."""
 
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TypeVar
 
-from flask import abort, request
+from flask import Response, abort, render_template, request
+from flask_babel import gettext
+from werkzeug.exceptions import BadRequest, TooManyRequests
+
+from app.addresses.normal_form import SENTENCES, BadAddress, normalise
+from app.web.errors import try_again_in
 
 LONGEST = 1000
+LONGEST_NAME = 100
+PASSWORD_LENGTHS = range(8, 257)
+# They turn the text after them around.
+_DIRECTION_OVERRIDES = dict.fromkeys([*range(0x202A, 0x202F), *range(0x2066, 0x206A), 0xFEFF])
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
+_A = TypeVar("_A")
+_B = TypeVar("_B")
+
+
+class BadFields(BadRequest):
+    """A sentence for each field at fault. Outside `refusing` it is a 400 page."""
+
+    def __init__(self, **errors: str) -> None:
+        super().__init__(" ".join(errors.values()))
+        self.errors = errors
+
+
+@contextmanager
+def refusing(template: str, **context: object) -> Iterator[None]:
+    """Answer a bad field or a limit with the form again, and what was typed."""
+    try:
+        yield
+        return
+    except BadFields as refusal:
+        errors, code, headers = refusal.errors, 422, []
+    except TooManyRequests as refusal:
+        errors = {"form": gettext("That was too many tries.") + " " + try_again_in(refusal)}
+        code, headers = 429, refusal.get_headers()
+    page = render_template(template, typed=request.form, errors=errors, **context)
+    abort(Response(page, code, headers))
+
+
+def both(first: Callable[[], _A], second: Callable[[], _B]) -> tuple[_A, _B]:
+    """Read two fields, so that one answer names all that is wrong."""
+    try:
+        return first(), second()
+    except BadFields as refusal:
+        try:
+            second()
+        except BadFields as other:
+            raise BadFields(**refusal.errors | other.errors) from None
+        raise
+
+
+def address() -> str:
+    try:
+        return normalise(request.form.get("email", ""))
+    except BadAddress as refusal:
+        raise BadFields(email=gettext(SENTENCES[refusal.code], detail=refusal.detail)) from None
+
+
+def person_name(default: str | None = None) -> str | None:
+    typed = request.form.get("name", default or "").translate(_DIRECTION_OVERRIDES)
+    name = " ".join(unicodedata.normalize("NFC", typed).split())
+    if len(name) > LONGEST_NAME:
+        problem = gettext("The name is longer than %(most)d characters.", most=LONGEST_NAME)
+        raise BadFields(name=problem)
+    if odd := [f"U+{ord(c):04X}" for c in name if c == "\ufffd" or unicodedata.category(c) == "Cc"]:
+        problem = gettext("The name has an unreadable character (%(detail)s). Type it again.")
+        raise BadFields(name=problem % {"detail": odd[0]})
+    return name or None
+
+
+def password() -> str:
+    if typed := request.form.get("password"):
+        return typed
+    raise BadFields(password=gettext("Enter your password."))
+
+
+def new_password() -> str:
+    typed, least, most = request.form.get("password", ""), PASSWORD_LENGTHS[0], PASSWORD_LENGTHS[-1]
+    length = len(unicodedata.normalize("NFC", typed))
+    if length < least:
+        raise BadFields(
+            password=gettext("The password needs at least %(least)d characters.", least=least)
+        )
+    if length > most:
+        raise BadFields(
+            password=gettext("The password is longer than %(most)d characters.", most=most)
+        )
+    return typed
 
 
 def text(name: str) -> str:

@@ -2,12 +2,16 @@
 
 import hashlib
 import time
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_network
 
 import limits
-from flask import Flask, current_app
+from flask import Flask, current_app, request
 from limits.storage import MemoryStorage, RedisStorage
 from limits.strategies import MovingWindowRateLimiter, RateLimiter
 from redis import RedisError
+from werkzeug.exceptions import TooManyRequests
 
 from app.dispatch.runtime import runtime
 
@@ -46,3 +50,25 @@ def seconds_to_wait(rates: str, action: str, who: str) -> int:
     counters: _Counters = current_app.extensions["acuse.limits"]
     # Redis holds no address.
     return counters.hit(rates, action, hashlib.sha256(who.encode()).hexdigest()[:32])
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A limit on a public form. docs/accounts.md lists them."""
+
+    action: str
+    rates: str
+
+    def count(self, who: str) -> None:
+        is_on = runtime().settings.ratelimit_enabled
+        if is_on and (wait := seconds_to_wait(self.rates, self.action, who)):
+            raise TooManyRequests(retry_after=wait)
+
+
+def client() -> str:
+    address = request.remote_addr or ""
+    with suppress(ValueError):
+        parsed = IPv6Address(address)
+        # One IPv6 subscriber has a whole /64.
+        return str(parsed.ipv4_mapped or ip_network((int(parsed), 64), strict=False))
+    return address

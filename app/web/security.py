@@ -12,6 +12,7 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 from app.settings import Settings
 
 LARGEST_FORM = 64 * 1024
+HTMX_INTEGRITY = "sha384-Qp9rdC8H7EqOoX+nR0P3RPG2Noji+qdwJlGpfzwQJsfOpp3sGwIdSP9xO3+UlEhn"
 
 csrf = CSRFProtect()
 
@@ -38,6 +39,7 @@ def init_app(app: Flask, settings: Settings) -> None:
     app.before_request(_identify_request)
     app.teardown_request(lambda _error: structlog.contextvars.clear_contextvars())
     csrf.init_app(app)
+    app.jinja_env.globals.update(htmx_url=settings.htmx_url, htmx_integrity=HTMX_INTEGRITY)
 
     headers = {
         "Content-Security-Policy": content_policy(settings),

@@ -1,6 +1,6 @@
 import pytest
 
-from app.accounts import passwords
+from app.accounts import login
 from tests.accounts.visitor import ANA, PASSWORD, Visitor, at_once, words
 
 sqlite = pytest.mark.backend("sqlite")
@@ -45,13 +45,13 @@ def test_a_password_matches_however_the_keyboard_encodes_it(ana, next_link):
 
 def test_the_old_password_cannot_slip_in_during_a_reset(site, member, ana, next_link, monkeypatch):
     member.post("/forgot", email=ANA)
-    link, matches = next_link(), passwords.matches
+    link, matches = next_link(), login.password_matches
 
     def reset_meanwhile(*arguments):
         at_once(lambda: member.post(link, password="another good password"))
         return matches(*arguments)
 
-    monkeypatch.setattr(passwords, "matches", reset_meanwhile)
+    monkeypatch.setattr(login, "password_matches", reset_meanwhile)
 
     assert ana.log_in().status_code == 422
 

@@ -9,7 +9,7 @@ from urllib.request import Request, urlopen
 import pytest
 from sqlalchemy import select
 
-from app.accounts import asking
+from app.accounts import pages as views
 from app.outbox.models import SkippedRequest
 from tests.accounts.visitor import ANA, PASSWORD, Visitor
 from tests.support.waiting import wait_for
@@ -79,11 +79,11 @@ def test_a_forgot_between_signups_does_not_tell_addresses_apart(site, addresses)
 
 def test_forgot_does_not_answer_early_when_there_is_no_mail_to_queue(ana, monkeypatch):
     waits = []
-    monkeypatch.setattr(asking, "time", SimpleNamespace(monotonic=lambda: 0, sleep=waits.append))
+    monkeypatch.setattr(views, "time", SimpleNamespace(monotonic=lambda: 0, sleep=waits.append))
 
     ana.post("/forgot", email=UNKNOWN)
 
-    assert waits == [asking.FORGOT_TAKES_SECONDS]
+    assert waits == [views.FORGOT_TAKES_SECONDS]
 
 
 def test_a_failed_login_looks_and_costs_the_same_for_every_address(site, addresses, monkeypatch):

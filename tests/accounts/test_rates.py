@@ -3,9 +3,10 @@ import re
 import pytest
 from sqlalchemy import select
 
-from app.accounts import asking, rates
+from app.accounts import pages
 from app.accounts.models import User
 from app.outbox.models import SkippedRequest
+from app.web import limits
 from tests.accounts.visitor import ANA, Visitor, words
 from tests.support.ports import free_port
 
@@ -58,7 +59,7 @@ def test_an_office_can_sign_up_together_but_a_flood_is_stopped(site, ana):
 
 @sqlite
 def test_forgot_is_limited_alike_with_and_without_an_account(member, ana, monkeypatch):
-    monkeypatch.setattr(asking, "FORGOT_TAKES_SECONDS", 0)
+    monkeypatch.setattr(pages, "FORGOT_TAKES_SECONDS", 0)
     for address in (ANA, "nobody@example.com"):
         codes = [ana.post("/forgot", email=address).status_code for _ in range(11)]
         assert codes == [200] * 10 + [429]
@@ -76,7 +77,7 @@ def test_wrong_passwords_stop_that_client_but_not_the_owner(site, member):
 def test_an_ipv6_network_is_one_client(site):
     def client(address):
         with site.app.test_request_context(environ_base={"REMOTE_ADDR": address}):
-            return rates.client()
+            return limits.client()
 
     assert client("2001:db8::1") == client("2001:db8::2") != client("2001:db8:0:1::1")
     assert client("::ffff:192.0.2.1") == client("192.0.2.1") == "192.0.2.1"

@@ -21,8 +21,8 @@ def accounts(site):
 
 
 def can_log_in(site, address, password):
-    with site.transaction():
-        return password_matches(address, password)
+    with site.transaction() as conn:
+        return password_matches(conn, address, password)
 
 
 def test_an_account_is_added_listed_and_removed_from_the_command_line(site):

@@ -3,15 +3,14 @@
 import re
 from html import unescape
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 
 from app import send_email
-from app.dashboard.access import cookie_name
-from app.dashboard.sessions import start_session
-from app.dashboard.staff import Role, add_staff, find_staff
+from app.dashboard.staff import Role, add_staff, find_staff, start_session
 from app.monitoring.models import AuditEntry
 from app.outbox.models import Job
 from app.outbox.transitions import expire_overdue
+from app.web.logins import cookie_name
 from tests.support.site import CONTENT
 
 PASSWORD = "correct horse battery"
@@ -20,14 +19,16 @@ TOO_LARGE = "552 5.3.4 Message too large"
 
 def make_staff(site, role="admin", address=None):
     address = address or f"{role}@staff.example.com"
-    with site.transaction():
-        return find_staff(address) or add_staff(address, PASSWORD, Role(role))
+    with site.transaction() as conn:
+        member = find_staff(conn, address) or add_staff(conn, "test", address, PASSWORD, Role(role))
+        conn.execute(delete(AuditEntry).filter_by(actor="test"))
+        return member
 
 
 def session_cookie(site, role="admin", address=None):
     staff = make_staff(site, role, address)
     with site.transaction() as conn:
-        return cookie_name(), start_session(conn, staff.address)
+        return cookie_name("staff"), start_session(conn, staff.address)
 
 
 def csrf_token_in(response):

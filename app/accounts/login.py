@@ -1,0 +1,62 @@
+"""The ways into an account. Each returns a login's token, or None."""
+
+from datetime import timedelta
+
+from sqlalchemy import Connection, update
+
+from app import db
+from app.accounts import mail
+from app.accounts.links import OpenedLink, open_link, use_link
+from app.accounts.models import Purpose, User
+from app.accounts.users import LOGINS, find_user, lock_user
+from app.web.limits import Limit
+from app.web.logins import hash_password, password_matches
+
+SECOND_TAP_WITHIN = timedelta(minutes=2)
+BY_CLIENT = Limit("login", "60/minute;600/hour")
+# The tight limit is per client, so one stranger cannot lock a person out.
+TO_ADDRESS_BY_CLIENT = Limit("login-to-by", "10/minute;40/hour")
+TO_ADDRESS = Limit("login-to", "200/hour")
+
+
+def log_in(conn: Connection, address: str, password: str, client: str) -> str | None:
+    BY_CLIENT.count(client)
+    TO_ADDRESS_BY_CLIENT.count(f"{address} {client}")
+    TO_ADDRESS.count(address)
+    user = find_user(conn, address)
+    checked_hash = user.password_hash if user else None
+    if not password_matches(checked_hash, password):
+        return None
+    # A reset may have ended all logins while the old password was being checked.
+    user = lock_user(conn, address)
+    return LOGINS.start(conn, user.id) if user and user.password_hash == checked_hash else None
+
+
+def choose_password(
+    conn: Connection, link: OpenedLink, password: str, name: str | None, browser: str, locale: str
+) -> str | None:
+    """Verify or reset through an open link. None if another request used it first."""
+    # Slow on purpose, so it comes before any lock.
+    changes: dict[str, object] = {"password_hash": hash_password(password), "locale": locale}
+    if lock_user(conn, link.address) is None or not use_link(conn, link, browser):
+        return None
+    verifies = link.purpose is Purpose.VERIFICATION
+    if verifies:
+        changes |= {"name": name, "verified_at": db.now(conn)}
+    changed = update(User).where(User.id == link.user_id).values(changes)
+    user = conn.execute(changed.returning(User.__table__)).one()
+    if verifies:
+        mail.send("welcome", user, mail.Occasion("verify", locale))
+    LOGINS.end_all(conn, user.id)
+    return LOGINS.start(conn, user.id)
+
+
+def repeat_tap(
+    conn: Connection, link: OpenedLink, password: str, browser: str, client: str
+) -> str | None:
+    """A browser drops the answer to a first tap, with its cookie, so the second must log in."""
+    used = open_link(conn, link.purpose, link.token)
+    if used is None or used.used_at is None or used.used_by != browser:
+        return None
+    is_recent = db.now(conn) - used.used_at <= SECOND_TAP_WITHIN
+    return log_in(conn, link.address, password, client) if is_recent else None
