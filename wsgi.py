@@ -3,7 +3,6 @@
 import sys
 
 from app import create_app
-from app.content.kinds import KindError
 from app.monitoring.announcements import watch_from_web
 from app.settings import SettingsError
 
@@ -12,7 +11,7 @@ _CANNOT_BOOT = 3
 
 try:
     app = create_app()
-except (SettingsError, KindError) as error:
+except SettingsError as error:
     print(f"Acuse cannot start:\n{error}", file=sys.stderr)
     sys.exit(_CANNOT_BOOT)
 

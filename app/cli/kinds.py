@@ -1,23 +1,32 @@
-"""`acuse kinds`"""
+"""`acuse kinds`. What only touches templates needs no SECRET_KEY and no database."""
+
+import json
+from pathlib import Path
 
 import click
 from flask.cli import AppGroup
 
-from app.content.kinds import KindError, load_kinds, start_kind
-from app.dispatch.runtime import kind_folders, runtime
-from app.settings import load_settings
+from app.content.kinds import Kind, KindError, start_kind
+from app.content.rendering import Renderer, RenderError, renderer_for
+from app.settings import load_settings, settings_found
+
+_SETTINGS_OF_MAIL = {
+    *("EMAIL_TEMPLATES_DIR", "PRODUCT_NAME", "LOGO_URL", "BRAND_COLOR"),
+    *("MAIL_REPLY_TO", "ACCOUNTS_ENABLED"),
+}
 
 kinds = AppGroup("kinds", help="The kinds of mail, and their templates.")
 
 
-@kinds.command("list")
+@kinds.command("list", with_appcontext=False)
 def list_kinds() -> None:
     """List the kinds, with their current version and languages."""
-    for name, kind in sorted(runtime().outbox.renderer.kinds.items()):
+    renderer = _renderer()
+    for name, kind in renderer.kinds.items():
         version = f"v{kind.version}" if kind.version else "-"
         locales = ",".join(kind.versions.get(kind.version, "-"))
-        priority = kind.priority.name.lower()
-        click.echo(f"{name:<18}{version:<5}{priority:<10}{locales:<8}{kind.description}")
+        about = f"BROKEN: {fault}" if (fault := renderer.faults().get(name)) else kind.description
+        click.echo(f"{name:<18}{version:<5}{kind.priority.name.lower():<10}{locales:<8}{about}")
 
 
 @kinds.command(with_appcontext=False)
@@ -25,17 +34,68 @@ def list_kinds() -> None:
 @click.option("--from", "source", metavar="KIND", default="welcome", show_default=True)
 def new(name: str, source: str) -> None:
     """Start a kind in EMAIL_TEMPLATES_DIR, as a copy of another."""
-    # Without the app, which would refuse to start before that folder exists.
-    settings = load_settings()
-    if settings.email_templates_dir is None:
+    renderer = _renderer(may_lack_folder=True)
+    if len(renderer.folders) == 1:
         raise click.ClickException("EMAIL_TEMPLATES_DIR is not set: it is where your kinds go.")
-    settings.email_templates_dir.mkdir(parents=True, exist_ok=True)
-    known = load_kinds(kind_folders(settings))
-    if source not in known:
-        choices = ", ".join(sorted(known))
-        raise click.BadParameter(f"there is no such kind. Try: {choices}.", param_hint="--from")
     try:
-        folder = start_kind(name, known[source], kind_folders(settings))
+        folder = start_kind(name, _named(renderer, source), renderer.folders)
     except KindError as error:
         raise click.ClickException(str(error)) from None
-    click.echo(f"Started {folder}. Edit its kind.toml and templates, then restart Acuse.")
+    click.echo(f"Started {folder}. Edit its files, and see it with `acuse kinds preview {name}`.")
+
+
+@kinds.command(with_appcontext=False)
+@click.argument("name", metavar="KIND")
+@click.option("--locale", help="A language, such as es.")
+@click.option("--version", type=click.IntRange(1), help="The current one by default.")
+@click.option("--variables", metavar="JSON", default="{}", help="Over the kind's samples.")
+@click.option("--html", is_flag=True, help="Print the HTML in place of subject and text.")
+def preview(name: str, locale: str | None, version: int | None, variables: str, html: bool) -> None:
+    """Print a kind's mail, with its sample values."""
+    renderer = _renderer()
+    kind = _named(renderer, name)
+    try:
+        values = {**kind.sample, **json.loads(variables)}
+    except (ValueError, TypeError):
+        raise click.BadParameter("give a JSON object.", param_hint="--variables") from None
+    try:
+        mail = renderer.preview(kind.name, version or kind.version, locale or "", values)
+    except RenderError as error:
+        raise click.ClickException(str(error)) from None
+    click.echo(mail.html if html else f"Subject: {mail.subject}\n\n{mail.text.rstrip()}")
+
+
+@kinds.command(with_appcontext=False)
+def check() -> None:
+    """Refuse broken templates, as `acuse db upgrade` does."""
+    refuse_broken_kinds(_renderer())
+    click.echo("No kind is broken.")
+
+
+def refuse_broken_kinds(renderer: Renderer) -> None:
+    if faults := renderer.faults():
+        raise click.ClickException("\n".join(["Mend these templates first:", *faults.values()]))
+    # A misspelt variable looks just like a missing sample, which is allowed.
+    for name, kind in renderer.kinds.items() if len(renderer.folders) > 1 else ():
+        for locale in kind.versions.get(kind.version, ()):
+            if error := renderer.sample_error(name, kind.version, locale):
+                place = f"{name}/v{kind.version}/{locale}"
+                click.echo(f"Warning: {place}, with its [sample] values: {error}", err=True)
+
+
+def _renderer(*, may_lack_folder: bool = False) -> Renderer:
+    found = settings_found()
+    given = {name: found[name] for name in _SETTINGS_OF_MAIL & found.keys()}
+    folder = given.get("EMAIL_TEMPLATES_DIR", "").strip()
+    if not (may_lack_folder or Path(folder).is_dir()):
+        raise click.ClickException("EMAIL_TEMPLATES_DIR: there is no such folder")
+    # A public BASE_URL would make the settings of a whole site required.
+    settings = load_settings(given | {"SECRET_KEY": "unused", "BASE_URL": "http://localhost"})
+    base_url = found.get("BASE_URL", settings.base_url).strip()
+    return renderer_for(settings.model_copy(update={"base_url": base_url}))
+
+
+def _named(renderer: Renderer, name: str) -> Kind:
+    if kind := renderer.find(name):
+        return kind
+    raise click.UsageError(f"There is no kind {name!r}. Try: {', '.join(renderer.kinds)}.")

@@ -21,7 +21,7 @@ from app.setting_types import split_sender
 PARTS = ("subject.txt", "body.txt", "body.html")
 RESERVED_NAMES = frozenset({"brand", "locale", "phrases", "unsubscribe_url"})
 
-_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
+NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 _NAME_RULE = "use up to 40 lowercase letters, digits and underscores, starting with a letter"
 _VERSION = re.compile(r"v[1-9][0-9]{0,3}")
 _LOCALE = re.compile(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,4})?")
@@ -56,6 +56,8 @@ class Kind:
     sender: str | None
     sample: Mapping[str, Any]
     sample_secrets: Mapping[str, str]
+    # Why its folder cannot be read. Its rules are then only the defaults.
+    fault: str | None
 
 
 class _KindFile(BaseModel):
@@ -101,7 +103,7 @@ class _KindFile(BaseModel):
 
 
 def load_kinds(folders: Sequence[Path]) -> dict[str, Kind]:
-    """Every kind in the folders, by name. The first folder wins, file by file."""
+    """Every kind in the folders, broken ones too. The first folder wins, file by file."""
     return {
         name: _load_kind(name, folders)
         for name in _subfolders(folders, "")
@@ -110,14 +112,20 @@ def load_kinds(folders: Sequence[Path]) -> dict[str, Kind]:
     }
 
 
+def is_in(folders: Sequence[Path], name: str) -> bool:
+    return bool(NAME.fullmatch(name) and _find(folders, f"{name}/kind.toml"))
+
+
 def start_kind(name: str, source: Kind, folders: Sequence[Path]) -> Path:
     """Copy the source's current version into folders[0]: as a new kind, or as its next version."""
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise KindError(f"{name!r} cannot name a kind: {_NAME_RULE}")
+    if source.fault:
+        raise KindError(source.fault)
     target = folders[0] / name
     if target.exists():
         raise KindError(f"{target} already exists; to change it, add a version folder there")
-    if name != source.name and _find(folders, f"{name}/kind.toml"):
+    if name != source.name and is_in(folders, name):
         raise KindError(f"{name!r} is a built-in kind; to change it, start it from {name!r}")
     version = max(source.versions, default=0) + 1 if name == source.name else 1
     settings = re.sub(
@@ -135,7 +143,7 @@ def start_kind(name: str, source: Kind, folders: Sequence[Path]) -> Path:
                 shutil.copyfile(original, copy / part)
         (target / "kind.toml").write_text(settings, encoding="utf-8")
     except OSError as error:
-        # Half a kind would stop the next start-up.
+        # Half a kind would stop the next release.
         shutil.rmtree(target, ignore_errors=True)
         raise KindError(f"{target}: {error.strerror}") from error
     return target
@@ -149,18 +157,18 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _load_kind(name: str, folders: Sequence[Path]) -> Kind:
-    path = _require(folders, f"{name}/kind.toml")
-    if not _NAME.fullmatch(name):
-        raise KindError(f"{path}: {name!r} cannot name a kind: {_NAME_RULE}")
+    versions = {n: _locales(name, n, folders) for n in _version_numbers(name, folders)}
+    fault = None
     try:
-        file = _KindFile.model_validate(read_toml(path))
-    except ValidationError as error:
-        raise KindError(f"{path}: {_describe(error)}") from error
-    versions = {n: _locales(f"{name}/v{n}", folders) for n in _version_numbers(name, folders)}
-    if versions and not file.version:
-        raise KindError(f"{path}: version: name the current one, as in version = {max(versions)}")
-    if file.version and file.version not in versions:
-        raise KindError(f"{path}: version: there is no folder {name}/v{file.version}")
+        file = _read_kind_file(name, versions, folders)
+    except KindError as error:
+        # Enough of a kind to keep its requests until it is mended.
+        fault, file = str(error), _KindFile.model_construct(version=max(versions, default=0))
+        versions = {n: locales or ("en",) for n, locales in versions.items()}
+    version = file.version
+    if not _find(folders[:1], f"{name}/kind.toml"):
+        # Files laid over a version of ours, such as a language, keep it the current one.
+        version = min(version, max(_version_numbers(name, folders[:1]), default=version))
     return Kind(
         name=name,
         description=file.description,
@@ -169,14 +177,41 @@ def _load_kind(name: str, folders: Sequence[Path]) -> Kind:
         deadline_seconds=file.deadline,
         resend_unknown=file.unknown_outcome == "resend_once",
         unsubscribable=file.unsubscribable,
-        private=file.private or name in _ALWAYS_PRIVATE,
+        private=file.private or name in _ALWAYS_PRIVATE or fault is not None,
         secrets=tuple(file.secrets),
-        version=file.version,
+        version=version,
         versions=versions,
         sender=file.sender,
         sample={key: value for key, value in file.sample.items() if key not in file.secrets},
         sample_secrets={key: str(file.sample[key]) for key in file.secrets if key in file.sample},
+        fault=fault,
     )
+
+
+def _read_kind_file(
+    name: str, versions: Mapping[int, Sequence[str]], folders: Sequence[Path]
+) -> _KindFile:
+    path = _require(folders, f"{name}/kind.toml")
+    if not NAME.fullmatch(name):
+        raise KindError(f"{path}: {name!r} cannot name a kind: {_NAME_RULE}")
+    try:
+        file = _KindFile.model_validate(read_toml(path))
+    except ValidationError as error:
+        raise KindError(f"{path}: {_describe(error)}") from error
+    if versions and not file.version:
+        raise KindError(f"{path}: version: name the current one, as in version = {max(versions)}")
+    if file.version and file.version not in versions:
+        raise KindError(f"{path}: version: there is no folder {name}/v{file.version}")
+    for number, locales in versions.items():
+        version = f"{name}/v{number}"
+        if not locales:
+            raise KindError(f"{version}: it needs a locale folder, such as {version}/en")
+        for locale in locales:
+            if not _LOCALE.fullmatch(locale):
+                raise KindError(f"{version}/{locale}: name a locale folder like en, es or pt-BR")
+            for part in PARTS:
+                _require(folders, f"{version}/{locale}/{part}")
+    return file
 
 
 def _describe(error: ValidationError) -> str:
@@ -203,16 +238,11 @@ def _version_numbers(name: str, folders: Sequence[Path]) -> list[int]:
     return sorted(int(v[1:]) for v in _subfolders(folders, name) if _VERSION.fullmatch(v))
 
 
-def _locales(version: str, folders: Sequence[Path]) -> tuple[str, ...]:
-    locales = _subfolders(folders, version)
-    if not locales:
-        raise KindError(f"{version}: it needs a locale folder, such as {version}/en")
-    for locale in locales:
-        if not _LOCALE.fullmatch(locale):
-            raise KindError(f"{version}/{locale}: name a locale folder like en, es or pt-BR")
-        for part in PARTS:
-            _require(folders, f"{version}/{locale}/{part}")
-    return tuple(locales)
+def _locales(name: str, number: int, folders: Sequence[Path]) -> tuple[str, ...]:
+    version = f"{name}/v{number}"
+    # A user's next version of a built-in kind is all theirs, also when ours has the same number.
+    is_theirs = number > 1 and _find(folders[:1], f"{name}/kind.toml")
+    return tuple((is_theirs and _subfolders(folders[:1], version)) or _subfolders(folders, version))
 
 
 def _subfolders(folders: Sequence[Path], relative: str) -> list[str]:

@@ -1,47 +1,27 @@
 """Turns a kind, a version, a locale and values into the subject, text and HTML of a mail."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from css_inline import CSSInliner
 
-from app.content.colours import plain_on
-from app.content.kinds import PARTS, RESERVED_NAMES, Kind, KindError, load_kinds, read_toml
-from app.content.templating import MASK, MASKED_URL, explain, mail_environment, one_line
-from app.languages import LANGUAGES, N_, catalogue
+from app.content.filters import MASK, MASKED_URL, one_line
+from app.content.kinds import RESERVED_NAMES, Kind, is_in
+from app.content.layout import Brand as Brand
+from app.content.layout import language_of, tag_of
+from app.content.library import Library, parts_of, stamp_of
+from app.content.templating import explain
+from app.resources import BUILT_IN_KINDS
+from app.settings import Settings
 
 MAX_SUBJECT_LENGTH = 200
-# The words that the layout and every kind share.
-PHRASES = {
-    "hello": N_("Hello,"),
-    "hello_name": N_("Hello {name},"),
-    "copy_link": N_("If the button doesn’t work, copy this link into your browser:"),
-    "questions": N_("Questions? Reply to this email, or write to"),
-    "unsubscribe_question": N_("Don’t want emails like this one?"),
-    "unsubscribe": N_("Unsubscribe"),
-}
-
-
-@dataclass(frozen=True)
-class Brand:
-    product_name: str
-    base_url: str
-    logo_url: str | None
-    color: str
-    reply_to: str | None
-    accounts_enabled: bool
-
-    @cached_property
-    def reply_address(self) -> str:
-        """`reply_to` without its display name."""
-        return (self.reply_to or "").rpartition("<")[2].strip("> ")
-
-    @cached_property
-    def text_color(self) -> str:
-        return plain_on(self.color)
+# Seconds for which a change to the user's folder may go unnoticed.
+FRESH_FOR = 2
 
 
 @dataclass(frozen=True)
@@ -59,16 +39,41 @@ class RenderError(Exception):
         self.variable = variable
 
 
+class BrokenKind(RenderError):
+    """The kind's own files are at fault, whatever the values."""
+
+
 class Renderer:
-    """Safe to share between threads. A template is read and compiled once, on its first use."""
+    """Safe to share between threads. It follows changes to the user's folder."""
 
     def __init__(self, folders: Sequence[Path], brand: Brand) -> None:
-        self.kinds = load_kinds(folders)
-        self._brand = replace(brand, base_url=brand.base_url.rstrip("/"))
-        self._phrases = _load_phrases(folders)
-        self._environment = mail_environment(folders)
-        self._environment.globals["brand"] = self._brand
+        self.folders = folders
+        self.brand = replace(brand, base_url=brand.base_url.rstrip("/"))
+        self._library = Library(folders, self.brand)
+        self._looked_at = time.monotonic()
         self._inliner = CSSInliner(keep_at_rules=True, load_remote_stylesheets=False)
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The same object until the folder changes."""
+        if time.monotonic() - self._looked_at > FRESH_FOR:
+            self.refresh()
+        return self._library.kinds
+
+    def refresh(self) -> bool:
+        """True if the folder had changed."""
+        self._looked_at = time.monotonic()
+        has_changed = stamp_of(self.folders) != self._library.stamp
+        if has_changed:
+            self._library = Library(self.folders, self.brand)
+        return has_changed
+
+    def find(self, name: str) -> Kind | None:
+        """Also a kind that was added or mended a moment ago."""
+        kind = self.kinds.get(name)
+        if kind.fault if kind else is_in(self.folders, name):
+            self.refresh()
+        return self._library.kinds.get(name)
 
     def render(
         self,
@@ -77,39 +82,96 @@ class Renderer:
         locale: str,
         values: Mapping[str, Any],
         unsubscribe_url: str | None = None,
+        queued_at: datetime | None = None,
     ) -> Rendered:
-        mail = self._fill(kind, version, locale, values, unsubscribe_url)
+        try:
+            mail = self._fill(kind, version, locale, values, unsubscribe_url, queued_at)
+        except RenderError:
+            # The job may have been requeued for a mend that this process has not seen yet.
+            self.refresh()
+            mail = self._fill(kind, version, locale, values, unsubscribe_url, queued_at)
         try:
             return Rendered(mail.subject, mail.text, self._inliner.inline(mail.html))
         except ValueError:
-            raise RenderError(f"the CSS of {kind} v{version} cannot be inlined") from None
+            raise BrokenKind(f"the CSS of {kind} v{version} cannot be inlined") from None
 
-    def check(self, kind: str, version: int, locale: str, values: Mapping[str, Any]) -> None:
-        """The trial render at enqueue: raises what `render` would, without inlining the CSS."""
-        self._fill(kind, version, locale, values, self._placeholder_unsubscribe_url(kind))
+    def check(
+        self,
+        kind: str,
+        version: int,
+        locale: str,
+        values: Mapping[str, Any],
+        queued_at: datetime | None = None,
+    ) -> Rendered:
+        """The trial render at enqueue, with no CSS inlined. BrokenKind blames no value."""
+        try:
+            return self._fill(kind, version, locale, values, self._unsubscribe(kind), queued_at)
+        except RenderError as error:
+            if error.variable or not version:
+                raise
+        sample_error = self.sample_error(kind, version, locale)
+        if sample_error and not sample_error.variable:
+            raise BrokenKind(str(sample_error))
+        return self._fill(kind, version, locale, values, self._unsubscribe(kind), queued_at)
 
     def preview(
-        self, kind: str, version: int, locale: str, variables: Mapping[str, Any]
+        self,
+        kind: str,
+        version: int,
+        locale: str,
+        variables: Mapping[str, Any],
+        queued_at: datetime | None = None,
     ) -> Rendered:
         values = {**variables, **dict.fromkeys(self._kind(kind).secrets, MASK)}
-        return self.render(kind, version, locale, values, self._placeholder_unsubscribe_url(kind))
+        return self.render(kind, version, locale, values, self._unsubscribe(kind), queued_at)
+
+    def unread(self, kind: str, version: int, locale: str, names: Iterable[str]) -> list[str]:
+        """Those of the variables that the mail's templates never look at."""
+        read = self._library.names_read(kind, version, locale)
+        return [n for n in names if n in RESERVED_NAMES or (read is not None and n not in read)]
+
+    def digest(self, kind: str, version: int, locale: str) -> str:
+        return self._library.digest(kind, version, locale)
 
     def pick_locale(self, kind: str, version: int, wanted: str | None) -> str:
         locales = self._locales(kind, version) if version else ("en",)
         if wanted in locales:
             return wanted
-        by_tag = {_tag(locale): locale for locale in locales}
-        by_language = {_language(locale): locale for locale in reversed(locales)}
+        by_tag = {tag_of(locale): locale for locale in locales}
+        by_language = {language_of(locale): locale for locale in reversed(locales)}
         return (
-            by_tag.get(_tag(wanted or ""))
-            or by_language.get(_language(wanted or ""))
+            by_tag.get(tag_of(wanted or ""))
+            or by_language.get(language_of(wanted or ""))
             or by_language.get("en", locales[0])
         )
 
     def sample_secrets(self, kind: str) -> dict[str, str]:
         """Harmless values for a test send: the kind's own samples, or else the site's address."""
         found = self._kind(kind)
-        return {**dict.fromkeys(found.secrets, f"{self._brand.base_url}/"), **found.sample_secrets}
+        return {**dict.fromkeys(found.secrets, f"{self.brand.base_url}/"), **found.sample_secrets}
+
+    def sample_error(self, kind: str, version: int, locale: str) -> RenderError | None:
+        """Why the kind's samples do not render. If it names a variable, only a sample may lack."""
+        values = {**self._kind(kind).sample, **self.sample_secrets(kind)}
+        try:
+            self.render(kind, version, locale, values, self._unsubscribe(kind))
+        except RenderError as error:
+            return error
+        return None
+
+    def faults(self) -> dict[str, str]:
+        """What is wrong with the current version of each kind, and with other files."""
+        kinds, library = self.kinds, self._library
+        if library.faults is None:
+            faults: dict[str, str | None] = {**library.other_faults}
+            # Without a folder of the user's there is nothing to compile: ours are tested.
+            for name, kind in kinds.items() if library.stamp else ():
+                locales = kind.versions.get(kind.version, ())
+                errors = (self.sample_error(name, kind.version, locale) for locale in locales)
+                first = next((str(e) for e in errors if e and not e.variable), None)
+                faults[name] = kind.fault or first
+            library.faults = {name: fault for name, fault in faults.items() if fault}
+        return library.faults
 
     def _fill(
         self,
@@ -118,21 +180,19 @@ class Renderer:
         locale: str,
         values: Mapping[str, Any],
         unsubscribe_url: str | None,
+        queued_at: datetime | None,
     ) -> Rendered:
+        if fault := self._kind(kind).fault:
+            raise BrokenKind(fault)
         if not version:
             raise RenderError(f"the kind {kind!r} has no templates: give a subject and a body")
         locale = self.pick_locale(kind, version, locale)
-        given = {k: v for k, v in values.items() if v is not None and k not in RESERVED_NAMES}
-        name = given.get("name", "")
-        context = given | {
-            "name": one_line(name) if isinstance(name, str) else name,
-            "locale": locale.replace("_", "-"),
-            "phrases": self._phrases_for(locale),
-            "unsubscribe_url": unsubscribe_url or "",
-        }
-        subject, text, html = (
-            self._fill_part(f"{kind}/v{version}/{locale}/{part}", context) for part in PARTS
-        )
+        context = {"name": "", "queued_at": queued_at or datetime.now(UTC)}
+        context |= {k: v for k, v in values.items() if v is not None and k not in RESERVED_NAMES}
+        if isinstance(context["name"], str):
+            context["name"] = one_line(context["name"])
+        context["unsubscribe_url"] = unsubscribe_url or ""
+        subject, text, html = self._fill_parts(locale, parts_of(kind, version, locale), context)
         subject = one_line(subject)
         if not subject:
             raise RenderError(f"the subject of {kind} v{version} is empty")
@@ -140,52 +200,48 @@ class Renderer:
             subject = subject[: MAX_SUBJECT_LENGTH - 1].rstrip() + "…"
         return Rendered(subject, text.strip() + "\n", html)
 
-    def _fill_part(self, template: str, context: Mapping[str, Any]) -> str:
+    def _fill_parts(self, locale: str, parts: list[str], context: Mapping[str, Any]) -> list[str]:
+        environment, filled = self._library.environment(locale), []
         try:
-            filled = self._environment.get_template(template).render(context)
-            filled.encode()  # A lone surrogate would otherwise fail later, in the worker.
+            # All are compiled first, so that a missing variable hides no syntax error.
+            for part in parts:
+                environment.get_template(part)
+            for part in parts:
+                filled.append(environment.get_template(part).render(context))
+                filled[-1].encode()  # A lone surrogate would otherwise fail later, in the worker.
             return filled
         except Exception as error:
-            message, variable = explain(error, template, context)
+            message, variable = explain(error, part, context)
         # Raised out here so that the original, which may quote a value, is not chained to it.
         raise RenderError(message, variable)
 
     def _kind(self, kind: str) -> Kind:
-        if kind not in self.kinds:
-            raise RenderError(f"there is no kind {kind!r}")
-        return self.kinds[kind]
+        if found := self.kinds.get(kind):
+            return found
+        raise RenderError(f"there is no kind {kind!r}")
 
     def _locales(self, kind: str, version: int) -> tuple[str, ...]:
-        versions = self._kind(kind).versions
-        if version not in versions:
-            raise RenderError(f"the kind {kind!r} has no version {version}")
-        return versions[version]
+        if locales := self._kind(kind).versions.get(version):
+            return locales
+        raise RenderError(f"the kind {kind!r} has no version {version}")
 
-    def _phrases_for(self, locale: str) -> dict[str, str]:
-        tags = ("en", _language(locale), _tag(locale))
-        return {key: text for tag in tags for key, text in self._phrases.get(tag, {}).items()}
-
-    def _placeholder_unsubscribe_url(self, kind: str) -> str | None:
+    def _unsubscribe(self, kind: str) -> str | None:
+        """A stand-in for the link, where no job is at hand."""
         return MASKED_URL if self._kind(kind).unsubscribable else None
 
 
-def _tag(locale: str) -> str:
-    return locale.strip().lower().replace("_", "-")
+_shared_renderer = lru_cache(maxsize=4)(Renderer)
 
 
-def _language(locale: str) -> str:
-    return _tag(locale).partition("-")[0]
-
-
-def _load_phrases(folders: Sequence[Path]) -> dict[str, dict[str, str]]:
-    """By locale: ours, under those of a user's `phrases.toml`."""
-    phrases = {
-        code: {key: catalogue(code).gettext(text) for key, text in PHRASES.items()}
-        for code in LANGUAGES
-    }
-    for path in (folder / "phrases.toml" for folder in reversed(folders)):
-        for locale, table in (read_toml(path) if path.is_file() else {}).items():
-            if not isinstance(table, dict):
-                raise KindError(f"{path}: {locale}: put each phrase under a locale, such as [en]")
-            phrases.setdefault(_tag(locale), {}).update(table)
-    return phrases
+def renderer_for(settings: Settings) -> Renderer:
+    """The same one for the same settings."""
+    brand = Brand(
+        product_name=settings.product_name,
+        base_url=settings.base_url,
+        logo_url=settings.logo_url,
+        color=settings.brand_color,
+        reply_to=settings.mail_reply_to,
+        accounts_enabled=settings.accounts_enabled,
+    )
+    own = settings.email_templates_dir
+    return _shared_renderer((own, BUILT_IN_KINDS) if own else (BUILT_IN_KINDS,), brand)

@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,36 +14,21 @@ from jinja2 import (
     TemplateNotFound,
     TemplateSyntaxError,
     UndefinedError,
+    meta,
+    nodes,
     select_autoescape,
 )
 from jinja2.utils import missing
 
-_CONTROLS = r"\x00-\x1f\x7f-\x9f"
-_BLANKS = re.compile(rf"[\s{_CONTROLS}]+")
-_WEB_URL = re.compile(rf"(?i:https?)://(?![/?#:\\])[^\s{_CONTROLS}<>\"]+")
-
-
-class _Mask(str):
-    """A type of its own, so that no caller's value can pass for the mask."""
-
-
-MASK = _Mask("••••••••")
-MASKED_URL = f"https://hidden.invalid/{MASK}"
+from app.content.filters import UnusableValue, mail_filters, printable
+from app.content.filters import one_line as one_line
+from app.content.layout import is_right_to_left
 
 
 class _MissingVariable(UndefinedError):
     def __init__(self, message: str, *, variable: str) -> None:
         super().__init__(message)
         self.variable = variable
-
-
-class _UnusableValue(UndefinedError):
-    """Carries the value only so that its variable can be named; `problem` never quotes it."""
-
-    def __init__(self, _message: str = "", *, value: object, problem: str) -> None:
-        super().__init__(problem)
-        self.value = value
-        self.problem = problem
 
 
 class _NamedUndefined(StrictUndefined):
@@ -59,33 +44,55 @@ class _NamedUndefined(StrictUndefined):
         exc: Any = UndefinedError,
     ) -> None:
         if obj is not missing:
-            exc = partial(_UnusableValue, value=obj, problem="lacks a field that the template uses")
+            exc = partial(UnusableValue, value=obj, problem="lacks a field that the template uses")
         elif name is not None:
             exc = partial(_MissingVariable, variable=name)
         super().__init__(hint, obj, name, exc)
 
 
-class _Environment(Environment):
+class MailEnvironment(Environment):
+    """The templates of one locale, so that an imported macro knows the language too."""
+
+    loader: FileSystemLoader
+
+    def __init__(self, folders: Sequence[Path], locale: str, **given: object) -> None:
+        super().__init__(
+            loader=FileSystemLoader(folders, encoding="utf-8-sig"),
+            autoescape=select_autoescape(["html"]),
+            undefined=_NamedUndefined,
+            finalize=printable,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+            cache_size=-1,
+        )
+        self.filters.update(mail_filters(locale))
+        self.tests.update(right_to_left=is_right_to_left)
+        self.globals.update(given, locale=locale.replace("_", "-"))
+        # Every attempt of a job must send the same body.
+        del self.filters["random"], self.globals["lipsum"]
+
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         """Each render copies these, which is slow from Jinja's ChainMap."""
         return {**self.globals, **(d or {})}
 
+    def source(self, template: str) -> str:
+        return self.loader.get_source(self, template)[0]
 
-def mail_environment(folders: Sequence[Path]) -> Environment:
-    environment = _Environment(
-        loader=FileSystemLoader(folders, encoding="utf-8-sig"),
-        autoescape=select_autoescape(["html"]),
-        undefined=_NamedUndefined,
-        finalize=_printable,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-        cache_size=-1,
-    )
-    environment.filters.update(url=_web_url, line=_line, paragraphs=_paragraphs)
-    # Every attempt of a job must send the same body.
-    del environment.filters["random"], environment.globals["lipsum"]
-    return environment
+    def names_read(self, templates: Iterable[str]) -> set[str] | None:
+        """In any branch of these and of what they use. None when a value chooses a template."""
+        names: set[str] = set()
+        found: list[str | None] = list(templates)
+        for template in found:
+            if template is None:
+                return None
+            try:
+                tree = self.parse(self.source(template))
+            except (TemplateNotFound, TemplateSyntaxError, UnicodeError):
+                continue  # A render that needs it says so.
+            names.update(name.name for name in tree.find_all(nodes.Name) if name.ctx == "load")
+            found += set(meta.find_referenced_templates(tree)).difference(found)
+        return names
 
 
 def explain(error: Exception, template: str, context: Mapping[str, Any]) -> tuple[str, str | None]:
@@ -98,7 +105,7 @@ def explain(error: Exception, template: str, context: Mapping[str, Any]) -> tupl
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).as_posix().endswith(template)]
     place = f"{template}, line {own[-1].lineno}" if own else template
-    if isinstance(error, _UnusableValue):
+    if isinstance(error, UnusableValue):
         # Two variables can hold one object, such as "": prefer the one on the failing line.
         words = re.findall(r"\w+", own[-1].line or "") if own else []
         names = [name for name in (*words, *context) if context.get(name, missing) is error.value]
@@ -110,40 +117,3 @@ def explain(error: Exception, template: str, context: Mapping[str, Any]) -> tupl
     if isinstance(error, UnicodeError):
         return f"{place}: the file or a value is not valid UTF-8", None
     return f"{place}: {type(error).__name__} while rendering", None
-
-
-def one_line(text: str) -> str:
-    return _BLANKS.sub(" ", text).strip()
-
-
-def _printable(value: object) -> object:
-    """Keep Python's spelling of None, lists, objects and methods out of people's mail."""
-    if isinstance(value, (str, StrictUndefined)):
-        return value
-    if value is None or isinstance(value, (dict, list)) or callable(value):
-        raise _UnusableValue(value=value, problem="must be text or a number")
-    return value
-
-
-def _web_url(value: object) -> str:
-    if value is MASK:
-        return MASKED_URL
-    url = str(value).strip()
-    if not _WEB_URL.fullmatch(url):
-        raise _UnusableValue(value=value, problem="must be an http(s) URL without spaces")
-    return url
-
-
-def _line(value: object) -> str:
-    line = one_line(str(_printable(value)))
-    if not line:
-        raise _UnusableValue(value=value, problem="is empty")
-    return line
-
-
-def _paragraphs(value: object) -> list[list[str]]:
-    """Plain text as its paragraphs, each a list of lines."""
-    text = "\n".join(line.rstrip() for line in str(_printable(value)).splitlines()).strip("\n")
-    if not text:
-        raise _UnusableValue(value=value, problem="is empty")
-    return [paragraph.split("\n") for paragraph in re.split(r"\n{2,}", text)]

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,11 @@ def write_kind(folder, settings="version = 1", name="shipped", version=1, locale
     for part in PARTS:
         (parts / part).write_text("Shipped")
     (folder / name / "kind.toml").write_bytes(settings.encode())
+
+
+def fault_in(folder):
+    (broken,) = (kind for kind in load_kinds([folder, BUILT_IN]).values() if kind.fault)
+    return broken.fault
 
 
 def test_the_built_in_kinds_have_their_documented_policies():
@@ -94,8 +100,7 @@ def test_a_sample_of_a_secret_is_kept_apart_from_the_variables(tmp_path):
 )
 def test_a_malformed_setting_is_refused_by_file_and_key(tmp_path, line, complaint):
     write_kind(tmp_path, f"version = 1\n{line}")
-    with pytest.raises(KindError, match=f"shipped/kind.toml: {complaint}"):
-        load_kinds([tmp_path])
+    assert re.search(f"shipped/kind.toml: {complaint}", fault_in(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -109,16 +114,14 @@ def test_a_malformed_setting_is_refused_by_file_and_key(tmp_path, line, complain
 )
 def test_a_malformed_folder_is_refused(tmp_path, fault, complaint):
     write_kind(tmp_path, **fault)
-    with pytest.raises(KindError, match=complaint):
-        load_kinds([tmp_path])
+    assert complaint in fault_in(tmp_path)
 
 
 @pytest.mark.parametrize("file", ["kind.toml", *(f"v1/en/{part}" for part in PARTS)])
 def test_a_missing_file_is_named(tmp_path, file):
     write_kind(tmp_path)
     (tmp_path / "shipped" / file).unlink()
-    with pytest.raises(KindError, match=f"shipped/{file} is missing"):
-        load_kinds([tmp_path])
+    assert f"shipped/{file} is missing" in fault_in(tmp_path)
 
 
 def test_other_files_and_folders_are_not_taken_for_kinds(tmp_path):
@@ -153,7 +156,7 @@ def test_starting_a_built_in_kind_from_itself_begins_its_next_version(tmp_path):
     folders = [tmp_path, BUILT_IN]
     start_kind("reset", load_kinds(folders)["reset"], folders)
     reset = load_kinds(folders)["reset"]
-    assert (reset.version, list(reset.versions), reset.secrets) == (2, [1, 2], ("link",))
+    assert (reset.version, list(reset.versions), reset.secrets) == (3, [1, 2, 3], ("link",))
 
 
 @pytest.mark.parametrize(
@@ -194,3 +197,15 @@ def test_account_links_are_private_whatever_their_kind_toml_says(tmp_path):
     write_kind(tmp_path, "version = 1\nprivate = true")
     private = [name for name, kind in load_kinds([tmp_path, BUILT_IN]).items() if kind.private]
     assert private == ["reset", "shipped", "verification"]
+
+
+def test_a_language_laid_over_a_built_in_version_keeps_that_version_current(tmp_path):
+    write_kind(tmp_path, name="reset", locale="fr")
+    (tmp_path / "reset/kind.toml").unlink()
+    reset = load_kinds([tmp_path, BUILT_IN])["reset"]
+    assert (reset.version, reset.versions[1]) == (1, ("en", "es", "fr"))
+
+
+def test_a_users_own_v2_gains_no_language_from_our_v2(tmp_path):
+    write_kind(tmp_path, "version = 2", "reset", version=2, locale="fr")
+    assert load_kinds([tmp_path, BUILT_IN])["reset"].versions == {1: ("en", "es"), 2: ("fr",)}

@@ -1,18 +1,20 @@
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from app.content.kinds import KindError, load_kinds
-from app.content.rendering import MAX_SUBJECT_LENGTH, Brand, Renderer, RenderError
+from app.content.kinds import load_kinds
+from app.content.layout import Brand
+from app.content.rendering import MAX_SUBJECT_LENGTH, BrokenKind, Renderer, RenderError
 
 BUILT_IN = Path(__file__).parents[2] / "templates" / "emails"
 BRAND = Brand("Acme & Co", "https://acme.example/", None, "#2563eb", None, accounts_enabled=True)
 LINK = "https://acme.example/verify/s3cret?a=1&b=2"
 UNSUBSCRIBE = "https://acme.example/unsubscribe/abc"
+NOON = datetime(2027, 1, 31, 12, tzinfo=UTC)
 EVERY_MAIL = [
     (kind.name, version, locale)
     for kind in load_kinds([BUILT_IN]).values()
@@ -42,7 +44,7 @@ def own_kind(folder, text="Text", html="<p>HTML</p>", locales=("en",), settings=
 @pytest.mark.parametrize(("kind", "version", "locale"), EVERY_MAIL)
 def test_every_mail_renders_with_its_samples(renderer, kind, version, locale):
     values = {**renderer.kinds[kind].sample, **renderer.sample_secrets(kind)}
-    mail = renderer.render(kind, version, locale, values)
+    mail = renderer.render(kind, version, locale, values, queued_at=NOON)
     assert mail.subject
     assert "Acme & Co" in mail.text
     assert "Acme &amp; Co" in mail.html
@@ -52,7 +54,7 @@ def test_every_mail_renders_with_its_samples(renderer, kind, version, locale):
     assert re.search(r'<h1 style="[^"]*font-size', mail.html)
     assert "@media (prefers-color-scheme: dark)" in mail.html
     assert "@media (max-width: 480px)" in mail.html
-    assert mail == renderer.render(kind, version, locale, values)
+    assert mail == renderer.render(kind, version, locale, values, queued_at=NOON)
 
 
 @pytest.mark.parametrize("locale", ["en", "es"])
@@ -255,16 +257,15 @@ def test_the_users_folder_overrides_layout_and_phrases(tmp_path):
     assert "@media print" in mail.html
 
 
-def test_a_phrase_outside_a_locale_is_refused(tmp_path):
+def test_a_phrase_outside_a_locale_is_a_fault_that_stops_no_mail(tmp_path):
     (tmp_path / "phrases.toml").write_text('hello = "Hi"')
-    with pytest.raises(KindError, match=r"phrases\.toml: hello"):
-        Renderer([tmp_path, BUILT_IN], BRAND)
+    own = Renderer([tmp_path, BUILT_IN], BRAND)
+    assert "phrases.toml: hello" in own.faults()["phrases.toml"]
+    assert own.render("welcome", 1, "es", {}).text.startswith("Hola:")
 
 
-def test_a_template_saved_with_a_bom_and_crlf_is_read_once(tmp_path):
+def test_a_template_saved_with_a_bom_and_crlf_is_read(tmp_path):
     own = own_kind(tmp_path, "\ufeffaño\r\n{{ name }}\r\n")
-    own.check("own", 1, "en", {})
-    shutil.rmtree(tmp_path / "own")
     assert own.render("own", 1, "en", {"name": "Ana"}).text == "año\nAna\n"
 
 
@@ -280,3 +281,75 @@ def test_threads_share_a_renderer_without_mixing_their_mail():
 def test_a_kind_that_is_rules_only_refuses_variables_by_name(renderer):
     with pytest.raises(RenderError, match="'message' has no templates"):
         renderer.check("message", 0, renderer.pick_locale("message", 0, "es"), {"name": "Ana"})
+
+
+def test_two_resets_have_different_subjects(renderer):
+    def subject(queued_at):
+        return renderer.render("reset", 2, "en", {"link": LINK}, queued_at=queued_at).subject
+
+    assert subject(NOON) == "Reset your Acme & Co password (12:00:00 UTC)"
+    assert subject(NOON.replace(second=1)) != subject(NOON)
+
+
+@pytest.mark.parametrize(
+    ("locale", "is_mirrored"),
+    [("he", True), ("ar-EG", True), ("pa_Arab", True), ("sd-Deva", False), ("en", False)],
+)
+def test_the_direction_follows_the_language(tmp_path, locale, is_mirrored):
+    own = own_kind(tmp_path, html='{% extends "layout.html" %}', locales=[locale])
+    html = own.render("own", 1, locale, {"direction": "rtl"}).html
+    assert html.count('dir="rtl"') == (2 if is_mirrored else 0)
+    assert set(re.findall(r'align="(left|right)"', html)) == {"right" if is_mirrored else "left"}
+
+
+def test_the_variables_that_no_template_reads_are_named(renderer, tmp_path):
+    given = ["name", "amount", "invoice", "invoce_url", "invoice_url", "locale"]
+    assert renderer.unread("payment_notice", 1, "en", given) == ["invoce_url", "locale"]
+
+    (tmp_path / "rare.txt").write_text("{{ coupon }}")
+    own = own_kind(tmp_path, '{% if vip is defined %}{% include "rare.txt" %}{% endif %}')
+    assert own.unread("own", 1, "en", ["coupon", "name", "vip"]) == ["name"]
+
+
+def test_no_variable_is_called_unread_when_a_value_chooses_the_template(tmp_path):
+    assert own_kind(tmp_path, "{% include part %}").unread("own", 1, "en", ["any"]) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "html", "is_broken"),
+    [
+        ("{{ order }", "", True),
+        ("{{ absent }}", "{% if %}", True),
+        ("{{ brand.nmae }}", "", True),
+        ("{{ order | money }}", "", True),
+        ('{% extends "layuot.txt" %}', "", True),
+        ("{{ absent }}", "", False),
+        ("{{ 1 / order }}", "", False),
+    ],
+)
+def test_a_fault_of_the_files_is_told_from_a_fault_of_the_values(tmp_path, text, html, is_broken):
+    own = own_kind(tmp_path, text, html, settings="[sample]\norder = 1")
+    with pytest.raises(RenderError) as caught:
+        own.check("own", 1, "en", {"order": 0})
+    assert isinstance(caught.value, BrokenKind) == is_broken
+    assert list(own.faults()) == (["own"] if is_broken else [])
+
+
+def test_a_misnamed_folder_is_a_fault_and_no_kind(tmp_path):
+    own_kind(tmp_path)
+    (tmp_path / "own").rename(tmp_path / "Ana's copy")
+    own = Renderer([tmp_path, BUILT_IN], BRAND)
+    assert own.find("Ana's copy") is None
+    assert "cannot name a kind" in own.faults()["Ana's copy"]
+
+
+def test_a_new_kind_is_found_at_once_and_an_edit_soon(tmp_path, monkeypatch):
+    running = Renderer([tmp_path, BUILT_IN], BRAND)
+    own_kind(tmp_path)
+    assert running.find("own").version == 1
+    assert running.render("own", 1, "en", {}).text == "Text\n"
+
+    (tmp_path / "own/v1/en/body.txt").write_text("Edited")
+    monkeypatch.setattr("app.content.rendering.FRESH_FOR", 0)
+    assert running.render("own", 1, "en", {}).text == "Edited\n"
+    assert running.kinds is running.kinds
