@@ -1,11 +1,11 @@
 """`acuse kinds`. What only touches templates needs no SECRET_KEY and no database."""
 
-import json
 from pathlib import Path
 
 import click
 from flask.cli import AppGroup
 
+from app import exact_json
 from app.content.kinds import Kind, KindError, start_kind
 from app.content.rendering import Renderer, RenderError, renderer_for
 from app.settings import load_settings, settings_found
@@ -55,7 +55,7 @@ def preview(name: str, locale: str | None, version: int | None, variables: str, 
     renderer = _renderer()
     kind = _named(renderer, name)
     try:
-        values = {**kind.sample, **json.loads(variables)}
+        values = {**kind.sample, **exact_json.loads(variables)}
     except (ValueError, TypeError):
         raise click.BadParameter("give a JSON object.", param_hint="--variables") from None
     try:
