@@ -89,6 +89,7 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     lease_seconds: float = Field(30, ge=1, le=3600)
     email_templates_dir: Path | None = None
     ratelimit_enabled: bool = True
+    api_rate_limit: types.Rate = Field("1000/second", validate_default=True)
     retention_days: int = Field(400, ge=1, le=36500)
     alert_webhook_url: types.WebUrl | None = Field(None, repr=False)
     htmx_url: types.WebUrl = HTMX_CDN_URL

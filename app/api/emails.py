@@ -12,7 +12,7 @@ from app.api import queueing, reading
 from app.api.errors import ApiError, Error
 from app.api.keys import KeyScope
 from app.api.reading import KEY_HEADER
-from app.api.routing import actor, route
+from app.api.routing import actor, audit, route
 from app.dispatch import actions
 from app.dispatch.runtime import database
 from app.outbox import refusals
@@ -63,7 +63,7 @@ class BatchResults:
     results: list[Job | Error]
 
 
-@route("POST /emails", KeyScope.SEND, Job, takes=EmailRequest, parameters=[_KEY_PARAMETER])
+@route("POST /emails", KeyScope.SUBMIT, Job, takes=EmailRequest, parameters=[_KEY_PARAMETER])
 def send_email() -> ResponseReturnValue:
     """Queue one email
 
@@ -91,7 +91,7 @@ def _with_header_key(email: EmailRequest) -> EmailRequest:
     return parse_request(dict(email) | {"dedupe_key": key})
 
 
-@route("POST /emails/batch", KeyScope.SEND, BatchResults, takes=Batch)
+@route("POST /emails/batch", KeyScope.SUBMIT, BatchResults, takes=Batch)
 def send_batch() -> ResponseReturnValue:
     """Queue up to 1,000 emails
 
@@ -132,6 +132,7 @@ def cancel_email(id: str) -> ResponseReturnValue:
     409: It has already been sent or cancelled.
     """
     job = actions.cancel(id, Reason.BY_API, actor=actor())
+    audit("cancel", job.id, None if job.status is Status.CANCELLED else "during handover")
     database.session.commit()
     return job.as_json(), 200 if job.status is Status.CANCELLED else 202
 
@@ -145,5 +146,6 @@ def requeue_email(id: str) -> ResponseReturnValue:
     409: It has not failed, or can no longer be sent; `code` says why.
     """
     job = actions.requeue(id, actor=actor())
+    audit("requeue", job.id)
     database.session.commit()
     return job.as_json()

@@ -42,6 +42,7 @@ class ApiError(Exception):
         self.code = code
         self.message = message
         self.field = field
+        self.headers = dict(_HEADERS.get(status, {}))
 
     def as_json(self) -> dict[str, Any]:
         return {"error": {"code": self.code, "message": self.message, "field": self.field}}
@@ -76,7 +77,7 @@ def answer(error: Exception) -> Response:
     error = as_api_error(error)
     response = jsonify(error.as_json())
     response.status_code = error.status
-    response.headers.update(_HEADERS.get(error.status, {}))
+    response.headers.update(error.headers)
     return response
 
 
@@ -90,7 +91,7 @@ def answer_unrouted() -> Response | None:
         return answer(ApiError(404, "not_found", message))
     if isinstance(error, MethodNotAllowed):
         allowed = ", ".join(sorted(error.valid_methods or ()))
-        response = answer(ApiError(405, "method_not_allowed", f"This route takes {allowed}."))
-        response.headers["Allow"] = allowed
-        return response
+        refusal = ApiError(405, "method_not_allowed", f"This route takes {allowed}.")
+        refusal.headers["Allow"] = allowed
+        return answer(refusal)
     return None

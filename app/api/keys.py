@@ -15,8 +15,14 @@ _USE_NOTED_EVERY = timedelta(minutes=1)
 
 
 class KeyScope(StrEnum):
+    SUBMIT = auto()
     SEND = auto()
+    ADMIN = auto()
     METRICS = auto()
+
+
+# What each scope opens besides itself.
+_ALSO_OPENS = {KeyScope.SEND: [KeyScope.SUBMIT], KeyScope.ADMIN: [KeyScope.SUBMIT, KeyScope.SEND]}
 
 
 class ApiKey(db.Base):
@@ -77,8 +83,8 @@ def check_key(conn: Connection, given: str, scope: KeyScope) -> ApiKey:
         raise KeyProblem("invalid_key", "This API key is not known here.")
     if key.revoked_at:
         raise KeyProblem("revoked_key", "This API key has been revoked.")
-    if key.scope != scope:
-        message = f"This key has the scope {key.scope}, and this route needs {scope}."
+    if scope not in (key.scope, *_ALSO_OPENS.get(key.scope, [])):
+        message = f"This key has the scope {key.scope}, and this needs {scope}."
         raise KeyProblem("wrong_scope", message)
     return key
 

@@ -25,6 +25,7 @@ EXAMPLE = {
 }
 _ALWAYS = {
     401: "The key is missing, unknown, revoked or of another scope.",
+    429: "The key is over its rate limit. Repeat the request after `Retry-After` seconds.",
     503: "The database cannot be reached. Repeat the request.",
 }
 _WITH_QUERY = {

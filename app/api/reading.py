@@ -1,19 +1,54 @@
 """Reads what a caller sends in the body, the query and the headers, within stated limits."""
 
 import json
-from typing import TypeVar
+import re
+from datetime import UTC, datetime
+from typing import Annotated, TypeVar
 
 from flask import request
-from pydantic import BaseModel, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    PlainValidator,
+    ValidationError,
+)
 from werkzeug.exceptions import RequestEntityTooLarge
 
+from app.addresses.normal_form import normalise
 from app.api.errors import ApiError
 from app.outbox.email_request import DEEPEST_VARIABLES, refusal
+from app.paging import Cursor
 
 LARGEST_BODY = 1_000_000
 KEY_HEADER = "Idempotency-Key"
 
 _Model = TypeVar("_Model", bound=BaseModel)
+
+
+# The "+" of ana+shop@example.com, or of a time's zone, arrives as a space unless it was escaped.
+def _address(typed: str) -> str:
+    return normalise(re.sub(r"(?<=\w) (?=[\w.+ -]{1,64}@)", "+", typed))
+
+
+def _time(typed: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(re.sub(r"(:[\d.]{2,12}) (?=\d)", r"\1+", typed))
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("must be an ISO 8601 time, such as 2027-01-31T09:00:00Z") from None
+
+
+Address = Annotated[str, AfterValidator(normalise)]
+AddressInUrl = Annotated[str, AfterValidator(_address)]
+TimeInUrl = Annotated[datetime, PlainValidator(_time, json_schema_input_type=str)]
+
+
+class Paged(BaseModel, extra="forbid"):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: Annotated[Cursor, PlainValidator(Cursor.parse, json_schema_input_type=str)] | None = (
+        Field(None, description="The `next_cursor` of the page before.")
+    )
 
 
 def parse(model: type[_Model], fields: object) -> _Model:

@@ -9,7 +9,9 @@ from flask.typing import ResponseReturnValue
 
 from app.api import keys, reading
 from app.api.errors import ApiError
-from app.dispatch.runtime import database
+from app.dispatch.runtime import database, runtime
+from app.monitoring import audit_log
+from app.web.limits import seconds_to_wait
 
 View = Callable[..., ResponseReturnValue]
 
@@ -70,8 +72,17 @@ def require_key(scope: keys.KeyScope) -> None:
     g.api_key = keys.check_key(conn, token, scope)
     if keys.note_use(conn, g.api_key):
         database.session.commit()
+    rate = str(runtime().settings.api_rate_limit)
+    if wait := seconds_to_wait(rate, "api", g.api_key.id):
+        refusal = ApiError(429, "rate_limited", f"This key is over its limit of {rate}.")
+        refusal.headers["Retry-After"] = str(wait)
+        raise refusal
 
 
 def actor() -> str:
     key: keys.ApiKey = g.api_key
     return key.actor
+
+
+def audit(action: str, target: str, detail: str | None = None) -> None:
+    audit_log.record(database.session.connection(), actor(), action, target, detail)

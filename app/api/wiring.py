@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from werkzeug.routing import BaseConverter
 
 # Importing a module of routes adds them to the table.
-from app.api import emails, errors, listing, openapi  # noqa: F401
+from app.api import addresses, emails, errors, listing, openapi  # noqa: F401
 from app.api.keys import KeyScope
 from app.api.routing import blueprint, require_key
 from app.dispatch.runtime import database, runtime

@@ -18,7 +18,8 @@ api_key = AppGroup("api-key", help="Create, list and revoke API keys.")
     type=click.Choice([*map(str, keys.KeyScope)], case_sensitive=False),
     default="send",
     show_default=True,
-    help="send opens /api/v1; metrics opens /metrics.",
+    help="submit only hands mail over; send also reads, cancels and requeues; "
+    "admin also suppresses and erases; metrics opens /metrics.",
 )
 def create(name: str, scope: str) -> None:
     """Print a new key. Only its hash is kept, so it cannot be shown again."""

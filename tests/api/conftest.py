@@ -1,17 +1,18 @@
 import pytest
 
-from app.api.keys import create_key
+from tests.api.calls import client_with, key_for
 
 
 @pytest.fixture
 def key(site):
-    with site.transaction() as conn:
-        return create_key(conn, "shop", "send")
+    return key_for(site, "send")
 
 
 @pytest.fixture
 def api(site, key):
-    """A client that sends the key with every request."""
-    client = site.app.test_client()
-    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {key}"
-    return client
+    return client_with(site, key)
+
+
+@pytest.fixture
+def admin(site):
+    return client_with(site, key_for(site, "admin", "office"))

@@ -3,7 +3,8 @@ from sqlalchemy import select
 
 from app.api.keys import ApiKey
 from app.api.routing import ROUTES
-from tests.api.calls import EMAILS, error_of, welcome
+from tests.api.calls import EMAILS, client_with, error_of, key_for, welcome
+from tests.support.ports import free_port
 
 sqlite = pytest.mark.backend("sqlite")
 
@@ -101,3 +102,45 @@ def test_every_route_but_the_spec_needs_a_key(site):
 def test_the_scheme_may_be_in_any_case_with_spare_spaces(site, key):
     reply = site.app.test_client().get(EMAILS, headers={"Authorization": f"bearer   {key} "})
     assert reply.status_code == 200
+
+
+@sqlite
+def test_each_scope_opens_its_routes_and_no_others(site):
+    def opened(scope):
+        client = client_with(site, create(site, scope, "--scope", scope))
+        return {
+            f"{route.method} {route.path.removeprefix('/api/v1')}"
+            for route in ROUTES
+            if client.open(route.path, method=route.method).status_code != 401
+        }
+
+    submit, send, admin, metrics = map(opened, ["submit", "send", "admin", "metrics"])
+
+    assert submit == {"POST /emails", "POST /emails/batch"}
+    assert admin - send == {
+        "GET /suppressions",
+        "POST /suppressions",
+        "DELETE /suppressions/<path:address>",
+        "POST /erasures",
+    }
+    assert (submit < send, len(admin), metrics) == (True, len(ROUTES), set())
+
+
+@sqlite
+def test_a_key_over_its_rate_gets_429_and_another_key_does_not(site, key):
+    site.configure(API_RATE_LIMIT="2/hour")
+    busy = client_with(site, key)
+
+    *accepted, refused = [busy.post(EMAILS, json=welcome(f"{n}@example.com")) for n in range(3)]
+
+    assert [reply.status_code for reply in accepted] == [202, 202]
+    assert error_of(refused) == (429, "rate_limited", None)
+    assert 3500 < int(refused.headers["Retry-After"]) <= 3600
+    assert listing_with(site, key_for(site, "send")).status_code == 200
+    assert len(site.jobs()) == 2
+
+
+@sqlite
+def test_with_redis_away_mail_is_still_accepted(site, key):
+    site.configure(REDIS_URL=f"redis://127.0.0.1:{free_port()}")
+    assert client_with(site, key).post(EMAILS, json=welcome()).status_code == 202

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 from sqlalchemy import update
 
 from app.outbox.models import Job
@@ -9,7 +11,10 @@ def ids(reply):
 
 
 def test_each_filter_narrows_the_list(site, api):
-    ana = site.send(to="ana+shop@example.com", user_id="1").id
+    ana = site.send(to="ana+shop@example.com", user_id="1", dedupe_key="k").id
+    with site.transaction() as conn:
+        created_at = datetime(2021, 3, 4, 10, tzinfo=UTC)
+        conn.execute(update(Job).values(delivery="bounced", created_at=created_at))
     bo = site.send("payment_notice", "bo@españa.es").id
     api.post(f"{EMAILS}/{bo}/cancel")
 
@@ -22,6 +27,14 @@ def test_each_filter_narrows_the_list(site, api):
         "kind=payment_notice": [bo],
         "status=cancelled": [bo],
         "status=cancelled&kind=welcome": [],
+        "reason=by_api": [bo],
+        "delivery=bounced": [ana],
+        "dedupe_key=k": [ana],
+        "since=2021-03-04": [bo, ana],
+        "since=2021-03-04T10:00:00Z": [bo, ana],
+        "since=2021-03-04T11:00:00+01:00": [bo, ana],
+        "since=2021-03-04T11:00:00.001%2B01:00": [bo],
+        "since=2021-03-04 10:01": [bo],
     }.items():
         assert ids(api.get(f"{EMAILS}?{query}")) == found, query
 
@@ -49,6 +62,8 @@ def test_a_bad_parameter_is_named(api):
         ("to=a%00@example.com", "bad_address", "to"),
         ("user_id=%00", "invalid_field", "user_id"),
         ("status=delivered", "invalid_field", "status"),
+        ("since=yesterday", "invalid_field", "since"),
+        ("since=0001-01-01T00:00%2B01:00", "invalid_field", "since"),
         ("kind=a&kind=b", "invalid_field", "kind"),
         ("limit=0", "invalid_field", "limit"),
         ("limit=1001", "invalid_field", "limit"),

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode, checks
 
 from app.api.openapi import EXAMPLE
-from tests.api.calls import BATCH, EMAILS, welcome
+from tests.api.calls import BATCH, EMAILS, ERASURES, SUPPRESSIONS, key_for, welcome
 
 SPEC = "/api/v1/openapi.json"
 CHECKS = [
@@ -32,6 +32,9 @@ def test_the_spec_is_valid_public_and_holds_the_apis_routes_alone(site, schema):
         EMAILS + "/{id}": ["get"],
         EMAILS + "/{id}/cancel": ["post"],
         EMAILS + "/{id}/requeue": ["post"],
+        SUPPRESSIONS: ["get", "post"],
+        SUPPRESSIONS + "/{address}": ["delete"],
+        ERASURES: ["post"],
     }
     assert spec["servers"] == [{"url": site.url}]
 
@@ -60,7 +63,8 @@ def test_the_replies_about_a_real_job_match_the_spec(site, schema, key, smtp):
 
 @pytest.mark.backend("postgresql")
 @pytest.mark.parametrize("mode", GenerationMode)
-def test_generated_requests_get_only_the_replies_that_the_spec_describes(schema, key, mode):
+def test_generated_requests_get_only_the_replies_that_the_spec_describes(site, schema, mode):
+    key = key_for(site, "admin")
     operations = [found.ok() for found in schema.get_all_operations()]
     if mode is GenerationMode.NEGATIVE:
         # Any text is a possible id, so the other routes have no invalid request.
