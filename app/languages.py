@@ -8,8 +8,8 @@ from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 from babel.support import Translations
 
-LANGUAGES = ("en", "es")
 CATALOGUES = Path(__file__).parent / "translations"
+LANGUAGES = ("en", *sorted({path.parent.name for path in CATALOGUES.glob("*/*.po")}))
 
 
 def N_(message: str) -> str:

@@ -13,8 +13,13 @@ _LONGEST = 2000
 
 
 def own_page(url: str | None, default: str) -> str:
-    is_own = url and len(url) <= _LONGEST and url.isprintable() and _OWN_PAGE.fullmatch(url)
-    return url if url and is_own else default
+    """Either may be given with or without the path of BASE_URL."""
+    root = request.script_root if request else ""
+    url, default = (
+        re.sub(f"^{re.escape(root)}(?=/ops/)", "", each or "") for each in (url, default)
+    )
+    is_own = len(url) <= _LONGEST and url.isprintable() and _OWN_PAGE.fullmatch(url)
+    return root + (url if is_own else default)
 
 
 def from_htmx() -> bool:

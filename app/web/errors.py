@@ -12,9 +12,12 @@ from werkzeug.exceptions import HTTPException, ServiceUnavailable, default_excep
 
 from app.db import DATABASE_AWAY
 
-_FOR_PROGRAMS = re.compile(r"/(api|webhooks|metrics|healthz)(/|$)")
 # Not "//host" or "/\host", which a browser reads as another site.
 _OWN_PATH = re.compile(r"(/[\w.~-]+)+/?", re.ASCII)
+
+
+def is_for_programs() -> bool:
+    return request.path.split("/")[1] in ("api", "resend", "webhooks", "metrics", "healthz")
 
 
 def try_again_in(error: HTTPException) -> str:
@@ -26,7 +29,7 @@ def try_again_in(error: HTTPException) -> str:
 
 
 def error_page(error: HTTPException) -> ResponseReturnValue:
-    if _FOR_PROGRAMS.match(request.path) or error.response is not None:
+    if is_for_programs() or error.response is not None:
         return error
     if isinstance(getattr(error, "original_exception", None), DATABASE_AWAY):
         error = ServiceUnavailable(retry_after=30)
@@ -83,9 +86,8 @@ def _own_description(error: HTTPException) -> str | None:
 
 def _way_back() -> str | None:
     """The page that the failed request came from, to be fetched afresh."""
-    path = request.path
-    methods = current_app.url_map.bind("").allowed_methods(path)
-    if "GET" not in methods:
+    path = request.script_root + request.path
+    if "GET" not in current_app.url_map.bind("").allowed_methods(request.path):
         try:
             path = urlsplit(request.referrer or "").path
         except ValueError:

@@ -57,10 +57,9 @@ def write_cookie(name: str, value: str, lasts: timedelta | None = None) -> None:
 
     @after_this_request
     def set_cookie(response: Response) -> Response:
-        secure = current_app.config["SESSION_COOKIE_SECURE"]
-        response.set_cookie(
-            cookie_name(name), value, lasts, secure=secure, httponly=True, samesite="Lax"
-        )
+        config = current_app.config
+        scope = {"path": config["SESSION_COOKIE_PATH"], "secure": config["SESSION_COOKIE_SECURE"]}
+        response.set_cookie(cookie_name(name), value, lasts, httponly=True, samesite="Lax", **scope)
         return response
 
 

@@ -3,13 +3,17 @@
 import re
 import secrets
 from datetime import timedelta
+from urllib.parse import urlsplit
 
 import structlog
-from flask import Flask, Response, g, request
+from flask import Flask, Request, Response, g, request
 from flask_wtf.csrf import CSRFProtect
-from werkzeug.middleware.proxy_fix import ProxyFix
+from werkzeug.datastructures import ImmutableMultiDict
+from werkzeug.exceptions import HTTPException
+from werkzeug.utils import cached_property
 
 from app.settings import Settings
+from app.web import proxy
 
 LARGEST_FORM = 64 * 1024
 HTMX_INTEGRITY = "sha384-Qp9rdC8H7EqOoX+nR0P3RPG2Noji+qdwJlGpfzwQJsfOpp3sGwIdSP9xO3+UlEhn"
@@ -17,12 +21,27 @@ HTMX_INTEGRITY = "sha384-Qp9rdC8H7EqOoX+nR0P3RPG2Noji+qdwJlGpfzwQJsfOpp3sGwIdSP9
 csrf = CSRFProtect()
 
 
+class _Request(Request):
+    @cached_property
+    def form(self) -> ImmutableMultiDict[str, str]:
+        """A form that cannot be read is refused once, and is empty for the page that says so."""
+        try:
+            return super().form
+        except HTTPException:
+            self.form = ImmutableMultiDict()
+            raise
+
+
 def init_app(app: Flask, settings: Settings) -> None:
     is_https = settings.base_url.startswith("https://")
+    path = urlsplit(settings.base_url).path
+    # Browsers refuse a `__Host-` cookie that is kept to a path.
+    prefix = "" if not is_https else "__Secure-" if path else "__Host-"
     app.config.update(
         SECRET_KEY=settings.secret_keys[0],
         SECRET_KEY_FALLBACKS=settings.secret_keys[1:],
-        SESSION_COOKIE_NAME="__Host-acuse" if is_https else "acuse",
+        SESSION_COOKIE_NAME=f"{prefix}acuse",
+        SESSION_COOKIE_PATH=path or "/",
         SESSION_COOKIE_SECURE=is_https,
         SESSION_COOKIE_SAMESITE="Lax",
         PERMANENT_SESSION_LIFETIME=timedelta(days=14),
@@ -34,10 +53,10 @@ def init_app(app: Flask, settings: Settings) -> None:
         WTF_CSRF_SSL_STRICT=False,
         MAX_CONTENT_LENGTH=LARGEST_FORM,
     )
-    # One proxy hop for address and scheme, and never X-Forwarded-Host.
-    app.wsgi_app = ProxyFix(app.wsgi_app, x_for=1, x_proto=1, x_host=0)  # type: ignore[method-assign]
+    app.request_class = _Request
     app.before_request(_identify_request)
     app.teardown_request(lambda _error: structlog.contextvars.clear_contextvars())
+    proxy.init_app(app, settings.base_url)
     csrf.init_app(app)
     app.jinja_env.globals.update(htmx_url=settings.htmx_url, htmx_integrity=HTMX_INTEGRITY)
 

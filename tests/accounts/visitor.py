@@ -35,6 +35,7 @@ class Visitor:
         self.site = site
         self.client = site.app.test_client()
         self.client.environ_base |= {"HTTP_ACCEPT_LANGUAGE": language, "REMOTE_ADDR": ip}
+        self.client.environ_base["HTTP_X_FORWARDED_PROTO"] = site.settings["BASE_URL"].split(":")[0]
         self.csrf_token = re.search(r'name="csrf_token" value="(.+?)"', self.get("/login").text)[1]
 
     def get(self, url):

@@ -98,3 +98,10 @@ def test_an_htmx_request_without_a_session_sends_the_browser_to_the_login_page(s
     answer = site.app.test_client().open(path, method=method, headers=headers)
     assert answer.headers["HX-Redirect"] == "/ops/login?next=/ops/review?kind%3Dreset"
     assert answer.text == ""
+
+
+def test_an_ipv6_network_is_one_client(client, monkeypatch):
+    monkeypatch.setattr(login_limits, "PER_ACCOUNT_AND_CLIENT", 2)
+    ips = ("2001:db8::1", "2001:db8::2", "2001:db8::3", "2001:db8:0:1::1")
+    codes = [try_login(client, password="guess", ip=ip).status_code for ip in ips]
+    assert codes == [401, 401, 429, 401]

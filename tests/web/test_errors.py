@@ -1,8 +1,11 @@
+import re
+
 import pytest
 from flask import abort
 
 from tests.accounts.visitor import ANA, Visitor, words
 from tests.support.ports import free_port
+from tests.support.staff import staff_client
 
 pytestmark = pytest.mark.backend("sqlite")
 
@@ -79,3 +82,17 @@ def test_routes_for_programs_get_no_page(site):
     for path in ("/api/v1/nothing", "/webhooks/a/b", "/metrics/x", "/healthz/x"):
         assert "public.css" not in client.get(path).text
     assert "public.css" in client.get("/apiary").text
+
+
+@pytest.mark.parametrize("form", ["application/x-www-form-urlencoded", "multipart/form-data"])
+def test_a_huge_form_is_refused_by_every_page_logged_in_or_not(site, form):
+    rules = [rule for rule in site.app.url_map.iter_rules() if "POST" in rule.methods]
+    pages = [rule for rule in rules if rule.endpoint.startswith(("ops.", "accounts."))]
+    paths = {re.sub("<.+?>", "reset", rule.rule) for rule in pages}
+
+    for client in (site.app.test_client(), staff_client(site)):
+        huge = {"data": {"email": "x" * 70_000}, "content_type": form}
+        assert {path: client.post(path, **huge).status_code for path in paths} == dict.fromkeys(
+            paths, 413
+        )
+    assert "/ops/login" in paths

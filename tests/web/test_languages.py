@@ -77,3 +77,11 @@ def test_the_language_is_the_browsers_first_that_we_have(site):
             chosen[header] = language()
 
     assert chosen == expected
+
+
+def test_a_language_that_a_user_has_half_added_breaks_no_page(site, monkeypatch):
+    monkeypatch.setattr("app.languages.LANGUAGES", (*LANGUAGES, "fr"))
+
+    page = site.app.test_client().get("/unsubscribe/wrong", headers={"Accept-Language": "fr"})
+
+    assert (page.status_code, 'lang="fr"' in page.text) == (404, True)
