@@ -3,24 +3,20 @@
 import click
 from flask.cli import with_appcontext
 
-from app.addresses.normal_form import BadAddress, normalise
+from app.cli import options
 from app.dispatch.runtime import database
 from app.retention.erasure import erase
 
 
 @click.command("erase")
-@click.argument("address")
+@click.argument("address", type=options.address)
 @with_appcontext
 def erase_command(address: str) -> None:
     """Remove one person's data. It cannot be undone.
 
     Their open jobs are cancelled, the figures stay, and a suppressed address stays suppressed.
     """
-    try:
-        address = normalise(address)
-    except BadAddress as error:
-        raise click.BadParameter(str(error), param_hint="ADDRESS") from None
-    done = erase(database.session.connection(), address, actor="cli")
+    done = erase(database.session.connection(), address, actor=options.ACTOR)
     database.session.commit()
     counts = {
         "accounts deleted": int(done.had_account),

@@ -8,7 +8,7 @@ from flask.cli import AppGroup
 from sqlalchemy import select
 
 from app import db
-from app.addresses.normal_form import BadAddress, normalise
+from app.cli import options
 from app.dispatch import actions
 from app.dispatch.runtime import database
 from app.outbox import refusals
@@ -16,10 +16,7 @@ from app.outbox.job_json import JobView, events_as_json, find_job
 from app.outbox.models import Job
 from app.vocabulary import Reason, Status
 
-ACTOR = "cli"
-
 jobs = AppGroup("jobs", help="List, inspect, requeue and cancel jobs.")
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def _printable(value: object) -> str:
@@ -30,17 +27,14 @@ def _printable(value: object) -> str:
 @jobs.command("list")
 @click.option("--status", type=click.Choice([*map(str, Status)], case_sensitive=False))
 @click.option("--kind")
-@click.option("--to", metavar="ADDRESS")
+@click.option("--to", metavar="ADDRESS", type=options.address)
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True)
-@_as_json
+@options.as_json
 def list_jobs(
     status: str | None, kind: str | None, to: str | None, limit: int, as_json: bool
 ) -> None:
     """List jobs, newest first."""
-    try:
-        wanted = {"status": status, "kind": kind, "recipient": to and normalise(to)}
-    except BadAddress as error:
-        raise click.BadParameter(str(error), param_hint="--to") from None
+    wanted = {"status": status, "kind": kind, "recipient": to}
     query = select(Job).filter_by(**{name: value for name, value in wanted.items() if value})
     query = query.order_by(Job.created_at.desc(), Job.id.desc()).limit(limit)
     found = [JobView.of(job) for job in db.fetch(database.session.connection(), query)]
@@ -57,7 +51,7 @@ def list_jobs(
 
 @jobs.command()
 @click.argument("job_id", metavar="ID")
-@_as_json
+@options.as_json
 def show(job_id: str, as_json: bool) -> None:
     """Show one job and its history."""
     conn = database.session.connection()
@@ -83,7 +77,7 @@ def requeue(job_ids: Sequence[str]) -> None:
     """Send failed jobs again, with their retries and deadline restored."""
 
     def act(job_id: str) -> str:
-        job = actions.requeue(job_id, actor=ACTOR)
+        job = actions.requeue(job_id, actor=options.ACTOR)
         return f"requeued. {refusals.MAYBE_SENT_WARNING}" if job.maybe_sent else "requeued."
 
     _for_each(job_ids, act)
@@ -95,7 +89,7 @@ def cancel(job_ids: Sequence[str]) -> None:
     """Cancel waiting jobs, or dismiss failed ones."""
 
     def act(job_id: str) -> str:
-        job = actions.cancel(job_id, Reason.BY_STAFF, actor=ACTOR)
+        job = actions.cancel(job_id, Reason.BY_STAFF, actor=options.ACTOR)
         return "cancelled." if job.status is Status.CANCELLED else actions.TOO_LATE_TO_CANCEL
 
     _for_each(job_ids, act)

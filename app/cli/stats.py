@@ -8,6 +8,7 @@ import click
 from flask.cli import with_appcontext
 
 from app import db
+from app.cli.options import as_json
 from app.dispatch.pauses import EVERYTHING
 from app.dispatch.runtime import database, runtime
 from app.monitoring.alerts import Alert, current_alerts
@@ -39,7 +40,7 @@ _ROWS: dict[str, Callable[[Figures], str]] = {
     show_default=True,
     help="How far back to look.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@as_json
 @with_appcontext
 def stats(window: str, as_json: bool) -> None:
     """Show the dashboard's figures."""
@@ -75,13 +76,12 @@ def _table(past: History) -> Iterator[str]:
 
 
 def _state(now: Present, alerts: list[Alert]) -> Iterator[str]:
-    threads = sum(worker.threads for worker in now.workers)
     lines = [
         *((f"Backlog, {name}", _backlog(each)) for name, each in now.backlog_by_priority.items()),
         ("Not due yet", number(now.not_due_yet)),
         ("Being sent", number(now.processing)),
         ("Waiting for review", number(sum(now.in_review.values()))),
-        ("Workers", f"{len(now.workers)} (threads: {threads})"),
+        ("Workers", f"{len(now.workers)} (threads: {now.threads})"),
         *((f"Provider, {each.role}", f"{each.state} ({each.server})") for each in now.providers),
         *(("Paused", "all mail" if kind == EVERYTHING else kind) for kind in now.paused),
         *(("Alert", f"{alert.title}. {alert.what_to_do}") for alert in alerts),

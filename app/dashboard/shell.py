@@ -11,7 +11,8 @@ from app.dashboard.access import Role, may, visitor
 from app.dashboard.navigation import this_page
 from app.dispatch.models import Pause
 from app.dispatch.runtime import database, runtime
-from app.feedback.subscriptions import PendingConfirmation, pending_confirmations
+from app.feedback.models import Confirmation
+from app.feedback.subscriptions import pending_confirmations
 from app.monitoring.alerts import Alert, current_alerts
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import MAYBE_SENT_WARNING
@@ -29,7 +30,7 @@ def pauses() -> list[Pause]:
     return db.fetch(database.session.connection(), select(Pause).order_by(Pause.kind))
 
 
-def subscriptions() -> list[PendingConfirmation]:
+def subscriptions() -> list[Confirmation]:
     return pending_confirmations(database.session.connection()) if may(Role.ADMIN) else []
 
 

@@ -1,7 +1,6 @@
 """SNS subscriptions that wait for an admin. Acuse itself never opens a link that it was sent."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from sqlalchemy import Connection, delete, select
 
@@ -13,14 +12,6 @@ from app.providers.reports import SubscriptionRequest
 CONFIRMATION_LIFE = timedelta(days=2)
 
 
-@dataclass(frozen=True)
-class PendingConfirmation:
-    id: int
-    topic: str
-    url: str
-    received_at: datetime
-
-
 def remember_confirmation(conn: Connection, request: SubscriptionRequest) -> None:
     latest = {"url": request.url, "received_at": db.now(conn)}
     conn.execute(
@@ -30,10 +21,9 @@ def remember_confirmation(conn: Connection, request: SubscriptionRequest) -> Non
     )
 
 
-def pending_confirmations(conn: Connection) -> list[PendingConfirmation]:
+def pending_confirmations(conn: Connection) -> list[Confirmation]:
     alive = Confirmation.received_at > db.now(conn) - CONFIRMATION_LIFE
-    rows = conn.execute(select(Confirmation).where(alive).order_by(Confirmation.id))
-    return [PendingConfirmation(row.id, row.topic, row.url, row.received_at) for row in rows]
+    return db.fetch(conn, select(Confirmation).where(alive).order_by(Confirmation.id))
 
 
 def dismiss_confirmation(conn: Connection, id: int) -> bool:

@@ -1,5 +1,8 @@
 """POST /webhooks/<provider>: authenticate, store, commit, and only then answer 200."""
 
+import hashlib
+from collections.abc import Sequence
+
 import structlog
 from flask import Blueprint, Response, jsonify, request
 from sqlalchemy import Connection
@@ -11,14 +14,16 @@ from werkzeug.exceptions import (
     ServiceUnavailable,
 )
 
+from app import db
 from app.db import DATABASE_AWAY
 from app.dispatch.runtime import database, runtime
+from app.feedback.models import UsedSignature
 from app.feedback.recording import match_early_event, record, unseen
-from app.feedback.signatures import vouches_for
 from app.feedback.subscriptions import remember_confirmation
+from app.outbox.vault import Vault
 from app.providers.authentication import UnusableSecret
 from app.providers.registry import PROVIDERS
-from app.providers.reports import Posted
+from app.providers.reports import Posted, Report
 from app.settings import ProviderSettings
 
 # SendGrid's batches reach 768 KB, and Postmark can attach the bounced mail.
@@ -35,7 +40,7 @@ def receive(name: str) -> Response:
     posted = PROVIDERS[name].read(request.get_data())
     try:
         with database.engine.connect() as conn:
-            recorded = _store(conn, provider, posted)
+            recorded = _store(conn, runtime().outbox.vault, provider, posted)
     except DATABASE_AWAY:
         raise ServiceUnavailable("The database is out of reach. Send this again.") from None
     log.info("feedback", provider=name, events=len(posted.reports), recorded=recorded)
@@ -58,9 +63,9 @@ def _authenticated(name: str) -> ProviderSettings:
     raise refusal
 
 
-def _store(conn: Connection, provider: ProviderSettings, posted: Posted) -> int:
+def _store(conn: Connection, vault: Vault, provider: ProviderSettings, posted: Posted) -> int:
     if posted.loose_signature:
-        if not vouches_for(conn, posted.loose_signature, posted.reports):
+        if not _vouches_for(conn, posted.loose_signature, posted.reports):
             raise Forbidden("This signature has been used for another event.")
         conn.commit()
     if posted.subscription:
@@ -70,11 +75,30 @@ def _store(conn: Connection, provider: ProviderSettings, posted: Posted) -> int:
     recorded = 0
     # A transaction each: holding a batch's jobs would stall the workers, or deadlock with them.
     for report in unseen(conn, provider, posted.reports):
-        recorded += record(conn, runtime().outbox.vault, provider, report)
+        recorded += record(conn, vault, provider, report)
         conn.commit()
     while match_early_event(conn):
         conn.commit()
     return recorded
+
+
+def _vouches_for(conn: Connection, signature: str, reports: Sequence[Report]) -> bool:
+    """Ties a signature that does not cover its body to the first events that it came with."""
+    content = hashlib.sha256(ascii(reports).encode()).hexdigest()
+    first_content = conn.scalar(
+        db.upsert(conn, UsedSignature)
+        .values(
+            signature_hash=hashlib.sha256(signature.encode()).hexdigest(),
+            content_hash=content,
+            received_at=db.now(conn),
+        )
+        # Changes nothing, but makes RETURNING give the row that was there.
+        .on_conflict_do_update(
+            index_elements=["signature_hash"], set_={"content_hash": UsedSignature.content_hash}
+        )
+        .returning(UsedSignature.content_hash)
+    )
+    return first_content == content
 
 
 @blueprint.errorhandler(HTTPException)

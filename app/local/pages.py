@@ -1,10 +1,10 @@
 """The local inbox's pages: an application of its own, so production has no such route."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from flask import Blueprint, Flask, Response, abort, current_app, redirect, render_template, request
 from flask.typing import ResponseReturnValue
+from werkzeug.local import LocalProxy
 
 from app import resources
 from app.local.inbox import SLOW_SECONDS, Inbox, Mode
@@ -34,54 +34,47 @@ _MAIL_POLICY = (
 )
 
 pages = Blueprint("inbox", __name__)
+inbox = cast(Inbox, LocalProxy(lambda: current_app.extensions["acuse.inbox"]))
 
 
-@dataclass(frozen=True)
-class _Shown:
-    inbox: Inbox
-    site_url: str
-
-
-def create_inbox_app(inbox: Inbox, site_url: str) -> Flask:
+def create_inbox_app(shown: Inbox, site_url: str) -> Flask:
     app = Flask(
         __name__, template_folder=resources.TEMPLATES / "local", static_folder=resources.STATIC
     )
     # There is no login, so a web page must not reach it through a name of its own.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
-    app.extensions["acuse.inbox"] = _Shown(inbox, site_url)
+    app.extensions["acuse.inbox"] = shown
+    app.jinja_env.globals.update(site_url=site_url, modes=MODES, views=VIEWS)
     app.register_blueprint(pages)
     return app
 
 
 @pages.get("/")
 def index() -> ResponseReturnValue:
-    return render_template("inbox.html", letter=None, **_state())
+    return render_template("inbox.html", letter=None)
 
 
 @pages.get("/live")
 def live() -> ResponseReturnValue:
-    letter = _shown().inbox.mailbox.find(request.args.get("open", 0, int))
-    return render_template("live.html", letter=letter, **_state())
+    letter = inbox.mailbox.find(request.args.get("open", 0, int))
+    return render_template("live.html", letter=letter)
 
 
 @pages.get("/mail/<int:letter_id>")
 def mail(letter_id: int) -> ResponseReturnValue:
-    mailbox = _shown().inbox.mailbox
     view = request.args.get("view")
     return render_template(
         "inbox.html",
         letter=_letter(letter_id),
         view=view if view in VIEWS else "html",
-        views=VIEWS,
-        text=mailbox.body(letter_id, "plain") if view == "text" else "",
-        source=mailbox.source(letter_id).decode(errors="replace"),
-        **_state(),
+        text=inbox.mailbox.body(letter_id, "plain") if view == "text" else "",
+        source=inbox.mailbox.source(letter_id).decode(errors="replace"),
     )
 
 
 @pages.get("/mail/<int:letter_id>/html")
 def mail_html(letter_id: int) -> ResponseReturnValue:
-    html = _shown().inbox.mailbox.body(_letter(letter_id).id, "html")
+    html = inbox.mailbox.body(_letter(letter_id).id, "html")
     # At the end, because anything before the doctype would change how it is drawn.
     return html + '<base target="_blank">', {"Content-Security-Policy": _MAIL_POLICY}
 
@@ -90,21 +83,21 @@ def mail_html(letter_id: int) -> ResponseReturnValue:
 def switch() -> ResponseReturnValue:
     if request.form.get("mode") not in MODES:
         abort(400, f"mode must be one of: {', '.join(MODES)}")
-    _shown().inbox.switch(Mode(request.form["mode"]))
-    letter = _shown().inbox.mailbox.find(request.form.get("open", 0, int))
+    inbox.switch(Mode(request.form["mode"]))
+    letter = inbox.mailbox.find(request.form.get("open", 0, int))
     return redirect(f"/mail/{letter.id}" if letter else "/", 303)
 
 
 @pages.post("/empty")
 def empty() -> ResponseReturnValue:
-    _shown().inbox.mailbox.empty()
-    _shown().inbox.refusals.clear()
+    inbox.mailbox.empty()
+    inbox.refusals.clear()
     return redirect("/", 303)
 
 
 @pages.errorhandler(404)
 def gone(_error: Exception) -> ResponseReturnValue:
-    return render_template("inbox.html", letter=None, is_gone=True, **_state()), 404
+    return render_template("inbox.html", letter=None, is_gone=True), 404
 
 
 @pages.before_request
@@ -120,23 +113,12 @@ def add_headers(response: Response) -> Response:
     return response
 
 
-def _shown() -> _Shown:
-    shown: _Shown = current_app.extensions["acuse.inbox"]
-    return shown
-
-
 def _letter(letter_id: int) -> Letter:
-    return _shown().inbox.mailbox.find(letter_id) or abort(404)
+    return inbox.mailbox.find(letter_id) or abort(404)
 
 
-def _state() -> dict[str, Any]:
-    inbox = _shown().inbox
-    letters = inbox.mailbox.newest_first()
-    return {
-        "site_url": _shown().site_url,
-        "mode": inbox.mode,
-        "modes": MODES,
-        "letters": letters[:MOST_LISTED],
-        "count": len(letters),
-        "refusals": inbox.refusals.copy(),
-    }
+@pages.context_processor
+def listing() -> dict[str, Any]:
+    letters, refusals = inbox.mailbox.newest_first(), inbox.refusals.copy()
+    listed = letters[:MOST_LISTED]
+    return {"mode": inbox.mode, "letters": listed, "count": len(letters), "refusals": refusals}

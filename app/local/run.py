@@ -3,26 +3,34 @@
 All but redis-server are threads of this process, so none can be left behind.
 """
 
+import json
 import os
+import shlex
+import shutil
 import signal
 import sys
 import threading
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from queue import SimpleQueue
 
+import click
+
 from app import create_app, migrations
 from app.dispatch.runtime import database
-from app.local import environment, instance
-from app.local.banner import print_banner
+from app.local import instance
 from app.local.demo import send_demo_traffic
 from app.local.inbox import Inbox, Mode
-from app.local.logins import ensure_logins
+from app.local.instance import FOLDER, Keys
+from app.local.logins import ADMIN, ensure_logins
 from app.local.mailbox import Mailbox
 from app.local.pages import create_inbox_app
-from app.local.redis_choice import local_redis
-from app.local.servers import listen, listen_anywhere, serving, url_of, web_server
+from app.local.servers import listen, listen_anywhere, local_redis, serving, url_of, web_server
 from app.settings import load_settings, settings_found
+
+_SAMPLE = {"kind": "welcome", "to": "ana@example.com", "user_id": "42", "trigger": "curl"}
 
 
 def run(port: int, inbox_port: int, *, demo: bool) -> None:
@@ -48,21 +56,20 @@ def _start(running: ExitStack, port: int, inbox_port: int, demo: bool) -> None:
     running.callback(inbox.close)
 
     found = settings_found()
-    settings = environment.local_settings(
+    settings = instance.local_settings(
         found, folder=folder, secret_key=keys.secret_key, site_url=site_url, smtp_port=inbox.port
     )
     # Names a malformed REDIS_URL before it is tried.
     checked = load_settings(settings)
-    redis = running.enter_context(
+    settings["REDIS_URL"], redis = running.enter_context(
         local_redis(checked.redis_url if "REDIS_URL" in settings else None)
     )
-    settings["REDIS_URL"] = redis.url
 
     app = create_app(settings)
     with app.app_context():
         migrations.upgrade(database.engine)
         keys = instance.save_keys(folder, ensure_logins(keys))
-    environment.write_env_file(folder / "dev.env", settings)
+    instance.write_env_file(folder / "dev.env", settings)
 
     # By name, as RQ finds the deliver job: `app` never imports `workers`.
     worker = resolve_name("workers.process:WorkerProcess")(app)
@@ -73,8 +80,8 @@ def _start(running: ExitStack, port: int, inbox_port: int, demo: bool) -> None:
     running.enter_context(serving(web_server(create_inbox_app(inbox, site_url), inbox_listener)))
     running.enter_context(serving(web_server(app, site_listener)))
 
-    def announce() -> None:
-        print_banner(site_url, url_of(inbox_listener), keys, redis, environment.ignored(found))
+    ignored = [name for name in found if name not in instance.TAKEN]
+    announce = partial(_banner, site_url, url_of(inbox_listener), keys, redis, ignored)
 
     def run_demo() -> None:
         send_demo_traffic(app, inbox.mailbox)
@@ -84,3 +91,40 @@ def _start(running: ExitStack, port: int, inbox_port: int, demo: bool) -> None:
     announce()
     if demo:
         threading.Thread(target=run_demo, daemon=True).start()
+
+
+def _banner(site_url: str, inbox_url: str, keys: Keys, redis: str, ignored: list[str]) -> None:
+    rows = {
+        "Site": f"{site_url}/",
+        "Dashboard": f"{site_url}/ops/  (log in as {ADMIN}, password {keys.admin_password})",
+        "Inbox": f"{inbox_url}/",
+        "Redis": redis,
+        "Data": f"{FOLDER}/, kept between runs",
+        "Ignored": ", ".join(ignored),
+    }
+    lines = [
+        "",
+        click.style("Acuse is running. No mail leaves this machine.", bold=True),
+        "",
+        *(f"  {label:<11}{text}" for label, text in rows.items() if text),
+        "",
+        "Send a mail through the API:",
+        f"  curl {site_url}/api/v1/emails -H 'Authorization: Bearer {keys.api_key}' "
+        f"-H 'Content-Type: application/json' -d '{json.dumps(_SAMPLE)}'",
+        "",
+        "Run other commands against it, from this folder:",
+        f"  {_own_command()} --env-file {FOLDER}/dev.env jobs list",
+        "",
+        "Press Ctrl-C to stop.",
+        "",
+    ]
+    click.echo("\n".join(lines))
+
+
+def _own_command() -> str:
+    """bin/dev does not put .venv on PATH, so a bare `acuse` may not be found."""
+    program = Path(sys.argv[0]).absolute()
+    if shutil.which("acuse") == str(program):
+        return "acuse"
+    is_near = program.is_relative_to(Path.cwd())
+    return shlex.quote(str(program.relative_to(Path.cwd()) if is_near else program))

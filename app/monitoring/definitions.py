@@ -4,7 +4,6 @@ A fact is dated by when it happened, not by when its job was made. So a mail tha
 hours shows in the last hour's queue time, and a requeue or a late proof rewrites no past hour.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -33,7 +32,9 @@ class UnknownFigure(ValueError):
 class Figure:
     label: str
     definition: str
-    jobs: Callable[[Bound, Bound], Condition]
+    dated_by: Time
+    # What else is true of its jobs.
+    only: Any = True
 
 
 def within(time: Time, since: Bound, until: Bound) -> Condition:
@@ -43,27 +44,6 @@ def within(time: Time, since: Bound, until: Bound) -> Condition:
 def duplicate_requests(since: Bound, until: Bound) -> Condition:
     is_duplicate = SkippedRequest.reason == SkipReason.DUPLICATE
     return is_duplicate & within(SkippedRequest.minute, since, until)
-
-
-def _dated_by(time: Time, *conditions: Any) -> Callable[[Bound, Bound], Condition]:
-    return lambda since, until: and_(within(time, since, until), *conditions)
-
-
-def _asked_for_again(since: Bound, until: Bound) -> Condition:
-    return Job.id.in_(select(SkippedRequest.job_id).where(duplicate_requests(since, until)))
-
-
-def _due(*conditions: Any) -> Callable[[Bound, Bound], Condition]:
-    # The backlog has no window: the oldest mail is the one that matters most.
-    return lambda _since, until: and_(
-        IS_PENDING, Job.next_attempt_at < (until or datetime.now(UTC)), *conditions
-    )
-
-
-def _not_due_yet(_since: Bound, until: Bound) -> Condition:
-    # Naming the priorities lets the index skip the mail that is due.
-    any_priority = Job.priority.in_([*map(int, Priority)])
-    return and_(IS_PENDING, any_priority, Job.next_attempt_at >= (until or datetime.now(UTC)))
 
 
 _BACKLOG = (
@@ -77,60 +57,66 @@ FIGURES = {
         "Queue time",
         "From when a mail fell due to the start of its first attempt, for first attempts in the "
         "window. Half waited no longer than p50, and 95 in 100 no longer than p95.",
-        _dated_by(Job.first_attempt_at),
+        Job.first_attempt_at,
     ),
     "time_to_sent": Figure(
         "Time to sent",
         "From when a mail first fell due until the provider accepted it, for mail sent in the "
         "window. It includes every retry, and any wait for a requeue.",
-        _dated_by(Job.sent_at),
+        Job.sent_at,
     ),
     "retry_rate": Figure(
         "Retry rate",
         "Of the mail first attempted in the window, the share that has had a second attempt "
         "since, be it a retry or a requeue. A mail counts once, however often it was tried.",
-        _dated_by(Job.first_attempt_at, WAS_RETRIED),
+        Job.first_attempt_at,
+        WAS_RETRIED,
     ),
     "duplicates_avoided": Figure(
         "Duplicates avoided",
         "Requests in the window that repeated a mail already queued or sent, and so made no "
         "second one. Each repeat counts, so one job can stand behind several.",
-        _asked_for_again,
+        SkippedRequest.minute,
     ),
     "without_context": Figure(
         "Jobs without context",
         "Jobs created in the window with no user id or no trigger. They are sent like any other, "
         "but are harder to trace to a person or to the step that asked for them.",
-        _dated_by(Job.created_at, LACKS_CONTEXT),
+        Job.created_at,
+        LACKS_CONTEXT,
     ),
     "exhausted": Figure(
         "Exhausted jobs",
         "Jobs that ran out of retries in the window and still wait for a person. A job leaves "
         "this count when it is requeued or dismissed.",
-        _dated_by(Job.ended_at, IS_EXHAUSTED),
+        Job.ended_at,
+        IS_EXHAUSTED,
     ),
     "created": Figure(
         "Requested",
         "Jobs created in the window, whatever became of them. A duplicate makes no job.",
-        _dated_by(Job.created_at),
+        Job.created_at,
     ),
     "sent": Figure(
         "Sent",
         "Mail that the provider accepted in the window, whenever it was requested. Accepted is "
         "not the same as delivered.",
-        _dated_by(Job.sent_at),
+        Job.sent_at,
     ),
     "not_due_yet": Figure(
         "Not due yet",
         "Scheduled mail, and retries that are sitting out their interval.",
-        _not_due_yet,
+        Job.next_attempt_at,
+        # Naming the priorities lets the index skip the mail that is due.
+        and_(IS_PENDING, Job.priority.in_([*map(int, Priority)])),
     ),
-    "backlog": Figure("Backlog", _BACKLOG, _due()),
+    "backlog": Figure("Backlog", _BACKLOG, Job.next_attempt_at, IS_PENDING),
     **{
         f"backlog_{priority.name.lower()}": Figure(
             f"Backlog of {priority.name.lower()} priority",
             _BACKLOG,
-            _due(Job.priority == int(priority)),
+            Job.next_attempt_at,
+            and_(IS_PENDING, Job.priority == int(priority)),
         )
         for priority in Priority
     },
@@ -142,4 +128,11 @@ def jobs_behind(figure: str, since: Bound, until: Bound) -> Condition:
     if figure not in FIGURES:
         known = ", ".join(FIGURES)
         raise UnknownFigure(f"There is no figure {figure[:40]!r}. The figures are: {known}.")
-    return FIGURES[figure].jobs(since, until)
+    if figure == "duplicates_avoided":
+        return Job.id.in_(select(SkippedRequest.job_id).where(duplicate_requests(since, until)))
+    time = FIGURES[figure].dated_by
+    if time is Job.next_attempt_at:
+        # Pending mail has no window, as the oldest matters most: `until` parts due from not due.
+        now = until or datetime.now(UTC)
+        return and_(FIGURES[figure].only, time >= now if figure == "not_due_yet" else time < now)
+    return and_(within(time, since, until), FIGURES[figure].only)

@@ -1,28 +1,28 @@
 """The figures of one window: in all, by kind, and step by step."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
 
 from sqlalchemy import Connection
 
-from app.monitoring import rollups, scans
-from app.monitoring.durations import Percentiles, estimate, exactly
-from app.monitoring.scans import Cell, Stretch
-from app.monitoring.tallies import HISTOGRAMS, Tally
-from app.monitoring.windows import EPOCH, Window
+from app.monitoring import rollups
+from app.monitoring.scans import Cells, scan
+from app.monitoring.tallies import DURATIONS, Percentiles, Tally, percentiles
+from app.monitoring.windows import EPOCH, Stretch, Window
 
 EXACT_UP_TO = 5_000
+_UNMEASURED = Percentiles()
+# Later events change these, so they are never rolled up.
+_CHANGING = ("retry_rate", "exhausted")
 
 
 @dataclass(frozen=True)
 class Figures:
     created: int = 0
     sent: int = 0
-    queue_time: Percentiles = field(default_factory=Percentiles)
-    time_to_sent: Percentiles = field(default_factory=Percentiles)
+    queue_time: Percentiles = _UNMEASURED
+    time_to_sent: Percentiles = _UNMEASURED
     retried: int = 0
     # None when nothing was attempted: no data is not a rate of zero.
     retry_rate: float | None = None
@@ -54,74 +54,51 @@ class History:
 def history(conn: Connection, window: Window, now: datetime, kind: str | None = None) -> History:
     """With `kind`, the total and the steps are that kind's; `kinds` always has them all."""
     stretch = Stretch(now - window.length, now, window.step)
-    facts = _Facts(conn, stretch)
-    cells = facts.cells()
-    wanted = [cell for cell in cells if kind in (None, cell.kind)]
+    cells = scan(conn, stretch, _CHANGING, rollups.read(conn, stretch))
+    exact = [figure for figure in DURATIONS if _make_exact(conn, stretch, figure, cells)]
+    by_kind: dict[str, Tally] = defaultdict(Tally)
+    by_step: dict[int, Tally] = defaultdict(Tally)
+    for (number, name), tally in cells.items():
+        by_kind[name].add(tally)
+        if kind in (None, name):
+            by_step[number].add(tally)
+
     steps = []
     for number in range(stretch.step_of(stretch.since), stretch.step_of(now) + 1):
         start = EPOCH + number * window.step
-        of_step = [cell for cell in wanted if cell.step == number]
         since, until = max(start, stretch.since), min(start + window.step, now)
-        steps.append(Step(number, since, until, facts.figures(of_step, facts.tally(of_step))))
-
-    kinds, total = {}, Tally()
-    for name in sorted({cell.kind for cell in cells}):
-        of_kind = [cell for cell in cells if cell.kind == name]
-        tally = facts.tally(of_kind)
-        kinds[name] = facts.figures(of_kind, tally)
-        if kind in (None, name):
-            total.add(tally)
-    return History(window, stretch.since, now, facts.figures(wanted, total), kinds, steps)
+        steps.append(Step(number, since, until, _figures(by_step[number], exact)))
+    total = Tally(tally for name, tally in by_kind.items() if kind in (None, name))
+    kinds = {name: _figures(by_kind[name], exact) for name in sorted(by_kind)}
+    return History(window, stretch.since, now, _figures(total, exact), kinds, steps)
 
 
-class _Facts:
-    def __init__(self, conn: Connection, stretch: Stretch) -> None:
-        self._tallies: dict[Cell, Tally] = defaultdict(Tally)
-        for cell, tally in rollups.tallies(conn, stretch):
-            if self._tallies.setdefault(cell, tally) is not tally:
-                self._tallies[cell].add(tally)
-        self._retried = scans.count(conn, "retry_rate", stretch)
-        self._exhausted = scans.count(conn, "exhausted", stretch)
-
-        self._exact: dict[str, dict[Cell, list[int]]] = {}
-        for figure in HISTOGRAMS:
-            count = sum(sum(getattr(tally, figure).values()) for tally in self._tallies.values())
-            if count <= EXACT_UP_TO:
-                found = scans.milliseconds(conn, figure, stretch)
-                # Fewer means that jobs were deleted, and only the rollups remember them.
-                if sum(map(len, found.values())) >= count:
-                    self._exact[figure] = found
-
-    def cells(self) -> set[Cell]:
-        return {*self._tallies, *self._retried, *self._exhausted}
-
-    def tally(self, cells: list[Cell]) -> Tally:
-        total = Tally()
-        for cell in cells:
-            total.add(self._tallies[cell])
-        return total
-
-    def figures(self, cells: list[Cell], total: Tally) -> Figures:
-        queue_time, time_to_sent = (self._percentiles(name, cells, total) for name in HISTOGRAMS)
-        # A mail that commits between two reads must not lift the rate over 100%.
-        retried = min(_sum(self._retried, cells), queue_time.count)
-        return Figures(
-            created=total.created,
-            sent=time_to_sent.count,
-            queue_time=queue_time,
-            time_to_sent=time_to_sent,
-            retried=retried,
-            retry_rate=retried / queue_time.count if queue_time.count else None,
-            duplicates_avoided=total.duplicates_avoided,
-            without_context=total.without_context,
-            exhausted=_sum(self._exhausted, cells),
-        )
-
-    def _percentiles(self, figure: str, cells: list[Cell], total: Tally) -> Percentiles:
-        if figure not in self._exact:
-            return estimate(getattr(total, figure))
-        return exactly([*chain.from_iterable(self._exact[figure].get(c, []) for c in cells)])
+def _make_exact(conn: Connection, stretch: Stretch, figure: str, cells: Cells) -> bool:
+    """Put milliseconds in place of a duration's buckets, if there are few."""
+    count = sum(tally.count(figure) for tally in cells.values())
+    if count > EXACT_UP_TO:
+        return False
+    found = scan(conn, stretch, [figure], defaultdict(Tally), exact=True)
+    # Fewer means that jobs were deleted, and only the rollups remember them.
+    if sum(tally.count(figure) for tally in found.values()) < count:
+        return False
+    for cell in {*cells, *found}:
+        cells[cell][figure] = found[cell][figure]
+    return True
 
 
-def _sum(counts: Counter[Cell], cells: Iterable[Cell]) -> int:
-    return sum(counts[cell] for cell in cells)
+def _figures(tally: Tally, exact: list[str]) -> Figures:
+    queue_time, time_to_sent = (percentiles(tally[name], exact=name in exact) for name in DURATIONS)
+    # A mail that commits between two reads must not lift the rate over 100%.
+    retried = min(tally.count("retry_rate"), queue_time.count)
+    return Figures(
+        created=tally.count("created"),
+        sent=time_to_sent.count,
+        queue_time=queue_time,
+        time_to_sent=time_to_sent,
+        retried=retried,
+        retry_rate=retried / queue_time.count if queue_time.count else None,
+        duplicates_avoided=tally.count("duplicates_avoided"),
+        without_context=tally.count("without_context"),
+        exhausted=tally.count("exhausted"),
+    )

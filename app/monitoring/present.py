@@ -68,6 +68,10 @@ class Present:
     workers: list[Worker]
     providers: list[ProviderHealth]
 
+    @property
+    def threads(self) -> int:
+        return sum(worker.threads for worker in self.workers)
+
 
 def present(
     conn: Connection, settings: Settings, now: datetime, kind: str | None = None

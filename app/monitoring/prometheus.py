@@ -1,22 +1,21 @@
 """The figures in Prometheus's text format. All are gauges, read from SQL on each scrape."""
 
-from collections.abc import Iterator
+from itertools import product
 from math import nan
 
 from prometheus_client import generate_latest
-from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection
 
 from app import db
-from app.monitoring.alerts import Alert, current_alerts
+from app.monitoring.alerts import current_alerts
 from app.monitoring.definitions import FIGURES
-from app.monitoring.history import Figures, History, history
+from app.monitoring.history import Figures, history
 from app.monitoring.present import Health, Present, present
+from app.monitoring.tallies import DURATIONS
 from app.monitoring.windows import WINDOWS
 from app.settings import Settings
-
-Sample = tuple[dict[str, str], float | None]
 
 # The metric's name, and the figure that defines it.
 _COUNTS = {
@@ -29,88 +28,56 @@ _COUNTS = {
 }
 
 
-class _Scrape(Collector):
-    def __init__(self, metrics: list[Metric]) -> None:
-        self._metrics = metrics
+class _Gauges(Collector):
+    def __init__(self) -> None:
+        self._gauges: dict[str, Metric] = {}
 
     def collect(self) -> list[Metric]:
-        return self._metrics
+        return [*self._gauges.values()]
+
+    def add(self, name: str, meaning: str, value: float | None, /, **labels: str) -> None:
+        gauge = self._gauges.setdefault(name, Metric(f"acuse_{name}", meaning, "gauge"))
+        gauge.add_sample(gauge.name, labels, nan if value is None else value)
 
 
 def exposition(conn: Connection, settings: Settings) -> bytes:
-    now = db.now(conn)
-    histories = [history(conn, window, now) for window in WINDOWS.values()]
-    totals = [({"window": each.window.name}, each.total) for each in histories]
-    metrics = [
-        *_of_windows("", totals),
-        # Under names of their own, so that summing a metric never counts a mail twice.
-        *_of_windows("kind_", [*_by_kind(histories)]),
-        *_of_present(present(conn, settings, now), current_alerts(conn, settings)),
-    ]
-    return generate_latest(_Scrape(metrics))
+    now, gauges = db.now(conn), _Gauges()
+    for window in WINDOWS.values():
+        past = history(conn, window, now)
+        _add_figures(gauges, "", past.total, window=window.name)
+        for kind, figures in past.kinds.items():
+            # Under names of their own, so that summing a metric never counts a mail twice.
+            _add_figures(gauges, "kind_", figures, window=window.name, kind=kind)
+    _add_present(gauges, present(conn, settings, now))
+    for alert in current_alerts(conn, settings):
+        gauges.add("alert", "1 for each alert that is raised.", 1, name=alert.name)
+    return generate_latest(gauges)
 
 
-def _by_kind(histories: list[History]) -> Iterator[tuple[dict[str, str], Figures]]:
-    for each in histories:
-        for kind, figures in each.kinds.items():
-            yield {"window": each.window.name, "kind": kind}, figures
-
-
-def _of_windows(prefix: str, rows: list[tuple[dict[str, str], Figures]]) -> Iterator[Metric]:
+def _add_figures(gauges: _Gauges, prefix: str, figures: Figures, **labels: str) -> None:
     for name, figure in _COUNTS.items():
-        samples = [(labels, getattr(figures, figure)) for labels, figures in rows]
-        yield _gauge(prefix + name, FIGURES[figure].definition, samples)
-    for figure in ("queue_time", "time_to_sent"):
-        samples = [
-            (labels | {"percentile": percent}, getattr(getattr(figures, figure), f"p{percent}"))
-            for labels, figures in rows
-            for percent in ("50", "95")
-        ]
-        yield _gauge(f"{prefix}{figure}_seconds", FIGURES[figure].definition, samples)
+        gauges.add(prefix + name, FIGURES[figure].definition, getattr(figures, figure), **labels)
+    for figure, percent in product(DURATIONS, ("50", "95")):
+        seconds = getattr(getattr(figures, figure), f"p{percent}")
+        name = f"{prefix}{figure}_seconds"
+        gauges.add(name, FIGURES[figure].definition, seconds, percentile=percent, **labels)
 
 
-def _of_present(now: Present, alerts: list[Alert]) -> Iterator[Metric]:
-    for prefix, label, backlogs in (
-        ("", "priority", now.backlog_by_priority),
-        ("kind_", "kind", now.backlog_by_kind),
-    ):
-        yield _gauge(
-            f"{prefix}backlog_jobs",
-            FIGURES["backlog"].definition,
-            [({label: name}, backlog.due) for name, backlog in backlogs.items()],
-        )
-        yield _gauge(
-            f"{prefix}backlog_oldest_seconds",
-            "How long the oldest mail of the backlog has been due; 0 when there is none.",
-            [({label: name}, backlog.oldest_seconds or 0) for name, backlog in backlogs.items()],
-        )
-    yield _gauge("jobs_not_due_yet", FIGURES["not_due_yet"].definition, [({}, now.not_due_yet)])
-    yield _gauge("jobs_processing", "Mail that a worker has in hand.", [({}, now.processing)])
-    yield _gauge(
-        "jobs_in_review",
-        "Failed jobs that wait for a person, however old.",
-        [({"reason": reason}, jobs) for reason, jobs in now.in_review.items()],
-    )
-    yield _gauge("workers", "Worker processes that are alive.", [({}, len(now.workers))])
-    threads = sum(worker.threads for worker in now.workers)
-    yield _gauge("worker_threads", "Sending threads of all live workers.", [({}, threads)])
-    yield _gauge(
-        "provider_state",
-        "1 for the state that the provider is in, 0 for the others.",
-        [
-            ({"role": provider.role, "state": state}, provider.state is state)
-            for provider in now.providers
-            for state in Health
-        ],
-    )
-    paused: list[Sample] = [({"kind": kind}, 1) for kind in now.paused]
-    yield _gauge("paused", "1 for each paused kind; * stands for all mail.", paused)
-    raised: list[Sample] = [({"name": alert.name}, 1) for alert in alerts]
-    yield _gauge("alert", "1 for each alert that is raised.", raised)
-
-
-def _gauge(name: str, meaning: str, samples: list[Sample]) -> Metric:
-    gauge = GaugeMetricFamily(f"acuse_{name}", meaning)
-    for labels, value in samples:
-        gauge.add_sample(gauge.name, labels, nan if value is None else value)
-    return gauge
+def _add_present(gauges: _Gauges, now: Present) -> None:
+    backlogs = [("", {"priority": name}, each) for name, each in now.backlog_by_priority.items()]
+    backlogs += [("kind_", {"kind": name}, each) for name, each in now.backlog_by_kind.items()]
+    age = "How long the oldest mail of the backlog has been due; 0 when there is none."
+    for prefix, labels, backlog in backlogs:
+        gauges.add(f"{prefix}backlog_jobs", FIGURES["backlog"].definition, backlog.due, **labels)
+        gauges.add(f"{prefix}backlog_oldest_seconds", age, backlog.oldest_seconds or 0, **labels)
+    gauges.add("jobs_not_due_yet", FIGURES["not_due_yet"].definition, now.not_due_yet)
+    gauges.add("jobs_processing", "Mail that a worker has in hand.", now.processing)
+    for reason, jobs in now.in_review.items():
+        gauges.add("jobs_in_review", "Failed jobs that wait for a person.", jobs, reason=reason)
+    gauges.add("workers", "Worker processes that are alive.", len(now.workers))
+    gauges.add("worker_threads", "Sending threads of all live workers.", now.threads)
+    for each, state in product(now.providers, Health):
+        meaning = "1 for the state that the provider is in, 0 for the others."
+        gauges.add("provider_state", meaning, each.state is state, role=each.role, state=state)
+    for kind in now.paused:
+        gauges.add("paused", "1 for each paused kind; * stands for all mail.", 1, kind=kind)

@@ -5,18 +5,16 @@ spans nest, and time between two spans is time in which nothing happened.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, Engine, delete, func, insert, select, text, update
 
 from app import db
-from app.monitoring import scans
 from app.monitoring.definitions import duplicate_requests, within
 from app.monitoring.models import Rollup
-from app.monitoring.scans import Cell, Stretch
-from app.monitoring.tallies import Tally
-from app.monitoring.windows import DAY, HOUR, MONTH, WINDOWS, step_start
+from app.monitoring.scans import Cells, scan
+from app.monitoring.tallies import COUNTS, DURATIONS, Tally
+from app.monitoring.windows import DAY, HOUR, MONTH, WINDOWS, Stretch, step_start
 from app.outbox.models import Job, SkippedRequest
 from app.settings import Settings
 
@@ -43,21 +41,18 @@ def roll_up(engine: Engine, settings: Settings) -> bool:
         return stretch is not None
 
 
-def tallies(conn: Connection, stretch: Stretch) -> Iterator[tuple[Cell, Tally]]:
-    """The facts of a stretch that ends now. A cell may come more than once."""
+def read(conn: Connection, stretch: Stretch) -> Cells:
+    """The facts of a stretch that ends now."""
     chosen = select(Rollup).where(Rollup.id.in_(_widest_spans(conn, stretch)))
     spans = conn.execute(chosen.order_by(Rollup.starts_at)).all()
-    edges = [stretch]
-    if spans:
-        edges = [
-            stretch._replace(until=spans[0].starts_at),
-            stretch._replace(since=spans[-1].ends_at),
-        ]
+    cells: Cells = defaultdict(Tally)
     for span in spans:
         for kind, stored in span.tallies.items():
-            yield Cell(stretch.step_of(span.starts_at), kind), Tally.from_json(stored)
-    for edge in edges:
-        yield from scans.tally(conn, edge).items()
+            cells[stretch.step_of(span.starts_at), kind].add_json(stored)
+    if spans:
+        scan(conn, stretch._replace(until=spans[0].starts_at), COUNTS + DURATIONS, cells)
+        stretch = stretch._replace(since=spans[-1].ends_at)
+    return scan(conn, stretch, COUNTS + DURATIONS, cells)
 
 
 def _widest_spans(conn: Connection, stretch: Stretch) -> list[int]:
@@ -100,7 +95,7 @@ def _next_stretch(conn: Connection, oldest: datetime, now: datetime) -> Stretch 
     # Not from `oldest` itself: that span would be dropped, and written again, on every call.
     first_whole_hour = step_start(oldest, DAY.step) + DAY.step
     start = conn.scalar(select(func.max(Rollup.ends_at))) or first_whole_hour
-    times = (Job.created_at, *scans.DURATION_ENDS.values())
+    times = (Job.created_at, Job.first_attempt_at, Job.sent_at)
     firsts = [select(func.min(time)).where(within(time, start, None)) for time in times]
     firsts.append(select(func.min(SkippedRequest.minute)).where(duplicate_requests(start, None)))
     first = min(filter(None, map(conn.scalar, firsts)), default=None)
@@ -113,7 +108,7 @@ def _next_stretch(conn: Connection, oldest: datetime, now: datetime) -> Stretch 
 
 
 def _add_to_spans(conn: Connection, stretch: Stretch) -> None:
-    news = scans.tally(conn, stretch)
+    news = scan(conn, stretch, COUNTS + DURATIONS, defaultdict(Tally))
     steps = [window.step for window in WINDOWS.values() if window.step >= stretch.step]
     may_extend = True
     for step in reversed(steps):
@@ -127,9 +122,9 @@ def _add_to_spans(conn: Connection, stretch: Stretch) -> None:
 
         sums: dict[str, Tally] = defaultdict(Tally)
         for kind, stored in (latest.tallies if latest else {}).items():
-            sums[kind] = Tally.from_json(stored)
-        for cell, tally in news.items():
-            sums[cell.kind].add(tally)
+            sums[kind].add_json(stored)
+        for (_, kind), tally in news.items():
+            sums[kind].add(tally)
         values = {"ends_at": stretch.until, "tallies": {k: t.as_json() for k, t in sums.items()}}
         if latest:
             conn.execute(update(Rollup).where(Rollup.id == latest.id).values(values))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -22,6 +23,15 @@ WEEK = Window("7d", "7 days", timedelta(days=7), timedelta(hours=6), "6 hours")
 MONTH = Window("30d", "30 days", timedelta(days=30), timedelta(days=1), "day")
 WINDOWS = {window.name: window for window in (HOUR, DAY, WEEK, MONTH)}
 DEFAULT_WINDOW = DAY
+
+
+class Stretch(NamedTuple):
+    since: datetime
+    until: datetime
+    step: timedelta
+
+    def step_of(self, moment: datetime) -> int:
+        return (moment - EPOCH) // self.step
 
 
 def step_start(moment: datetime, step: timedelta) -> datetime:

@@ -9,7 +9,7 @@ from app import db
 from app.accounts.support import erase_account
 from app.addresses.normal_form import address_hash
 from app.dispatch.models import ProviderState
-from app.feedback.records import erase_feedback
+from app.feedback.models import ProviderEvent
 from app.outbox import transitions
 from app.outbox.models import DedupeKey, Event, Job, Recipient, SkippedRequest, Suppression
 from app.retention.mentions import ERASED, find_mentions, remove_mentions
@@ -44,7 +44,12 @@ def erase(conn: Connection, address: str, *, actor: str) -> Erasure:
     cancelled = transitions.cancel_open(conn, blanked, Reason.ERASED, actor=actor)
     too_late = conn.execute(select(func.count()).where(blanked, Job.handing_over)).scalar_one()
     _blank_replies(conn, blanked)
-    erase_feedback(conn, address)
+    quotes_it = ProviderEvent.reply.icontains(address, autoescape=True)
+    conn.execute(
+        update(ProviderEvent)
+        .where(ProviderEvent.address.is_not(None), (ProviderEvent.address == address) | quotes_it)
+        .values(address=None, reply=None, awaited_id=None)
+    )
     skipped = _blank_skipped_requests(conn, address)
     conn.execute(delete(Recipient).where(Recipient.address == address))
     suppressions = conn.execute(

@@ -7,10 +7,13 @@ from sqlalchemy import Connection, Engine, delete, select, tuple_
 
 from app import db
 from app.accounts.support import prune_accounts
-from app.feedback.records import prune_feedback
+from app.feedback.models import Confirmation, ProviderEvent, UsedSignature
+from app.feedback.subscriptions import CONFIRMATION_LIFE
+from app.monitoring.definitions import Time
 from app.monitoring.models import AuditEntry
 from app.outbox.models import DedupeKey, Job, SkippedRequest
 from app.outbox.recipients import forget_unused_recipients
+from app.providers.authentication import SIGNATURE_LIFE
 from app.settings import Settings
 from app.vocabulary import Status
 
@@ -22,7 +25,16 @@ Pruner = Callable[[Connection, datetime, int], int]
 
 def prune(engine: Engine, settings: Settings) -> bool:
     """One batch from each table. True while more may be left."""
-    pruners: list[Pruner] = [_jobs, _skipped_requests, _audit, prune_accounts, prune_feedback]
+    pruners: list[Pruner] = [
+        _jobs,
+        _skipped_requests,
+        prune_accounts,
+        _by_age(AuditEntry.at),
+        _by_age(ProviderEvent.received_at),
+        # Twice its life, as a signature may be dated ahead.
+        _by_age(UsedSignature.received_at, 2 * SIGNATURE_LIFE),
+        _by_age(Confirmation.received_at, CONFIRMATION_LIFE),
+    ]
     counts = []
     for pruner in pruners:
         with engine.begin() as conn:
@@ -58,8 +70,13 @@ def _skipped_requests(conn: Connection, before: datetime, limit: int) -> int:
     return len(addresses)
 
 
-def _audit(conn: Connection, before: datetime, limit: int) -> int:
-    old = db.locking(
-        conn, select(AuditEntry.id).where(AuditEntry.at < before).limit(limit), skip_locked=True
-    )
-    return conn.execute(delete(AuditEntry).where(AuditEntry.id.in_(old))).rowcount
+def _by_age(time: Time, life: timedelta | None = None) -> Pruner:
+    """Rows that are kept for RETENTION_DAYS, or for a `life` of their own."""
+    (key,) = time.class_.__mapper__.primary_key
+
+    def pruner(conn: Connection, before: datetime, limit: int) -> int:
+        old = select(key).where(time < (db.now(conn) - life if life else before)).limit(limit)
+        gone = delete(time.class_).where(key.in_(db.locking(conn, old, skip_locked=True)))
+        return conn.execute(gone).rowcount
+
+    return pruner

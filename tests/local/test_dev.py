@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from click.testing import CliRunner
 
-from app.local import cli, environment, redis_choice
+from app.local import cli, instance, servers
 from app.settings import NAMES
 from tests.support.forms import Visitor
 from tests.support.local_mode import LocalMode
@@ -123,8 +123,8 @@ def test_no_setting_that_is_taken_can_reach_a_real_service():
     names = set(NAMES)
     dangerous = {name for name in names if name.startswith(("MAIL_", "DATABASE_", "ALERT_"))}
 
-    assert set(environment.TAKEN) <= names
-    assert dangerous.intersection(environment.TAKEN) == {"MAIL_REPLY_TO"}
+    assert set(instance.TAKEN) <= names
+    assert dangerous.intersection(instance.TAKEN) == {"MAIL_REPLY_TO"}
 
 
 def test_the_demo_takes_every_path_and_a_second_run_in_the_folder_is_refused(tmp_path):
@@ -183,5 +183,5 @@ def test_a_redis_that_cannot_be_had_is_explained(tmp_path, monkeypatch):
         (None, "did not start: libssl is missing"),
         (f"redis://127.0.0.1:{free_port()}", "REDIS_URL is set, but that Redis does not answer"),
     ]:
-        with pytest.raises(cli.click.ClickException, match=cause), redis_choice.local_redis(url):
+        with pytest.raises(cli.click.ClickException, match=cause), servers.local_redis(url):
             pass

@@ -8,9 +8,9 @@ from sqlalchemy import select
 from app.dispatch import breaker, heartbeats
 from app.dispatch.runtime import runtime
 from app.monitoring.definitions import UnknownFigure, jobs_behind
-from app.monitoring.durations import Percentiles
 from app.monitoring.history import Figures, history
 from app.monitoring.present import Backlog, present
+from app.monitoring.tallies import Percentiles
 from app.monitoring.windows import DAY as DAY_WINDOW
 from app.outbox.models import Job
 from app.providers.interface import Outcome

@@ -6,25 +6,18 @@ from collections.abc import Iterator
 import click
 from flask.cli import ScriptInfo, pass_script_info
 
-from app.addresses.normal_form import BadAddress, normalise
+from app.cli import options
 from app.cli.doctor import providers, services
-from app.cli.doctor.findings import Finding, Level
+from app.cli.doctor.services import Finding, Level
 from app.content.kinds import KindError
-from app.dispatch.runtime import runtime
+from app.dispatch.runtime import database, runtime
 from app.settings import SettingsError
 
 _COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAIL: "red"}
 
 
-def _address(_context: click.Context, _option: click.Parameter, typed: str | None) -> str | None:
-    try:
-        return None if typed is None else normalise(typed)
-    except BadAddress as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @click.command()
-@click.option("--send-to", metavar="ADDRESS", callback=_address, help="Also send a test mail.")
+@click.option("--send-to", metavar="ADDRESS", type=options.address, help="Also send a test mail.")
 @pass_script_info
 def doctor(info: ScriptInfo, send_to: str | None) -> None:
     """Check the settings, database, Redis, mail providers and templates."""
@@ -51,7 +44,7 @@ def _examine(info: ScriptInfo, send_to: str | None) -> Iterator[Finding]:
     own = runtime(app)
     yield from services.check_settings(own.settings)
     with app.app_context():
-        yield from services.check_database(own.settings)
+        yield from services.check_database(database.engine, own.settings)
         yield services.check_redis(own.settings)
         yield from services.check_templates(own.outbox.renderer)
         for provider in own.settings.providers:

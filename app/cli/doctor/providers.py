@@ -11,7 +11,7 @@ from markupsafe import escape
 from werkzeug.exceptions import HTTPException
 from werkzeug.test import create_environ
 
-from app.cli.doctor.findings import Finding, Level
+from app.cli.doctor.services import Finding, Level
 from app.content import mime
 from app.content.rendering import Rendered
 from app.content.templating import one_line

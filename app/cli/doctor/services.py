@@ -1,18 +1,18 @@
 """The doctor's checks of the settings, the database, Redis and the templates."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
 
 from redis import RedisError
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
 from app import migrations
-from app.cli.doctor.findings import Finding, Level
 from app.content.rendering import Renderer, RenderError
 from app.content.templating import one_line
 from app.db import cause_of
 from app.dispatch.heartbeats import live_workers
-from app.dispatch.runtime import database
 from app.dispatch.wakeups import connect
 from app.monitoring.alerts import current_alerts
 from app.providers.replies.scrubbing import scrub
@@ -20,6 +20,21 @@ from app.settings import Settings
 
 MEND_TEMPLATES = "Mend that file in EMAIL_TEMPLATES_DIR, or the [sample] in its kind.toml."
 _REDIS_TIMEOUT = 5
+
+
+class Level(StrEnum):
+    OK = "ok"
+    # Worth knowing, but no fault of the settings: it leaves the exit status alone.
+    NOTE = "note"
+    FAIL = "FAIL"
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    subject: str
+    text: str
+    remedy: str = ""
 
 
 def check_settings(settings: Settings) -> Iterator[Finding]:
@@ -32,8 +47,7 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
         yield Finding(Level.NOTE, "Settings", text)
 
 
-def check_database(settings: Settings) -> Iterator[Finding]:
-    engine = database.engine
+def check_database(engine: Engine, settings: Settings) -> Iterator[Finding]:
     try:
         with engine.connect() as conn:
             if not migrations.is_up_to_date(conn):

@@ -1,9 +1,8 @@
-from datetime import timedelta
-
-from app import db
 from app.addresses.normal_form import address_hash
-from app.feedback.records import erase_feedback, prune_feedback
+from app.dispatch.runtime import runtime
 from app.outbox.suppressions import lift
+from app.retention import pruning
+from app.retention.erasure import erase
 from tests.feedback.state import everything_stored, stops
 from tests.providers.webhooks import connect
 
@@ -15,7 +14,7 @@ def test_erasure_blanks_events_and_a_repeat_does_not_bring_them_back(site):
     postmark.tell("soft", to="bo@example.com")
 
     with site.transaction() as conn:
-        assert erase_feedback(conn, "ana@example.com") == 2
+        erase(conn, "ana@example.com", actor="cli")
         lift(conn, address_hash("ana@example.com"))
     postmark.repeat(bounce)
 
@@ -24,17 +23,17 @@ def test_erasure_blanks_events_and_a_repeat_does_not_bring_them_back(site):
     assert "bo@example.com" in stored
 
 
-def test_pruning_goes_in_batches_and_spares_new_events_and_suppressions(site):
+def test_pruning_goes_in_batches_and_spares_new_events_and_suppressions(site, monkeypatch):
     mailgun = connect(site, "mailgun")
     mailgun.tell("hard")
     mailgun.tell("soft", to="old@example.com")
     site.travel(days=10)
     mailgun.tell("soft", to="new@example.com")
 
-    with site.transaction() as conn:
-        before = db.now(conn) - timedelta(days=5)
-        # Two events and their two signatures.
-        assert [prune_feedback(conn, before, 3) for _ in range(3)] == [3, 1, 0]
+    monkeypatch.setattr(pruning, "BATCH", 1)
+    settings = runtime(site.configure(RETENTION_DAYS=5).app).settings
+
+    assert [pruning.prune(site.engine, settings) for _ in range(3)] == [True, True, False]
 
     stored = everything_stored(site)
     assert ("old@example.com" in stored, "new@example.com" in stored) == (False, True)
