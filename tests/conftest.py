@@ -5,6 +5,7 @@ import shutil
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from tests.support.reused_database import ReusedDatabase
 from tests.support.site import Site, migrate
 
 pytest_plugins = [
@@ -27,9 +28,9 @@ def migrated_sqlite(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def migrated_postgres(postgres_server):
-    url = postgres_server.create_database()
-    migrate(url)
-    return url
+    template = postgres_server.create_database()
+    migrate(template)
+    return ReusedDatabase(postgres_server, template)
 
 
 @pytest.fixture
@@ -38,10 +39,8 @@ def database_url(backend, request, tmp_path):
         path = shutil.copy(request.getfixturevalue("migrated_sqlite"), tmp_path)
         yield f"sqlite:///{path}"
     else:
-        server = request.getfixturevalue("postgres_server")
-        url = server.create_database(request.getfixturevalue("migrated_postgres"))
-        yield url
-        server.drop_database(url)
+        with request.getfixturevalue("migrated_postgres").borrow() as url:
+            yield url
 
 
 @pytest.fixture

@@ -20,6 +20,17 @@ from tests.support.waiting import wait_for
 
 # Under the plain C locale, lower() and ILIKE would know only ASCII, unlike in production.
 LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+# The application name of a connection that is the suite's own, and not the product's.
+OWN_CONNECTION = "suite"
+
+
+def account_for(folder):
+    """Popen's options for a server that keeps its files in `folder` and refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 class PostgresServer:
@@ -33,11 +44,7 @@ class PostgresServer:
         self._folder = Path(tempfile.mkdtemp(prefix="acuse-postgres-"))
         self._data = self._folder / "data"
         self._log = self._folder / "log"
-        self._account = {}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
-            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self._account = account_for(self._folder)
 
     def __enter__(self):
         try:
@@ -102,8 +109,8 @@ class PostgresServer:
     def connection_count(self, url):
         (count,) = self._execute(
             "SELECT count(*) FROM pg_stat_activity"
-            " WHERE datname = %s AND backend_type = 'client backend'",
-            [_database_name(url)],
+            " WHERE datname = %s AND backend_type = 'client backend' AND application_name != %s",
+            [_database_name(url), OWN_CONNECTION],
         )
         return count
 

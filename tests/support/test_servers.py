@@ -39,3 +39,14 @@ def test_a_missing_program_skips_but_fails_in_ci(monkeypatch, ci, outcome):
     with pytest.raises((pytest.fail.Exception, pytest.skip.Exception), match="no-such") as raised:
         need("no-such-program")
     assert raised.type is outcome.Exception
+
+
+def test_a_reused_database_comes_back_empty_and_one_that_was_altered_is_replaced(migrated_postgres):
+    def use(statement):
+        with migrated_postgres.borrow() as url, psycopg.connect(url) as connection:
+            connection.execute(statement)
+            return url, connection.execute("SELECT count(*) FROM alembic_version").fetchone()[0]
+
+    first, rows = use("INSERT INTO alembic_version VALUES ('more')")
+    assert (rows, use("ALTER TABLE jobs ADD more int")) == (2, (first, 1))
+    assert use("ALTER TABLE jobs ADD more int")[0] != first
