@@ -29,11 +29,13 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 # With the default two web processes and one worker, 15 of the smallest Heroku plan's 20.
 CONNECTIONS_PER_PROCESS = 5
+_PREPARE_AFTER_RUNS = 5
 
 # The database is down, full or failing over, or no pooled connection came free in time.
 DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
@@ -91,17 +93,39 @@ def engine_options(url: str) -> dict[str, Any]:
         return options | {"max_overflow": -1, "connect_args": {"timeout": 30}}
     # A server that vanished without closing the line must not hold a thread for minutes.
     timeouts = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 15}
-    return options | {"connect_args": timeouts}
+    return options | {"connect_args": timeouts | {"prepare_threshold": None}}
 
 
 def prepare_engine(engine: Engine) -> None:
+    if engine.dialect.name == "sqlite":
+        _prepare_sqlite(engine)
+    else:
+        event.listen(engine, "connect", _look_for_pooler)
+
+
+def _look_for_pooler(driver: Any, record: ConnectionPoolEntry) -> None:
+    """A pooler greets each client with a made-up process id, where PostgreSQL gives its own."""
+    (server_pid,) = driver.execute("SELECT pg_backend_pid()").fetchone()
+    driver.commit()
+    record.info["is_pooled"] = server_pid != driver.info.backend_pid
+    if not record.info["is_pooled"]:
+        driver.prepare_threshold = _PREPARE_AFTER_RUNS
+
+
+def is_pooled(conn: Connection | ConnectionPoolEntry) -> bool:
+    """Whether a pooler such as PgBouncer may lend the session to others between transactions.
+
+    No prepared statement or setting may then outlive its transaction.
+    """
+    return bool(conn.info.get("is_pooled"))
+
+
+def _prepare_sqlite(engine: Engine) -> None:
     """Give SQLite the behaviour of PostgreSQL's READ COMMITTED.
 
     Reads see the latest commit and take no lock. The first write begins the transaction with the
     write lock, so a transaction never fails for having read before it wrote.
     """
-    if engine.dialect.name != "sqlite":
-        return
 
     @event.listens_for(engine, "connect")
     def configure(driver: sqlite3.Connection, _record: object) -> None:

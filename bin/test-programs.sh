@@ -58,13 +58,14 @@ install_test_programs() {
   mkdir -p .cache
   absent=$(.venv/bin/python -c '
 from tests.support.requirements import find
-print(*(name for name in ("redis-server", "initdb", "chromium", "mailpit") if not find(name)))')
+print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "mailpit") if not find(name)))')
 
   for program in $absent; do
     note "Installing what provides $program"
     case $program in
       redis-server) system_install redis-server redis || go_without Redis ;;
       initdb) system_install postgresql postgresql@17 || go_without PostgreSQL ;;
+      pgbouncer) system_install pgbouncer pgbouncer || go_without PgBouncer ;;
       chromium) system_install chromium --cask google-chrome || go_without Chromium ;;
       mailpit) install_mailpit || go_without "Mailpit (it comes from brew or micromamba)" ;;
     esac

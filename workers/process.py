@@ -13,10 +13,12 @@ from typing import Any
 
 import structlog
 from flask import Flask
+from psycopg.pq import TransactionStatus
 from redis import RedisError
-from sqlalchemy import Engine, create_engine, event
+from sqlalchemy import Connection, Engine, create_engine, event
+from sqlalchemy.pool import ConnectionPoolEntry
 
-from app.db import DATABASE_AWAY, cause_of, engine_options, prepare_engine
+from app.db import DATABASE_AWAY, cause_of, engine_options, is_pooled, prepare_engine
 from app.dispatch import heartbeats, wakeups
 from app.dispatch.claims import Claims
 from app.dispatch.runtime import runtime
@@ -42,15 +44,27 @@ def worker_engine(settings: Settings) -> Engine:
     engine = create_engine(settings.database_url, **options)
     prepare_engine(engine)
     if engine.dialect.name == "postgresql":
+        _limit_idle_transactions(engine, min(settings.lease_seconds, 10))
+    return engine
 
-        @event.listens_for(engine, "connect")
-        def limit_idle_transactions(driver: Any, _record: object) -> None:
-            # A process frozen inside a transaction would keep its rows from the other sweepers.
-            limit_ms = round(min(settings.lease_seconds, 10) * 1000)
-            driver.execute(f"SET idle_in_transaction_session_timeout = {limit_ms}")
+
+def _limit_idle_transactions(engine: Engine, seconds: float) -> None:
+    """A process frozen inside a transaction would keep its rows from the other sweepers."""
+    limit = f"idle_in_transaction_session_timeout = {round(seconds * 1000)}"
+
+    @event.listens_for(engine, "connect")
+    def for_the_session(driver: Any, record: ConnectionPoolEntry) -> None:
+        if not is_pooled(record):
+            driver.execute(f"SET {limit}")
             driver.commit()
 
-    return engine
+    # Not on "begin": after an error there, SQLAlchemy never begins on that connection again.
+    @event.listens_for(engine, "before_cursor_execute")
+    def for_the_transaction(conn: Connection, cursor: Any, *_statement: object) -> None:
+        libpq = cursor.connection.pgconn
+        if is_pooled(conn) and libpq.transaction_status == TransactionStatus.IDLE:
+            # In one message: frozen after a lone BEGIN, we would keep one of the pooler's sessions.
+            libpq.exec_(f"BEGIN; SET LOCAL {limit}".encode())
 
 
 class WorkerProcess:

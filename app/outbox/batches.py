@@ -43,8 +43,13 @@ def begin_on_indexes(conn: Connection) -> datetime:
 
 
 def stay_on_indexes(conn: Connection) -> None:
-    """The same for the life of a connection, which must then never go back to a pool."""
-    if conn.dialect.name != "sqlite" and not conn.info.get("on_indexes"):
+    """The same for each transaction of a connection that never goes back to the engine's pool.
+
+    Call it as each begins. Only behind a pooler does it cost a statement every time.
+    """
+    if db.is_pooled(conn):
+        begin_on_indexes(conn)
+    elif conn.dialect.name != "sqlite" and not conn.info.get("on_indexes"):
         conn.execute(_SET_PLANNER, {"local": False})
         conn.commit()
         conn.info["on_indexes"] = True
