@@ -1,0 +1,172 @@
+"""One kept connection to one HTTP server. It never retries and follows no redirect.
+
+Connecting is a step of its own, so a caller knows whether its request can have left.
+"""
+
+import contextlib
+import http.client
+import io
+import socket
+import ssl
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.exceptions import HTTPError
+
+LONGEST_REPLY = 1024 * 1024
+# A router may forget an idle connection and tell neither end.
+_LONGEST_IDLE = 20
+# The timeout holds for each write, so a large body may take longer than it.
+_WRITE_BYTES = 256 * 1024
+_FAILURES = (OSError, UnicodeError, HTTPError, http.client.HTTPException)
+
+
+class NotConnected(Exception):
+    """No byte of the request has left."""
+
+
+class NotWritten(Exception):
+    """The line broke before the request's last byte."""
+
+
+class NoReply(Exception):
+    """The whole request has left, so the server may have acted on it."""
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: Mapping[str, str]
+    # At most LONGEST_REPLY bytes of it.
+    body: bytes
+
+
+class Client:
+    """For one thread. Only `abort` may be called from another."""
+
+    def __init__(self, url: str, timeout: float) -> None:
+        place = urlsplit(url)
+        host = place.hostname or ""
+        self._connection = (
+            HTTPSConnection(host, place.port or 443, timeout=timeout, ssl_context=_verifying())
+            if place.scheme == "https"
+            else HTTPConnection(host, place.port or 80, timeout=timeout)
+        )
+        self._connection.response_class = _TimedResponse
+        self._last_used = 0.0
+
+    def connect(self) -> None:
+        """Does nothing while the kept connection is sound."""
+        try:
+            if not self._is_sound():
+                self.close()
+                self._connection.connect()
+        except _FAILURES as error:
+            self.close()
+            raise NotConnected(_describe(error)) from None
+        self._last_used = time.monotonic()
+
+    def _is_sound(self) -> bool:
+        """Not urllib3's `is_connected`, which takes TLS 1.3's session tickets for a hang-up."""
+        sock = self._connection.sock
+        if sock is None or time.monotonic() - self._last_used > _LONGEST_IDLE:
+            return False
+        timeout = sock.gettimeout()
+        sock.setblocking(False)
+        try:
+            sock.recv(1)
+        except OSError as error:
+            sock.settimeout(timeout)
+            return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
+        return False
+
+    def request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> Response:
+        """`url` is on this client's server."""
+        self.connect()
+        place = urlsplit(url)
+        length = {"Content-Length": str(len(body))} if body else {}
+        writes = (body[at : at + _WRITE_BYTES] for at in range(0, len(body), _WRITE_BYTES))
+        try:
+            self._connection.request(
+                method,
+                (place.path or "/") + (f"?{place.query}" if place.query else ""),
+                writes if body else None,
+                {"User-Agent": "acuse", **length, **headers},
+                preload_content=False,
+                decode_content=False,
+            )
+        except _FAILURES as error:
+            # A server may refuse a request, such as one too large, without reading it all.
+            with contextlib.closing(self), contextlib.suppress(NoReply):
+                if isinstance(error, ConnectionError | ssl.SSLEOFError):
+                    return self._read()
+            raise NotWritten(_describe(error)) from None
+        return self._read()
+
+    def _read(self) -> Response:
+        try:
+            response = self._connection.getresponse()
+            body = response.read(LONGEST_REPLY)
+            # Only a further read notices a body that was cut short.
+            if response.read(1):
+                response.close()
+                self.close()
+        except _FAILURES as error:
+            self.close()
+            raise NoReply(_describe(error)) from None
+        self._last_used = time.monotonic()
+        return Response(response.status, response.headers, body)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def abort(self) -> None:
+        """Make a blocked read or write fail now."""
+        if sock := self._connection.sock:
+            with contextlib.suppress(OSError):
+                # Not SSLSocket's own, which would drop the TLS layer under the other thread.
+                socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+
+class _TimedResponse(http.client.HTTPResponse):
+    """The timeout covers the whole reply: a trickle cannot stretch it."""
+
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp = io.BufferedReader(_Until(self.fp, time.monotonic() + (sock.gettimeout() or 0)))
+
+
+class _Until(io.RawIOBase):
+    def __init__(self, stream: io.BufferedReader, give_up_at: float) -> None:
+        self._stream = stream
+        self._give_up_at = give_up_at
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if time.monotonic() > self._give_up_at:
+            raise TimeoutError("timed out")
+        return self._stream.readinto1(buffer)
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
+
+
+@cache
+def _verifying() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def _describe(error: BaseException) -> str:
+    # urllib3 wraps the socket's error in the repr of a connection.
+    cause = error.__cause__ or error
+    return str(cause) or type(cause).__name__

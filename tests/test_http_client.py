@@ -1,0 +1,86 @@
+import contextlib
+import socket
+import ssl
+import threading
+import time
+
+import pytest
+import trustme
+
+from app import http_client
+from app.http_client import LONGEST_REPLY, Client, NoReply, NotConnected, NotWritten
+from tests.support.http_api import Answer, ApiServer
+
+
+@contextlib.contextmanager
+def server(behave, timeout=30):
+    """One connection, which `behave` gets once the request has begun. Yields a way to post."""
+
+    def serve():
+        with contextlib.suppress(OSError), listener.accept()[0] as connection:
+            connection.recv(1000)
+            behave(connection)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        threading.Thread(target=serve, daemon=True).start()
+        with contextlib.closing(Client(url, timeout)) as client:
+            yield lambda body=b"": client.request("POST", url, {}, body)
+
+
+@pytest.mark.parametrize("start", [b"X-Slow: ", b"Content-Length: 9999\r\n\r\n"])
+def test_a_trickle_cannot_stretch_the_timeout(start):
+    def trickle(connection):
+        connection.sendall(b"HTTP/1.1 200 OK\r\n" + start)
+        for _ in range(9999):
+            connection.sendall(b"x")
+            time.sleep(0.01)
+
+    with server(trickle, timeout=0.1) as post, pytest.raises(NoReply, match="timed out"):
+        post()
+
+
+def test_an_endless_reply_is_cut():
+    def flood(connection):
+        connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        while True:
+            connection.sendall(bytes(65536))
+
+    with server(flood) as post:
+        assert len(post().body) == LONGEST_REPLY
+
+
+@pytest.mark.parametrize(
+    "sent", [b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{", b"220 smtp\r\n"]
+)
+def test_half_a_reply_is_none(sent):
+    with server(lambda connection: connection.sendall(sent)) as post, pytest.raises(NoReply):
+        post()
+
+
+def test_a_request_that_was_cut_short_is_told_from_one_with_no_reply():
+    with server(lambda connection: None) as post, pytest.raises(NotWritten):
+        post(bytes(30_000_000))
+
+
+def test_a_refusal_is_read_even_if_it_came_before_the_requests_end():
+    refusal = b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n"
+    with server(lambda connection: connection.sendall(refusal)) as post:
+        assert post(bytes(30_000_000)).status == 413
+
+
+def test_a_certificate_must_be_trusted_and_the_connection_is_kept(monkeypatch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    trusting = ssl.create_default_context(cadata=authority.cert_pem.bytes().decode())
+    with ApiServer(context) as api:
+        api.answer = lambda call: Answer(200, call.body.decode())
+        with pytest.raises(NotConnected, match="CERTIFICATE_VERIFY_FAILED"):
+            Client(api.url, 30).connect()
+
+        monkeypatch.setattr(http_client, "_verifying", lambda: trusting)
+        with contextlib.closing(Client(api.url, 30)) as client:
+            client.connect()
+            replies = [client.request("POST", api.url, {}, body).body for body in (b"a", b"b")]
+
+    assert (replies, len(api.connections)) == ([b"a", b"b"], 1)
