@@ -12,6 +12,7 @@ from app import db
 from app.accounts.models import Form, Link, Notice
 from app.outbox.job_json import JobView, find_job
 from app.outbox.models import Job
+from app.outbox.states import is_probably_delivered, state_of
 from app.vocabulary import Delivery, Reason, Status
 from app.web.logins import new_token, token_in
 
@@ -121,17 +122,13 @@ def _was_confirmed(conn: Connection, job_ids: list[str]) -> bool:
 
 
 def _stage_of(job: Job, waited: timedelta) -> Stage:
-    if job.delivery in (Delivery.BOUNCED, Delivery.WITHHELD):
-        return Stage.UNDELIVERABLE
-    if job.delivery is not None:
+    state = state_of(job)
+    if state in (Delivery.DELIVERED, Delivery.COMPLAINED):
         return Stage.DELIVERED
-    if job.status in (Status.PENDING, Status.PROCESSING):
-        # Kinds differ in what follows an unknown outcome, so the page must not.
-        if job.maybe_sent:
-            return Stage.SENT
-        return Stage.DELAYED if job.last_ending or waited >= LATE_AFTER else Stage.QUEUED
+    # Kinds differ in what follows an unknown outcome, so the page must not.
     # `no_longer_needed`: an earlier mail reached them, and was used from another signup.
-    if job.status is Status.SENT or job.reason is Reason.NO_LONGER_NEEDED:
+    if is_probably_delivered(job) or state in (Status.SENT, Reason.NO_LONGER_NEEDED):
         return Stage.SENT
-    was_probably_sent = job.maybe_sent and job.reason is not Reason.BAD_ADDRESS
-    return Stage.SENT if was_probably_sent else Stage.UNDELIVERABLE
+    if state in (Status.PENDING, Status.PROCESSING):
+        return Stage.DELAYED if job.last_ending or waited >= LATE_AFTER else Stage.QUEUED
+    return Stage.UNDELIVERABLE

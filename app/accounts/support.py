@@ -35,13 +35,13 @@ class LinkState:
     expires_at: datetime | None
 
 
-def account_for(address: str) -> Account | None:
-    user = find_user(database.session.connection(), address)
+def account_for(conn: Connection, address: str) -> Account | None:
+    user = find_user(conn, address)
     return Account(user.id, user.verified_at, user.created_at) if user else None
 
 
-def links_of(job_ids: Iterable[str]) -> dict[str, LinkState]:
-    links = database.session.connection().execute(
+def links_of(conn: Connection, job_ids: Iterable[str]) -> dict[str, LinkState]:
+    links = conn.execute(
         select(Link, Job.handed_over_at)
         .join(Job, Job.id == Link.job_id)
         .where(Link.job_id.in_([*job_ids]))

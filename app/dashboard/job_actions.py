@@ -1,13 +1,11 @@
 """The buttons on one job. Each is audited in the transaction that makes the change."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from flask import abort, flash
+from flask import flash, url_for
 from flask.typing import ResponseReturnValue
 
 from app.addresses.normal_form import display
 from app.dashboard.access import actor, audit, ops
+from app.dashboard.buttons import or_refused
 from app.dashboard.copies import send_copy
 from app.dashboard.navigation import go_back
 from app.dashboard.wording import REASONS
@@ -15,7 +13,7 @@ from app.dispatch import actions
 from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.runtime import database
 from app.outbox.job_json import JobView
-from app.outbox.refusals import MAYBE_SENT_WARNING, Refused, wrong_status
+from app.outbox.refusals import MAYBE_SENT_WARNING, wrong_status
 from app.outbox.transitions import lock_job
 from app.vocabulary import Reason, Status
 from app.web import fields
@@ -23,7 +21,7 @@ from app.web import fields
 
 @ops.post("/jobs/<job_id>/requeue")
 def requeue_job(job_id: str) -> ResponseReturnValue:
-    with _or_refused("Not requeued."):
+    with or_refused("Not requeued."):
         job = actions.requeue(job_id, actor=actor())
         audit("requeue", job.id)
         warning = MAYBE_SENT_WARNING if job.maybe_sent else ""
@@ -33,7 +31,7 @@ def requeue_job(job_id: str) -> ResponseReturnValue:
 
 @ops.post("/jobs/<job_id>/cancel")
 def cancel_job(job_id: str) -> ResponseReturnValue:
-    with _or_refused("Not cancelled."):
+    with or_refused("Not cancelled."):
         found = lock_job(database.session.connection(), job_id)
         # Dismissing on an old page must not cancel what a colleague has just requeued.
         if fields.choice("seen_as", Status) not in (None, found.status):
@@ -52,7 +50,7 @@ def cancel_job(job_id: str) -> ResponseReturnValue:
 
 @ops.post("/jobs/<job_id>/send-now")
 def send_job_now(job_id: str) -> ResponseReturnValue:
-    with _or_refused("Nothing was changed."):
+    with or_refused("Nothing was changed."):
         job = actions.send_now(job_id, actor=actor())
         audit("send_now", job.id)
         report_queued(f"Made {_named(job)} due now.", job)
@@ -61,7 +59,7 @@ def send_job_now(job_id: str) -> ResponseReturnValue:
 
 @ops.post("/jobs/<job_id>/copy")
 def copy_job(job_id: str) -> ResponseReturnValue:
-    with _or_refused("No copy was sent."):
+    with or_refused("No copy was sent."):
         copy = send_copy(job_id, actor=actor())
         if copy.duplicate:
             report_queued(f"A copy was just made ({copy.id}), so no other was.", copy)
@@ -82,22 +80,9 @@ def report_queued(done: str, job: JobView, warning: str = "") -> None:
     flash(f"{done} {warning.strip()}".strip(), "warn" if warning else "ok")
 
 
-@contextmanager
-def _or_refused(not_done: str) -> Iterator[None]:
-    try:
-        yield
-    except Refused as refusal:
-        database.session.rollback()
-        if refusal.code == "not_found":
-            abort(404, refusal.message)
-        flash(
-            f"{not_done} {refusal.message}", "warn" if refusal.code == "wrong_status" else "error"
-        )
-
-
 def _named(job: JobView) -> str:
     return f"the {job.kind} mail to {display(job.to)}"
 
 
 def _back(job_id: str) -> ResponseReturnValue:
-    return go_back(f"/ops/jobs/{job_id}")
+    return go_back(url_for(".job", job_id=job_id))

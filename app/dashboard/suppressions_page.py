@@ -1,12 +1,10 @@
 """The suppression list: search, add and lift."""
 
 from contextlib import suppress as ignoring
-from datetime import datetime
-from typing import Any
 
 from flask import flash, render_template, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import ColumnElement, Select, func, select, tuple_
+from sqlalchemy import ColumnElement, func, select
 
 from app.addresses.normal_form import BadAddress, address_hash, display, normalise
 from app.dashboard.access import actor, audit, ops
@@ -16,6 +14,7 @@ from app.db import locking
 from app.dispatch.runtime import database
 from app.outbox.models import Suppression
 from app.outbox.suppressions import lift, suppress
+from app.paging import cut, newest_first
 from app.vocabulary import Scope, SuppressionReason
 from app.web import fields
 
@@ -75,14 +74,16 @@ def lift_suppression() -> ResponseReturnValue:
 
 def _page(problems: dict[str, str] | None = None) -> str:
     conn, wanted = database.session.connection(), _wanted()
-    rows = conn.execute(_newest(wanted, fields.cursor()).limit(PAGE + 1)).all()
-    last = rows[PAGE - 1] if len(rows) > PAGE else None
+    key = Suppression.address_hash.concat(Suppression.scope)
+    query = newest_first(select(Suppression), Suppression.created_at, key, fields.cursor())
+    found = conn.execute(query.where(*wanted).limit(PAGE + 1)).all()
+    rows, more = cut(found, PAGE, lambda row: (row.created_at, row.address_hash + row.scope))
     return render_template(
         "ops/suppressions.html",
-        rows=rows[:PAGE],
+        rows=rows,
         total=conn.scalar(select(func.count(Suppression.scope)).where(*wanted)),
         is_filtered=bool(wanted),
-        more=last and fields.cursor_at(last.created_at, f"{last.address_hash}{last.scope}"),
+        more=more,
         problems=problems or {},
         longest_note=LONGEST_NOTE,
     )
@@ -99,11 +100,3 @@ def _wanted() -> list[ColumnElement[bool]]:
     if reason := fields.choice("reason", SuppressionReason):
         wanted.append(Suppression.reason == reason)
     return wanted
-
-
-def _newest(
-    wanted: list[ColumnElement[bool]], after: tuple[datetime, str] | None
-) -> Select[*tuple[Any, ...]]:
-    key = Suppression.address_hash.concat(Suppression.scope)
-    query = select(Suppression).where(*wanted).order_by(Suppression.created_at.desc(), key.desc())
-    return query.where(tuple_(Suppression.created_at, key) < after) if after else query

@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ from flask_babel import gettext
 from werkzeug.exceptions import BadRequest, TooManyRequests
 
 from app.addresses.normal_form import SENTENCES, BadAddress, normalise
+from app.paging import Cursor
 from app.web.errors import try_again_in
 
 LONGEST = 1000
@@ -124,19 +124,11 @@ def number(name: str) -> int | None:
     return int(value) if value else None
 
 
-def cursor(name: str = "after") -> tuple[datetime, str] | None:
-    """Where the previous page ended, as `cursor_at` wrote it."""
-    if not (value := text(name)):
-        return None
-    moment, _, key = value.partition("~")
+def cursor() -> Cursor | None:
     try:
-        return datetime.strptime(moment, "%Y%m%dT%H%M%S.%f%z").astimezone(UTC), key
-    except (ValueError, OverflowError):
-        abort(400, "This link to a further page is damaged. Start from the first page.")
-
-
-def cursor_at(moment: datetime, key: str) -> str:
-    return f"{moment:%Y%m%dT%H%M%S.%f}Z~{key}"
+        return Cursor.parse(value) if (value := text("cursor")) else None
+    except ValueError:
+        abort(400, "This link to a later page is broken. Start again from the first page.")
 
 
 def _usable(name: str, value: str) -> str:

@@ -13,8 +13,9 @@ from tests.accounts.visitor import ANA, PASSWORD, Visitor
 
 def test_support_sees_a_links_state_at_each_step(site, ana, next_link):
     def state():
-        with site.transaction():
-            return support.account_for(ANA), support.links_of([job.id, "job_other"])[job.id]
+        with site.transaction() as conn:
+            links = support.links_of(conn, [job.id, "job_other"])
+            return support.account_for(conn, ANA), links[job.id]
 
     ana.sign_up()
     (job,) = site.jobs()

@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from app import db
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import Refused, requeue_refusal
+from app.paging import Cursor, cut, newest_first
 from app.providers.replies.verdicts import explain
 from app.vocabulary import Reason
 
@@ -49,8 +51,7 @@ class Cause:
     answers: list[Answer]
 
 
-@dataclass(frozen=True)
-class Waiting:
+class Waiting(NamedTuple):
     job: Job
     explanation: str | None
     refusal: Refused | None
@@ -77,13 +78,12 @@ def maybe_sent_count(conn: Connection, selection: Selection) -> int:
 
 
 def newest(
-    conn: Connection, selection: Selection, limit: int, after: tuple[datetime, str] | None = None
-) -> list[Waiting]:
-    query = select(Job).where(IS_FAILED, *selection.conditions())
-    if after:
-        query = query.where(tuple_(Job.ended_at, Job.id) < after)
-    jobs = db.fetch(conn, query.order_by(Job.ended_at.desc(), Job.id.desc()).limit(limit))
-    return [Waiting(job, explain(job.last_rule or ""), requeue_refusal(conn, job)) for job in jobs]
+    conn: Connection, selection: Selection, size: int, after: Cursor | None
+) -> tuple[list[Waiting], Cursor | None]:
+    query = select(Job).where(IS_FAILED, *selection.conditions()).limit(size + 1)
+    found = db.fetch(conn, newest_first(query, Job.ended_at, Job.id, after))
+    jobs, more = cut(found, size, lambda job: (job.ended_at, job.id))
+    return [Waiting(j, explain(j.last_rule or ""), requeue_refusal(conn, j)) for j in jobs], more
 
 
 def _answers(rules: Counter[str]) -> list[Answer]:

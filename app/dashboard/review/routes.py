@@ -13,6 +13,7 @@ from app.dashboard.navigation import own_page
 from app.dashboard.review import bulk, queue
 from app.dashboard.review.bulk import Action, Run
 from app.dashboard.review.queue import Selection
+from app.dashboard.support.sentences import VERDICTS
 from app.dashboard.wording import mails
 from app.dispatch.runtime import database
 from app.vocabulary import Reason
@@ -32,21 +33,15 @@ def review() -> ResponseReturnValue:
     causes = queue.causes(conn, selection)
     size = PAGE if selection.reason else SHOWN_OF_A_CAUSE
     after = fields.cursor() if selection.reason else None
-    groups = []
-    for cause in causes:
-        rows = queue.newest(conn, replace(selection, reason=cause.reason), size + 1, after)
-        last = rows[size - 1].job if len(rows) > size else None
-        groups.append(
-            (
-                cause,
-                rows[:size],
-                last and last.ended_at and fields.cursor_at(last.ended_at, last.id),
-            )
-        )
+    groups = [
+        (cause, *queue.newest(conn, replace(selection, reason=cause.reason), size, after))
+        for cause in causes
+    ]
     return render_template(
         "ops/review.html",
         selection=selection,
         groups=groups,
+        verdicts=VERDICTS,
         total=sum(cause.count for cause in causes),
         kinds=queue.failed_kinds(conn),
     )

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from app import db
-from app.dashboard.support.filters import Cursor, Filters
+from app.dashboard.support.filters import Filters
 from app.dashboard.support.matching import Match, Way
 from app.dashboard.support.models import HAS_ENDED, HAS_REASON
 from app.monitoring.definitions import jobs_behind
 from app.outbox.models import IS_PENDING, IS_PROCESSING, Job
+from app.paging import Cursor, older_than
 from app.vocabulary import Status
 
 PAGE_SIZE = 50
@@ -24,6 +26,7 @@ _UNSENT = (Status.FAILED, Status.CANCELLED)
 _FIGURES_OF_PENDING_JOBS = ("backlog", "not_due_yet")
 _NEWEST_FIRST = (Job.created_at.desc(), Job.id.desc())
 _PLACES = select(Job.created_at, Job.id)
+_older_than = partial(older_than, Job.created_at, Job.id)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def plan_afresh(conn: Connection) -> None:
 def list_jobs(conn: Connection, filters: Filters, match: Match | None = None) -> Page:
     period = _period(filters)
     conditions = [*period, *_narrowing(filters, db.now(conn)), *([match.jobs] if match else [])]
-    figure = filters.figure or ""
+    figure = filters.figure
     is_pending = filters.status == Status.PENDING or figure.startswith(_FIGURES_OF_PENDING_JOBS)
     has_small_index = filters.status == Status.PROCESSING or figure == "retry_rate"
     is_rare = filters.reason or filters.status in _UNSENT
@@ -69,15 +72,15 @@ def list_jobs(conn: Connection, filters: Filters, match: Match | None = None) ->
         places = _walk(conn, conditions)
 
     places = sorted(set(places), reverse=True)
-    shown = [place.job_id for place in places[:PAGE_SIZE]]
-    jobs = [*conn.execute(select(Job).where(Job.id.in_(shown)).order_by(*_NEWEST_FIRST))]
+    shown = [place.key for place in places[:PAGE_SIZE]]
+    jobs = db.fetch(conn, select(Job).where(Job.id.in_(shown)).order_by(*_NEWEST_FIRST))
     if len(places) > PAGE_SIZE:
         return Page(jobs, places[PAGE_SIZE - 1])
     return Page(jobs, horizon, is_cut_short=horizon is not None)
 
 
 def _period(filters: Filters) -> list[ColumnElement[bool]]:
-    period = [_older_than(filters.cursor)] if filters.cursor else []
+    period = [_older_than(filters.cursor)]
     # A figure has its own idea of which time counts.
     if filters.since and not filters.figure:
         period.append(Job.created_at >= filters.since)
@@ -96,11 +99,6 @@ def _narrowing(filters: Filters, now: datetime) -> list[Any]:
     if filters.figure:
         conditions.append(jobs_behind(filters.figure, filters.since, filters.until or now))
     return conditions
-
-
-def _older_than(cursor: Cursor) -> ColumnElement[bool]:
-    place = tuple_(literal(cursor.created_at, db.UtcDateTime), literal(cursor.job_id))
-    return (Job.created_at <= cursor.created_at) & (tuple_(Job.created_at, Job.id) < place)
 
 
 def _walk(conn: Connection, conditions: Sequence[Any]) -> list[Cursor]:
@@ -129,7 +127,7 @@ def _walk_in_stretches(
         if last is None:
             return places + _walk(conn, [*conditions, *after]), None
         end = Cursor(*last)
-        up_to_end = [Job.created_at >= end.created_at, ~_older_than(end)]
+        up_to_end = [Job.created_at >= end.at, ~_older_than(end)]
         places += _walk(conn, [*conditions, *after, *up_to_end])
         if len(places) > PAGE_SIZE:
             break

@@ -3,20 +3,18 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
-from app.dashboard.support.sentences import Line
-from app.dashboard.support.timeline import who
+from app.dashboard.wording import say, who
+from app.languages import N_
 from app.outbox.models import Event, Job
 from app.vocabulary import Ending, EventType, Status
 
 
-@dataclass(frozen=True)
-class Repeat:
-    line: Line
+class Repeat(NamedTuple):
+    words: str
     jobs: list[Job]
 
 
@@ -33,8 +31,8 @@ def _copied(jobs: Sequence[Job], unsent: set[str]) -> Iterator[Repeat]:
     first_copies = {job.copy_of: job.id for job in jobs if job.copy_of in unsent}
     for job in jobs:
         if job.copy_of and job.id not in first_copies.values():
-            text = "Staff sent a copy of an earlier mail on {time}."
-            yield Repeat(Line(text, job.created_at), [job])
+            text = N_("Staff sent a copy of an earlier mail on %(at)s.")
+            yield Repeat(say(text, at=job.created_at), [job])
 
 
 def _requested_again(jobs: Sequence[Job]) -> Iterator[Repeat]:
@@ -44,8 +42,8 @@ def _requested_again(jobs: Sequence[Job]) -> Iterator[Repeat]:
             alike[job.kind, json.dumps(job.variables, sort_keys=True)].append(job)
     for same in alike.values():
         if len(same) > 1:
-            text = f"This mail was requested {len(same)} separate times, and each one went out."
-            yield Repeat(Line(text), same)
+            text = N_("This mail was requested %(count)s separate times, and each one went out.")
+            yield Repeat(say(text, count=len(same)), same)
 
 
 def _resent(conn: Connection, jobs: Sequence[Job]) -> Iterator[Repeat]:
@@ -60,15 +58,11 @@ def _resent(conn: Connection, jobs: Sequence[Job]) -> Iterator[Repeat]:
         if len({event.attempt for event in handovers}) < 2:
             continue
         requeues = [e for e in events if e.type is EventType.REQUEUED and e.id > handovers[0].id]
+        text = N_("An attempt got no answer, so to be safe we sent it again on %(at)s.")
         if requeues:
-            by = who(requeues[0].actor)
-            line = Line(
-                f"An attempt got no answer, and {by} requeued it on {{time}}.", requeues[0].at
-            )
-        else:
-            text = "An attempt got no answer, so to be safe we sent it again on {time}."
-            line = Line(text, handovers[-1].at)
-        yield Repeat(line, [doubtful[job_id]])
+            text = N_("An attempt got no answer, and %(who)s requeued it on %(at)s.")
+        again = requeues[0] if requeues else handovers[-1]
+        yield Repeat(say(text, who=who(again.actor), at=again.at), [doubtful[job_id]])
 
 
 def _was_handed_over(event: Any) -> bool:

@@ -1,99 +1,88 @@
 """The support pages: search, one address, one job."""
 
-from flask import abort, flash, render_template, request, url_for
+from flask import abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import BadRequest
 
 from app.accounts.support import send_fresh_link
-from app.addresses.normal_form import MAX_TYPED, BadAddress, display, normalise
-from app.dashboard.access import Role, actor, audit, ops, requires
+from app.addresses.normal_form import BadAddress, display, normalise
+from app.dashboard.access import actor, audit, ops
+from app.dashboard.buttons import fingerprint, or_refused
 from app.dashboard.job_actions import report_queued
 from app.dashboard.navigation import go_back
 from app.dashboard.preview import no_preview, preview_response
-from app.dashboard.support import skipped
-from app.dashboard.support.address_page import address_page
-from app.dashboard.support.filters import NAMES, BadSearch, parse_cursor, parse_filters
-from app.dashboard.support.job_page import job_page
-from app.dashboard.support.search_page import search_page
-from app.dashboard.support.story import preview_of
+from app.dashboard.support import pages
+from app.dashboard.support.filters import NAMES, read_filters
 from app.dispatch.runtime import database, runtime
 from app.monitoring.definitions import FIGURES
 from app.outbox.job_json import find_job
 from app.outbox.models import Job
-from app.outbox.refusals import Refused, not_found
+from app.outbox.refusals import not_found
+from app.web import fields
+
+ops.add_app_template_global(pages.WHY_SKIPPED.get, "why_skipped")
 
 
 @ops.get("/jobs")
 def search() -> ResponseReturnValue:
-    asked = {name: value[:MAX_TYPED] for name in NAMES if (value := request.args.get(name))}
+    asked = {name: value[: fields.LONGEST] for name in NAMES if (value := request.args.get(name))}
     form = {"asked": asked, "kinds": sorted(runtime().outbox.renderer.kinds), "figures": FIGURES}
     try:
-        filters = parse_filters(request.args)
-    except BadSearch as problem:
-        return render_template("ops/support/search.html", problem=problem, **form), 400
-    found = search_page(database.session.connection(), filters)
-    return render_template(
-        "ops/support/search.html", filters=filters, found=found, why_skipped=skipped.WHY, **form
-    )
+        filters = read_filters()
+    except BadRequest as problem:
+        return render_template("ops/support/search.html", problem=problem.description, **form), 400
+    found = pages.search_page(database.session.connection(), runtime().settings, filters)
+    return render_template("ops/support/search.html", filters=filters, found=found, **form)
 
 
 @ops.get("/address")
 def address() -> ResponseReturnValue:
-    try:
-        cursor = parse_cursor(request.args.get("cursor", ""))
-    except BadSearch as problem:
-        abort(400, str(problem))
-    shown = address_page(database.session.connection(), _address(request.args.get("email")), cursor)
-    return render_template("ops/support/address.html", shown=shown, why_skipped=skipped.WHY)
+    conn, settings = database.session.connection(), runtime().settings
+    shown = pages.address_page(conn, settings, _address(), fields.cursor())
+    return render_template("ops/support/address.html", shown=shown)
 
 
 @ops.post("/address/fresh-link")
-@requires(Role.SUPPORT)
 def fresh_link() -> ResponseReturnValue:
-    to = _address(request.form.get("email"))
-    try:
+    to = _address()
+    with or_refused("Nothing was sent."):
         job = send_fresh_link(to, actor=actor())
-    except Refused as refusal:
-        flash(f"Nothing was sent. {refusal.message}", "error")
-        return go_back(url_for(".address", email=to))
-    audit("send_fresh_link", to, job.id)
-    if job.duplicate:
-        report_queued(
-            f"A {job.kind} mail is on its way or has just left, so no other was made.", job
-        )
-    else:
-        report_queued(f"Made a fresh {job.kind} mail to {display(to)}.", job)
-    return go_back(url_for(".job", job_id=job.id))
+        audit("send_fresh_link", to, job.id)
+        done = f"Made a fresh {job.kind} mail to {display(to)}."
+        if job.duplicate:
+            done = f"A {job.kind} mail is on its way or has just left, so no other was made."
+        report_queued(done, job)
+        return go_back(url_for(".job", job_id=job.id))
+    return go_back(url_for(".address", email=to))
 
 
 @ops.get("/jobs/<job_id>")
+@ops.get("/jobs/<job_id>/live", endpoint="job_live")
 def job(job_id: str) -> ResponseReturnValue:
-    shown = job_page(database.session.connection(), _job(job_id))
-    return render_template("ops/support/job.html", shown=shown, why_skipped=skipped.WHY)
-
-
-@ops.get("/jobs/<job_id>/live")
-def job_live(job_id: str) -> ResponseReturnValue:
-    shown = job_page(database.session.connection(), _job(job_id))
-    if shown.version == request.args.get("seen"):
+    conn, own = database.session.connection(), runtime()
+    shown = pages.job_page(conn, own.settings, own.outbox.renderer, _job(job_id))
+    # Changes when the page would, so that a live page is redrawn only then.
+    latest = [entry.event.id for step in shown["steps"] for entry in step]
+    version = fingerprint(shown["story"], latest, shown["duplicates"].total, len(shown["copies"]))
+    if version == request.args.get("seen"):
         return "", 204
-    return render_template("ops/support/job_live.html", shown=shown, why_skipped=skipped.WHY)
+    template = "job_live" if request.endpoint == "ops.job_live" else "job"
+    return render_template(f"ops/support/{template}.html", shown=shown, version=version)
 
 
 @ops.get("/jobs/<job_id>/preview")
 def job_preview(job_id: str) -> ResponseReturnValue:
-    mail = preview_of(_job(job_id))
+    mail = pages.preview_of(runtime().outbox.renderer, _job(job_id))
     return no_preview(mail) if isinstance(mail, str) else preview_response(mail.html)
 
 
 def _job(job_id: str) -> Job:
-    found = find_job(database.session.connection(), job_id)
-    if found is None:
-        abort(404, f"{not_found(job_id).message} Old mail is deleted after a while.")
-    return found
+    gone = f"{not_found(job_id).message} Old mail is deleted after a while."
+    return find_job(database.session.connection(), job_id) or abort(404, gone)
 
 
-def _address(typed: str | None) -> str:
+def _address() -> str:
     try:
-        return normalise(typed or "")
+        return normalise(request.values.get("email", ""))
     except BadAddress as problem:
         abort(400, str(problem))

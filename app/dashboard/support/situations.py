@@ -1,24 +1,30 @@
-"""Which of the situations that support can explain a job is in."""
+"""One account of a mail's situation: its row, and everything else that bears on it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum, auto
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
 from app import db
+from app.accounts.support import Account, LinkState, account_for, links_of
+from app.dashboard.copies import copy_refusal
 from app.dispatch import breaker, heartbeats, pauses
-from app.dispatch.runtime import runtime
+from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Event, Job
+from app.outbox.refusals import Refused, requeue_refusal
+from app.outbox.states import State, state_of
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
-from app.vocabulary import Delivery, EventType, Reason, Scope, Status
+from app.settings import Settings
+from app.vocabulary import Delivery, EventType, Reason, Status
 
 
 class Phase(StrEnum):
-    """What a job's state means right now, where no reason or delivery says it."""
+    """What a job's state means right now, where the state alone would say too little."""
 
-    QUEUED = auto()
     SCHEDULED = auto()
     RETRYING = auto()
     PAUSED = auto()
@@ -26,99 +32,126 @@ class Phase(StrEnum):
     PROVIDER_BLOCKED = auto()
     WILL_BE_STOPPED = auto()
     OVERDUE = auto()
-    SENDING = auto()
     CANCELLING = auto()
     STALLED = auto()
-    ACCEPTED = auto()
-    # Only a job's events tell these two.
     DEFERRED = auto()
     SOFT_BOUNCED = auto()
 
 
-Situation = Phase | Reason | Delivery
+Situation = State | Phase
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What bears on a job without being written on it."""
+class LinkFate(StrEnum):
+    WORKS = auto()
+    USED = auto()
+    EXPIRED = auto()
+    ENDED = auto()
 
+
+class Link(NamedTuple):
+    fate: LinkFate
+    # When it stopped working, or will.
+    at: datetime
+
+
+class QueueState(NamedTuple):
     now: datetime
     paused: Collection[str]
     has_worker: bool
     providers_blocked: bool
-    suppressed: set[tuple[str, Scope]]
-
-    def stop(self, job: Job) -> Reason | None:
-        return suppression_reason(self.suppressed, job.address_hash, job.unsubscribable)
-
-    def is_paused(self, job: Job) -> bool:
-        return job.kind in self.paused or pauses.EVERYTHING in self.paused
 
 
-def surroundings_of(conn: Connection, jobs: Collection[Job]) -> Surroundings:
+@dataclass(frozen=True)
+class Case:
+    job: Job
+    situation: Situation
+    # The reply rule that explains the last attempt, or the bounce.
+    rule: str | None
+    # What a suppression would do to such a mail today.
+    stop: Reason | None
+    is_paused: bool
+    # Only a link that our own accounts made is known here, and can be made again.
+    has_own_link: bool
+    link: Link | None
+    # Only `full_case` looks these up.
+    refusal: Refused | None = None
+    newer_job_id: str | None = None
+    account: Account | None = None
+
+
+def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[Case]:
+    """In a few queries, however many jobs there are."""
     states = breaker.states(conn)
-    providers = runtime().settings.providers
-    return Surroundings(
-        now=db.now(conn),
-        paused=pauses.paused_kinds(conn),
-        has_worker=bool(heartbeats.live_workers(conn)),
-        providers_blocked=all(breaker.is_blocked(states.get(p.role)) for p in providers),
-        suppressed=suppressed_scopes(conn, {job.address_hash for job in jobs}),
+    queue = QueueState(
+        db.now(conn),
+        pauses.paused_kinds(conn),
+        bool(heartbeats.live_workers(conn)),
+        all(breaker.is_blocked(states.get(provider.role)) for provider in settings.providers),
+    )
+    suppressed = suppressed_scopes(conn, {job.address_hash for job in jobs})
+    links = links_of(conn, [job.id for job in jobs if job.has_secrets])
+    reports: dict[tuple[str, EventType], list[dict[str, Any]]] = defaultdict(list)
+    query = select(Event).where(Event.job_id.in_([job.id for job in jobs])).order_by(Event.id)
+    for event in conn.execute(query.where(Event.type.in_([EventType.BOUNCED, EventType.DEFERRED]))):
+        reports[event.job_id, event.type].append(event.detail or {})
+
+    def case(job: Job) -> Case:
+        stop = suppression_reason(suppressed, job.address_hash, job.unsubscribable)
+        is_paused = job.kind in queue.paused or pauses.EVERYTHING in queue.paused
+        situation: Situation = state_of(job)
+        rule = None if job.delivery else job.last_rule
+        if situation is Status.PENDING:
+            situation = _obstacle(job, queue, stop, is_paused) or situation
+        elif job.lease_expires_at and job.lease_expires_at < queue.now:
+            situation = Phase.STALLED
+        elif job.cancel_reason:
+            situation = Phase.CANCELLING
+        elif situation is Status.SENT and reports[job.id, EventType.DEFERRED]:
+            situation = Phase.DEFERRED
+        elif situation is Delivery.BOUNCED:
+            bounces = reports[job.id, EventType.BOUNCED]
+            hard = [bounce for bounce in bounces if bounce.get("hard")]
+            situation = situation if hard else Phase.SOFT_BOUNCED
+            rule = (hard or bounces or [{}])[-1].get("rule")
+        link = _link(job, links[job.id], queue.now) if job.id in links else None
+        return Case(job, situation, rule, stop, is_paused, job.id in links, link)
+
+    return [*map(case, jobs)]
+
+
+def full_case(conn: Connection, settings: Settings, job: Job) -> Case:
+    """With what decides whether the mail can, or should, be sent again."""
+    (case,) = cases_of(conn, settings, [job])
+    latest = latest_job_id(conn, job.dedupe_key)
+    return replace(
+        case,
+        refusal=(requeue_refusal if job.status is Status.FAILED else copy_refusal)(conn, job),
+        newer_job_id=None if latest == job.id else latest,
+        account=account_for(conn, job.recipient) if settings.accounts_enabled else None,
     )
 
 
-def situation_of(job: Job, around: Surroundings) -> Situation:
-    # The provider can also report on a mail that was dismissed after an unknown outcome.
-    if job.delivery:
-        return Delivery(job.delivery)
-    if job.status is Status.SENT:
-        return Phase.ACCEPTED
-    if job.reason:
-        return job.reason
-    if job.lease_expires_at:
-        if job.lease_expires_at < around.now:
-            return Phase.STALLED
-        return Phase.CANCELLING if job.cancel_reason else Phase.SENDING
-    return _waiting(job, around)
-
-
-def situation_and_rule(
-    conn: Connection, job: Job, around: Surroundings
-) -> tuple[Situation, str | None]:
-    """With what the provider's events add, and the reply rule that explains it."""
-    situation = situation_of(job, around)
-    reports = select(Event.detail).filter_by(job_id=job.id).order_by(Event.id)
-    if situation is Delivery.BOUNCED:
-        bounces = [one or {} for one in conn.scalars(reports.filter_by(type=EventType.BOUNCED))]
-        if hard := [bounce for bounce in bounces if bounce.get("hard")]:
-            return situation, hard[-1].get("rule")
-        return Phase.SOFT_BOUNCED, bounces[-1].get("rule") if bounces else None
-    if situation is Phase.ACCEPTED:
-        is_deferred = conn.execute(reports.filter_by(type=EventType.DEFERRED).limit(1)).first()
-        return Phase.DEFERRED if is_deferred else situation, None
-    return situation, None if job.delivery else job.last_rule
-
-
-def is_probably_delivered(job: Job) -> bool:
-    """An attempt got no answer, and nothing since says how it went."""
-    is_settled = job.status is Status.SENT or job.delivery or job.reason is Reason.BAD_ADDRESS
-    return job.maybe_sent and not is_settled
-
-
-def is_erased(job: Job) -> bool:
-    return not job.recipient
-
-
-def _waiting(job: Job, around: Surroundings) -> Phase:
-    """The first thing that stands between the job and its next attempt."""
-    is_due = (job.next_attempt_at or around.now) <= around.now
+def _obstacle(job: Job, queue: QueueState, stop: Reason | None, is_paused: bool) -> Phase | None:
+    """The first thing that stands between a pending job and its next attempt."""
+    is_due = (job.next_attempt_at or queue.now) <= queue.now
     obstacles = {
-        Phase.WILL_BE_STOPPED: around.stop(job),
-        Phase.OVERDUE: job.deadline_at <= around.now,
+        Phase.WILL_BE_STOPPED: stop,
+        Phase.OVERDUE: job.deadline_at <= queue.now,
         Phase.SCHEDULED: not is_due and job.attempts == 0,
-        Phase.PAUSED: around.is_paused(job),
-        Phase.NO_WORKER: is_due and not around.has_worker,
-        Phase.PROVIDER_BLOCKED: around.providers_blocked,
+        Phase.PAUSED: is_paused,
+        Phase.NO_WORKER: is_due and not queue.has_worker,
+        Phase.PROVIDER_BLOCKED: queue.providers_blocked,
         Phase.RETRYING: not is_due,
     }
-    return next((phase for phase, applies in obstacles.items() if applies), Phase.QUEUED)
+    return next((phase for phase, applies in obstacles.items() if applies), None)
+
+
+def _link(job: Job, state: LinkState, now: datetime) -> Link | None:
+    """None while nobody can have received it."""
+    if state.used_at:
+        return Link(LinkFate.USED, state.used_at)
+    if state.expires_at is None or not (job.status is Status.SENT or job.maybe_sent):
+        return None
+    if state.ended_at and state.ended_at < state.expires_at:
+        return Link(LinkFate.ENDED, state.ended_at)
+    return Link(LinkFate.WORKS if now < state.expires_at else LinkFate.EXPIRED, state.expires_at)

@@ -5,15 +5,24 @@ from html import unescape
 import pytest
 
 from app import db
-from app.dashboard.support import sentences, skipped, ticket, timeline
+from app.dashboard.support import pages, sentences, timeline
 from app.dashboard.support.situations import Phase
 from app.dispatch import pauses
 from app.feedback.bounces import judge
 from app.outbox import transitions
 from app.outbox.events import NewEvent, append
+from app.outbox.states import STATES
 from app.outbox.suppressions import suppress
 from app.providers.reports import Hardness, Report
-from app.vocabulary import Delivery, Ending, EventType, Reason, SkipReason, SuppressionReason
+from app.vocabulary import (
+    Delivery,
+    Ending,
+    EventType,
+    Reason,
+    SkipReason,
+    Status,
+    SuppressionReason,
+)
 from tests.accounts.visitor import Visitor
 from tests.dashboard.support.pages import change, main_action, part, with_a_worker
 from tests.support.site import LINK
@@ -41,13 +50,13 @@ def report(site, job, type, **detail):
 
 
 def test_every_word_of_the_vocabulary_has_its_sentence():
-    situations = {*Phase, *Reason, *Delivery}
+    states = {*Status, *Reason, *Delivery}
 
-    assert set(sentences.TELLINGS) == set(ticket.ANSWER_FOR) == situations
-    assert set(sentences.ENDINGS) == set(Ending)
+    assert set(STATES) == states
+    assert set(sentences.VERDICTS) == {*states, *Phase} - {Status.FAILED, Status.CANCELLED}
+    assert set(timeline.ENDINGS) == set(Ending)
     assert set(timeline.EVENTS) == set(EventType)
-    assert set(skipped.WHY) == set(SkipReason)
-    assert set(ticket.TEXTS["es"]) == set(ticket.TEXTS["en"]) > set(ticket.ANSWER_FOR.values())
+    assert set(pages.WHY_SKIPPED) == set(SkipReason)
 
 
 def test_a_sent_mail_is_called_delivered_only_once_the_provider_says_so(site, page_of):

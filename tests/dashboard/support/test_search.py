@@ -200,10 +200,9 @@ def test_a_bad_search_is_refused_with_its_cause(viewer):
     for query, cause in [
         ({"q": "ana\0"}, "unreadable character (U+0000)"),
         ({"q": "a" * 50_000}, "longer than 1,000 characters"),
-        ({"status": "lost"}, "no status 'lost'. Choose one of: pending"),
-        ({"reason": "\0"}, "no reason"),
-        ({"kind": "a\0"}, "no kind"),
-        ({"figure": "luck"}, "no figure 'luck'"),
+        ({"status": "lost"}, "“status” must be one of: pending"),
+        ({"reason": "luck"}, "“reason” must be one of"),
+        ({"figure": "luck"}, "“figure” must be one of"),
         ({"from": "yesterday"}, "must look like 2027-01-31"),
         ({"to": "9999-12-31"}, "years 2000 to 2199"),
         ({"from": "2025-02-02", "to": "2025-02-01"}, "must come before"),
@@ -231,4 +230,5 @@ def test_odd_text_is_only_a_search_that_finds_nothing(site, viewer):
         response = search(viewer, text)
         assert (response.status_code, listed(response)) == (200, []), text
         assert "<b>" not in response.text
+    assert listed(search(viewer, kind="a\0")) == []
     assert search(viewer, cursor="9" * 17 + ".x").status_code == 200
