@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.providers.replies.table import RULES
+from app.providers.replies.table import JOINED, RULES
 from app.providers.replies.verdicts import classify, explain
 from app.vocabulary import Ending, Stage
 from tests.support.outside_cases import outside_cases
@@ -35,21 +35,22 @@ NO_REPLY = [
 ]
 RARE = [
     (Stage.RCPT, 550, "5.1.1 Recipient is on the suppression list", "provider_suppressed"),
-    (Stage.RCPT, 550, "5.2.1 Account suspended", "mailbox_suspended"),
-    (Stage.RCPT, 550, "5.7.1 Account disabled", "account_refused"),
-    (Stage.DATA, 554, "Account is inactive", "account_unusable"),
+    (Stage.RCPT, 550, "5.2.1 Account suspended", "mailbox_closed"),
+    (Stage.RCPT, 550, "5.7.1 Account disabled", "account_unnamed"),
+    (Stage.DATA, 554, "Account is inactive", "account_unnamed"),
     (Stage.RCPT, 550, "5.7.1 Requested action not taken: mailbox unavailable", "policy"),
-    (Stage.RCPT, 552, "5.2.2 Cannot deliver", "mailbox_quota"),
-    (Stage.DATA, 550, "Hop limit exceeded", "refused"),
+    (Stage.RCPT, 552, "5.2.2 Cannot deliver", "mailbox_full"),
+    (Stage.DATA, 550, "Hop limit exceeded", "not_the_address"),
     (Stage.DATA, 550, "Template alias not found", "account_restricted"),
-    (Stage.DATA, 550, "Unknown account", "account_unusable"),
+    (Stage.DATA, 550, "Unknown account", "account_unnamed"),
     (Stage.DATA, 554, "Reply address does not exist", "sender_refused"),
     (Stage.DATA, 554, "Message to recipient deleted by filter", "policy"),
     (Stage.RCPT, 550, "Your email address does not exist", "sender_refused"),
     (Stage.RCPT, 550, "Bad user authentication", "login_required"),
     (Stage.RCPT, 550, "5.1.1 Mail rejected by recipient", "recipient_refuses"),
     (Stage.CONNECT, -1, "HTTP/1.1 400 Bad Request", "no_connection"),
-    (Stage.AUTH, 454, "4.7.0 Temporary directory failure", "login_delayed"),
+    (Stage.AUTH, 454, "4.7.0 Temporary directory failure", "deferred"),
+    (Stage.RCPT, 550, "Computer says no", "refused"),
 ]
 texts = st.text() | st.lists(st.sampled_from([row[3] for row in LABELLED]), max_size=3).map(
     "\n".join
@@ -129,6 +130,10 @@ def test_every_rule_decides_some_example():
     assert {rule.slug for rule in RULES} - used == set()
 
 
+def test_a_slug_that_older_jobs_hold_is_still_explained():
+    assert all(map(explain, JOINED))
+
+
 def test_an_unknown_slug_has_no_sentence():
     assert explain("no_such_rule") is None
 
@@ -152,13 +157,14 @@ def test_an_address_is_never_suppressed_before_the_server_has_seen_it(stage, cod
     assert classify(stage, code, text).ending is not Ending.RECIPIENT
 
 
-def test_replies_collected_from_real_servers():
-    rows = outside_cases("smtp_replies.jsonl")
+@pytest.mark.parametrize("name", ["smtp_replies.jsonl", "bounces.jsonl"])
+def test_replies_collected_from_real_servers(name):
+    rows = outside_cases(name)
     wrong = [
         (row["class"], fault, row["text"])
         for row in rows
         if (fault := classify(Stage(row["stage"]), row["code"], row["text"]).ending) != row["class"]
     ]
-    assert [row for row in wrong if row[1] is Ending.RECIPIENT] == []
+    assert [row for row in wrong if Ending.RECIPIENT in row[:2]] == []
     assert [r for r in wrong if r[0] in ("provider", "throttled") and r[1] in ENDS_THE_JOB] == []
     assert len(wrong) <= 0.05 * len(rows), wrong

@@ -1,9 +1,43 @@
-"""How mail servers put things, in lower case, with no accents, hosts or URLs.
-
-Each quoted address has become the word "addr".
-"""
+"""How mail servers put things. Every phrase is matched against what `own_words` leaves."""
 
 import re
+import unicodedata
+
+_IP = r"\d{1,3}(?:\.\d{1,3}){3}"
+# An enhanced status code (RFC 3463), but not three parts of an IP address or a version.
+_STATUS = re.compile(r"(?:^|[\s#(\[:]|\d\d\d-)([45]\.[0-7]\.\d{1,3})(?![\w@]|\.\w)")
+_LINE_START = re.compile(r"^(?:[45]\d\d[ -])?(?:[45]\.\d\.\d{1,3} )?", re.MULTILINE)
+_ADDRESS = re.compile(r'(?<![^\s<(\[:,;])(?:"[^"\n]*"|[^\s<>()\[\]:,;@]+)@[\w.-]*\w')
+_URL = re.compile(r"\b(?:https?://|www\.)\S+", re.IGNORECASE)
+_REASON_IN_URL = re.compile(
+    rf"spamhaus|spamcop|sorbs|dnsbl|\brbl|spf|(?:lookup|query|bl\b)\S*{_IP}"
+)
+_EXCHANGE_NAME = re.compile(r"\b(?:resolver|storedrv|queue)(?:\.[a-z]+)+(?=[;:])")
+_HOST = re.compile(r"(?<![\w.-])[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}\b(?:/\S*)?")
+_RELAYS_REMARK = re.compile(r"\(in reply to [^)]*\)|\b(?:remote )?host (?:\S+ ){0,2}said:")
+
+
+def own_words(text: str) -> tuple[str, str]:
+    """A reply's enhanced code, and its words: one lower-case line that ends with that code.
+
+    Accents, hosts and links go, and each address becomes "addr", so spam@example.com says nothing
+    about spam. Some servers give a link to a blocklist or to SPF as their whole reason: it leaves
+    that word.
+    """
+    text = _URL.sub(_reason_in, text)
+    status = found[1] if (found := _STATUS.search(text)) else ""
+    text = unicodedata.normalize("NFKD", text.replace("’", "'")).encode("ascii", "ignore").decode()
+    text = _LINE_START.sub("", text)
+    # Some servers leave out the space after a full stop, which would look like a host name.
+    text = re.sub(r"(?<= )([a-z]+)\.(?=[A-Z][a-z]+ )", r"\1. ", text).lower()
+    text = _RELAYS_REMARK.sub("", _ADDRESS.sub(" addr ", text))
+    text = _EXCHANGE_NAME.sub(lambda name: name[0].replace(".", " "), text)
+    return status, " ".join([*re.sub(r"[<>\"_]", " ", _HOST.sub(" ", text)).split(), status])
+
+
+def _reason_in(url: re.Match[str]) -> str:
+    reason = _REASON_IN_URL.search(url[0])
+    return " " if reason is None else " spf " if reason[0] == "spf" else " blocklist "
 
 
 def _any(*phrases: str) -> re.Pattern[str]:
@@ -15,128 +49,127 @@ def either(*patterns: re.Pattern[str]) -> re.Pattern[str]:
     return re.compile("|".join(pattern.pattern for pattern in patterns))
 
 
-_IP = r"\d{1,3}(?:\.\d{1,3}){3}"
 _OWNER = r"(?:user|rece?ipient|rcpt|mail ?box|addressee|account|alias)(?:es|s)?"
 _BOX = rf"(?:{_OWNER}|address(?:es)?|addr)"
-_IS = r"(?: name| address| addr)?[ :,()\[\]'-]*(?:(?:is|was|were|has been|has) )?"
+_IS = r"(?: name| address| addr)?[ :,()\[\]'-]*(?:(?:is|was|were|has|been|currently) )*"
+_CLOSED = r"(?:disabled|suspended|frozen|terminated|closed|expired|retired|deleted|archived)"
+_UNUSED = r"(?:inactiv|deactivated|discontinued|not active)"
+_PROOF = r"spf|dkim(?!-signature)|dmarc|domainkeys|unauthenticated|sender ?id\b|spoof|forged"
+_UNVERIFIED = r"(?:not|\w+n't) (?:been |yet )?(?:verified|validated|authori[sz]ed)"
+_QUOTA = r"\w*[qc]uota(?!ti)"
+_LISTED = r"(?:block|black|deny|ban)[ -]?list"
 
-CERTIFICATE = _any("certificate", "ssl", "tls", "starttls")
 TIMEOUT = _any("timed out", "timeout")
 
 # Limits
 
 MAILBOX_FULL = _any(
-    r"(?:mail ?box|inbox|mail ?folder|maildir|mailspace|storage)~\bfull",
-    r"(?:account|user) (?:is )?full\b|full (?:mail|in)box",
-    r"(?:mail ?box|inbox|maildir|disk|storage|recipient'?s?)~(?:quota|out of storage|size limit)",
-    r"over ?(?:the |its |their )?(?:allowed )?quota|exceeded storage|out of storage",
-    r"(?:mail ?box|inbox|maildir)~exceed~(?:size|storage|space|capacity)",
-    r"(?:account|user'?s?) (?:storage|space|disk)|too much mail data",
-    r"(?:user|mailbox|recipient) has too many|mailbox has exceeded the",
+    r"(?:mail ?box|inbox|mail ?folder|maildir|mailspace|storage)~\bfull\b",
+    r"(?:mail ?box|inbox|maildir)~(?:exceed|size limit)|full (?:mail|in)box",
+    rf"{_QUOTA}|(?:exceeded|out of) storage|(?:account|user'?s?){_IS}(?:storage|space|disk|full\b)",
+    r"(?:user|mailbox|recipient) has too many|too much mail data",
     r"(?:boite|buzon|casella|caixa|postfach)~(?:plein|llen|pien|cheia|voll)",
 )
-BARE_QUOTA = _any(r"(?:\w*quota|cuota)s?(?:exceed|\b)")
-NO_ROOM = _any(
-    r"(?:not enough|(?:in|not )sufficient|out of|no) (?:\w+ )?(?:space|storage|resources|memory)",
-    r"(?:disk|file ?system|spool|queue)(?: is)? full",
-)
-ABOUT_SIZE = _any(r"message (?:size|length|is too|too)", r"too (?:large|big)")
 RECIPIENT_BUSY = _any(
-    r"receiving (?:mail|e-?mail|messages|too)|(?:messages|mail) to addr deferred",
+    r"receiving (?:mail|e-?mail|messages|too|limit)|(?:messages|mail) to addr deferred",
     r"(?:recipient|mailbox|user)~(?:can receive|received too|receive (?:rate|limit|quota))",
-    r"(?:recipient|mailbox) (?:has exceeded|is busy|busy|thread)|receiving limit",
+    r"(?:recipient|mailbox) (?:has exceeded(?!~(?:storage|quota))|is busy|busy|thread)",
 )
-GREYLISTED = _any(r"gr[ae]y[ -]?list", "postgrey")
-SENDING_QUOTA = _any(
-    r"(?:sending|send|sender|daily|hourly|monthly|relay|submission|your)~(?:quota|limit)",
-    r"(?:sender|sending)~over ?quota|submissionquota|per (?:day|hour)|policy~quota",
+_SENDING_QUOTA = _any(
+    r"(?:daily|hourly|monthly|weekly|send|relay|submission)~(?:limit|quota|allowance)",
+    r"(?:(?<!over )(?:message|mail)|plan|api) quota|(?:policy|your(?!~box))~quota|throttl",
+    r"per (?:day|hour)",
 )
-RATE_LIMIT = _any(
-    r"throttl|rate[ -]?limit|rate~exceed|too (?:fast|quickly|frequent)|slow down",
+_RATE = _any(
+    rf"rate[ -]?limit|rate~exceed|too (?:fast|quickly|frequent)|slow down|{_QUOTA}",
     r"too (?:many|much) (?!hops|received|header|attach|link|url|line|parts|mime|nest)"
     r"(?!(?:[\w-]+ )?(?:error|command))",
-    r"(?:daily|hourly|monthly|weekly|sending|send|relay|submission)~(?:limit|quota|allowance)",
-    r"(?:connections?|sessions?|frequency|volume|recipients?|sender'?s?) (?:limit|quota)",
+    r"(?:connections?|sessions?|frequency|volume|recipients?|message|mail|plan|account) "
+    r"(?:limit|threshold)",
     r"(?:messages?|msgs|e?-?mails?|recipients|connections) (?:per|/) ?"
     r"(?:\d+ )?(?:day|hour|min|sec|conn|sess)",
-    r"(?:exceed|reach)~(?:number of (?!hops|header|attach|error)|rate\b|credits)",
-    r"(?:exceed|reach)~(?:max\w* (?:e-?mails|messages))",
+    r"(?:exceed|reach)~(?:number of (?!hops|header|attach|error)|rate\b|max\w* (?:e-?mail|mess))",
     r"credits? (?:exceeded|exhausted)|(?:out of|insufficient|not enough|no) credits?",
     r"(?:unexpected|unusual|excessive|high) (?:volume|rate|sending)|concurrent~connections",
     r"deferred due to~complaints|(?:connection|frequency|rate)~limited",
-    r"sending (?:is |has been )?limited|(?:message|mail|connection) threshold",
-    r"limite? (?:de|di) (?:env|inv)",
-    r"sent? more (?:e?-?mails?|messages) than",
-    r"submissionquota|(?:message|mail|plan|account) (?:limit|quota)|trop de|demasiad[oa]s|zu viele",
+    r"sent? more (?:e?-?mails?|messages) than|limite? d[ei] [ei]nv|trop de|demasiad[oa]s|zu viele",
+    r"^(?!.*\b(?:hop|time|line|header|attachment|mime|nesting|recursion|error)s?\b)"
+    r".*\b(?:limits? (?:exceeded|reached)|(?:exceed|reached|over)~\blimit)",
 )
-BARE_LIMIT = _any(r"limits? (?:exceeded|reached)", r"(?:exceed|reached|over)~\blimit")
-OTHER_LIMIT = _any(r"(?:hop|time|line|header|attachment|mime|nesting|recursion|error)s?\b")
+RATE_LIMIT = either(_SENDING_QUOTA, _RATE)
+ANOTHER_LIMIT = either(_SENDING_QUOTA, _any(r"message (?:size|length)|too (?:large|big)"))
 TOO_LARGE = _any(
-    r"(?:message|mail|data|file|attachment|header|line)s?~too (?:large|big|long)",
-    r"(?:message|mail|data|header|line) (?:size|length)|line limit|size (?:limit|exceed)",
-    r"max\w* (?:allowed )?size|too (?:large|big)|trop (?:gros|volumineux)|demasiado grande",
+    r"(?:message|mail|data|header|line)s?(?:~too long| size| length)|line limit",
+    r"size (?:limit|exceed)|max\w* (?:allowed )?size|too (?:large|big)",
+    r"trop (?:gros|volumineux)|taille limite|demasiado grande",
 )
+GREYLISTED = _any(r"gr[ae]y[ -]?list", "postgrey")
+_PASSING = _any(
+    r"temporar|tempfail|(?:re)?try (?:again )?(?:later|after|in\b)|come back later",
+    r"at (?:this|the) (?:time|moment)|mas tarde|plus tard|spater",
+    r"(?:server|system|agent|too) busy|(?:local|internal(?: server)?) (?:error|problem)",
+    r"(?:enough|(?:in|not )sufficient|out of|no) (?:\w+ )?(?:space|storage|resources|memory)",
+    r"(?:disk|system|spool|queue)(?: is)? full",
+)
+TRY_LATER = either(GREYLISTED, _PASSING)
 
 # Our side
 
+REFUSES_US = _any(r"sender address rejected|unresolvable|reverse dns|(?:black|block)listed")
 LOGIN = _any(
-    r"authenticat(?:ion|e)~(?:required|failed|first|unsuccessful|needed|invalid)",
+    r"auth(?:enticat(?:ion|e)~|(?:orization)? (?:is )?)(?:required|failed|first|needed|command)",
+    r"authentication~(?:unsuccessful|invalid)|credentials|log ?in\b|password(?![ -]protected)",
     r"(?:not|must|please|requires?|(?:need|failed|have) to|without) (?:be |smtp )?authenticat",
-    r"auth(?:orization)? (?:is )?(?:required|failed|command|first)|credentials|log ?in\b",
-    r"password(?![ -]protected)|api key|token|sasl|user auth",
-    r"pop before smtp|check (?:your )?mail first",
+    r"api key|token|sasl|user auth|pop before smtp|check (?:your )?mail first",
 )
 ENCRYPTION = _any(r"starttls|tls|ssl\b|encryption|cipher|certificate|secure (?:connection|channel)")
-SENDER_PROOF = _any(
-    r"spf|dkim|dmarc|domainkeys|unauthenticated|sender ?id\b|purported responsible|spoof|forged",
-    r"authentication (?:level|check|polic)",
-)
+SENDER_PROOF = _any(_PROOF, r"purported responsible|authentication (?:level|check|polic|inform)")
 RELAY = _any(
     r"relay(?:ing)?~(?:denied|not (?:permitted|allowed)|prohibited|disallowed|refused)",
-    r"(?:unable to|not|no|cannot|can't|won't|don't|(?:permitted|allowed) to) relay",
-    r"rcpthosts|(?:open|as an?|insecure|mail) relay\b|not (?:configured|set up) to relay",
-    r"not a gateway|domain (?:is )?not allowed|(?:don't|do not) (?:handle|relay|serve)",
+    r"(?:not?|cannot|\w+n't|(?:unable|permitted|allowed|configured|set up) to) relay",
+    r"rcpthosts|(?:open|as an?|insecure|mail) relay\b",
+    r"not a gateway|domain (?:is )?not allowed|(?:don't|do not) (?:handle|serve)",
 )
 SENDER = _any(
-    r"(?<!to )(?<!dear )sender(?!s? guidelines)|mail ?from\b",
-    r"from[ :'-]+(?:address|header|field|domain|e-?mail)",
+    r"(?<!to )(?<!dear )sender(?!s? guidelines)|mail ?from\b|send ?as(?:\b|denied)",
+    r"from[ :'-]+(?:address|header|field|domain|e-?mail)|from\b~(?:mismatch|not match|not owned)",
     r"return[ -]path|envelope from|originator|sending (?:domain|address|identity)",
-    r"your (?:e-?mail )?address|reply address|from domain|batv|backscatter",
+    r"your (?:e-?mail )?address|reply address|batv|backscatter",
     r"emetteur|expediteur|remitente|remetente|absender|mittente|afzender",
+    rf"(?<!delivery ){_UNVERIFIED}|verify (?:your|a|the) (?:own )?domain|^access denied",
+    r"(?:authori[sz]ed|allowed|permitted|permissions?) to (?:send|perform|use)",
+    r"unverified(?! address:)|unauthori[sz]ed",
 )
-SENDER_UNVERIFIED = _any(
-    r"(?:not|\w+n't) (?:been |yet )?(?:verified|validated)|verify (?:your|a|the) (?:own )?domain",
-    r"(?:authori[sz]ed|allowed|permitted|permissions?) to (?:send|perform|use)|sendas|send as",
-    r"unverified(?! address:)|unauthori[sz]ed|(?<!delivery )not authori[sz]ed",
-    r"^access denied",
-    r"sender (?:signature|identity)|(?:from|sender)\b~(?:not match|not owned|mismatch)",
-)
-SENDER_REJECTED = _any(r"sender address rejected|unresolvable|reverse dns|(?:black|block)listed")
-COULD_BE_US = _any(
-    r"^(?!.*(?:recipient|mailbox|deliver|to reach)).*\b(?:account|user(?! addr))\b"
-    r"~(?:disabled|suspended|inactive|deactivated|closed|expired|locked|blocked|not active)",
-    r"^(?!.*(?:recipient|mailbox|deliver|to reach))"
-    r".*\b(?:account (?:not found|does not exist)|unknown account)",
-)
-NAMES_A_MAILBOX = _any("addr", r"e-?mail account", r"user(?!s? account)")
 OUR_ACCOUNT = _any(
-    r"your (?:\w+ )?(?:account|plan|subscription|domain|organi[sz]ation|server|network|isp)"
-    r"(?!\w* admin)",
+    r"your (?:\w+ )?(?:account|plan|subscription|domain|organi[sz]ation)(?!\w* admin)",
     r"sandbox|(?:trial|free|test) (?:accounts?|mode|plan)|pending approval|billing|unpaid|tenant",
     r"sending~(?:paused|suspended|disabled|blocked|denied|restricted|not allowed)",
     r"configuration set|message ?stream|template|outbound ?spam",
     r"(?:smtp|relay|outbound|outgoing|customer)~(?:disabled|suspended|not (?:enabled|activated))",
 )
+SOME_ACCOUNT = _any(
+    rf"account\b~(?:{_CLOSED}|{_UNUSED}|locked|blocked)",
+    r"account (?:not found|does not exist)|unknown account",
+)
+A_MAILBOX = _any(r"recipient|mailbox|deliver|to reach|addr\b|e-?mail account|5\.(?:[12]\.\d|7\.13)")
 REPUTATION = _any(
-    r"(?:block|black|deny|ban)[ -]?list|dnsbl|rbl\b|spamhaus|spamcop|sorbs|reputation",
-    r"(?<!not )listed|dul\b|pbl\b|dial-?up|(?:blocked|rejected|refused) using|lista negra",
-    r"ip\b|ips\b|client host|client~(?:blocked|rejected|denied)|helo|ehlo|hostname",
+    rf"{_LISTED}|\w*(?:dns|r)bl\b|spamhaus|spamcop|sorbs|reputation|lista negra",
+    r"(?<!not )listed|dul\b|pbl\b|dial-?up|dynamic|(?:blocked|rejected|refused) using",
+    r"ips?\b|client(?: host|~(?:blocked|rejected|denied))|helo|ehlo|hostname|invalid domain name",
     rf"{_IP}\W+(?:is |has been )?(?:blocked|banned|refused|rejected|denied|not allowed)",
-    r"ptr\b|rdns|reverse[ -](?:dns|look|host)|dynamic|your (?:host|mta)|sending (?:mta|server)",
-    r"(?:host|connections?)~(?:banned|blocked|not (?:be )?(?:accepted|allowed))|spam source",
-    r"connection (?:denied|rejected)|open proxy|remote ?host\b(?! said)|sending spam|spammer",
-    r"(?<![a-z] )(?:blocked|refused)\W+see\b|(?:your|from (?:this )?)(?:mail )?server",
-    rf"(?:mail|messages?|connections?|access) from \W?{_IP}",
+    rf"(?:mail|messages?|connections?|access) from \W?{_IP}|(?<![a-z] )(?:blocked|refused)\W+see\b",
+    r"ptr\b|rdns|reverse[ -](?:dns|look|host)|sending (?:mta|server|spam)|spam source|spammer",
+    r"(?:host|connections?)~(?:banned|blocked|not (?:be )?(?:accepted|allowed))|open proxy",
+    r"connection (?:denied|rejected)|service refuse|remote ?host\b",
+    r"your (?:\w+ )?(?:host|mta|server|network|isp)(?!\w* admin)|from (?:this )?(?:mail )?server",
+)
+PROTOCOL = _any(
+    r"(?:bad|improper|out of) (?:sequence|order)|protocol (?:error|violation)",
+    r"(?:unrecogni[sz]ed|unimplemented|unknown) command|command (?:not|unrecogni)",
+    r"need (?:mail|rcpt)|(?:mail|rcpt|hello)(?: command)? first",
+    r"config\w* (?:error|problem)|misconfigured|incorrectly configured",
+    r"you (?:(?:can|may) only|are not|aren't|must|need to|do not have|don't have)",
+    r"your access|not a registered|relay(?:ing)?\b(?!=)|auth(?:entic|\b)",
 )
 
 # This one mail
@@ -147,84 +180,74 @@ LISTED_CONTENT = _any(
 )
 SUPPRESSED_THERE = _any(r"suppress(?:ion|ed)", r"previously (?:bounced|unsubscribed|complained)")
 RECIPIENT_REFUSES = _any(
-    r"(?:recipient|user)'?s? (?:\w+ )?(?:block|black|deny)[ -]?list",
+    rf"(?:recipient|user)'?s? (?:\w+ )?{_LISTED}|recipient's list|(?:manually|personal)[ -]block",
     r"(?:blocked|blacklisted|refused|rejected) by (?:the )?(?:recipient|user)\b",
-    r"restrictedtogroup|(?:group|list)~(?:restricted|members only)",
-    r"(?:not allowed|permission) to post|recipient's list|(?:manually|personal)[ -]block",
+    r"restrictedtogroup|(?:group|list)~restricted|members.only|(?:not allowed|permission) to post",
+    r"closed mailing list|not subscribed",
 )
-TRY_LATER = _any(
-    r"temporar|tempfail|(?:re)?try (?:again )?(?:later|after|in\b)|come back later",
-    r"at (?:this|the) (?:time|moment)|mas tarde|plus tard|spater",
-    r"(?:server|system|agent|too) busy|(?:local|internal(?: server)?) (?:error|problem)",
+MALFORMED = _any(
+    r"(?:duplicate|multiple|repeated)~(?:header|addresses)|header~(?:duplicate|more than once)",
+    # A header is also named when the sender in it is refused.
+    rf"^(?!.*\b(?:{_PROOF}|{_UNVERIFIED}|authenticat)).*\b(?:headers?\b(?! based)|reply-to|mime"
+    r"|rfc[ -]?[25]?[38]22(?!;| address)|bare (?:lf|line|new)|8-?bit)",
+    r"(?:message|mail) (?:is )?malformed|malformed (?:message|mail\b)",
+)
+CONTENT = _any(
+    r"(?:anti)?spam|junk|unsolicited|ube\b|bulk|virus|malware|infected|phish|attachment|content",
+    r"suspicious",
+)
+POLICY = _any(
+    r"\w*polic(?:y|ies)|abuse|blocked|denied|prohibit|banned|security|not (?:allow|author)|filter"
+)
+OTHER_TROUBLE = _any(
+    r"loop|hops?\b|rout(?:e|ing)\b|unreachable|not reachable|timed? ?out|connect|dns|name server",
+    r"lookup fail|did not respond|expired|delayed|retries|attempts|for a long time|procmail",
+    r"(?:mailer|system|media|parsing|write) error|transaction failed|command (?:fail|died|output)",
+    r"service (?:\w+ )?(?:not |un)available|no smtp service|gateway",
+    r"(?:message|mail) (?:(?:was|has been) )?(?:rejected|refused|not accepted)|encoding",
 )
 
 # The address
 
 NO_MAILBOX = _any(
     rf"no such (?:\w+ )?(?:{_BOX}|person|e-?mail)|nosuchuser|recip\w*notfound",
-    rf"{_OWNER}\b~(?:is|was) not found|no \S+ in (?:\w+ )?directory|validrcptto",
+    rf"{_OWNER}\b~(?:is|was) not found|no \S+ in (?:\w+ )?directory|validrcptto|badr\w*to\b",
     r"no (?:valid )?mail ?box|no (?:account|user|one) (?:here )?(?:by|at|with) th",
-    rf"(?:unknown|non[ -]?existent|not existing) (?:or illegal )?"
-    rf"(?:local |virtual |e-?mail )?{_BOX}",
+    rf"(?:unknown|non[ -]?existent|not existing) (?:(?:or illegal|local|virtual|e-?mail) )*{_BOX}",
     rf"(?:invalid|bad)[ -](?:user|recipient|mailbox)\b|{_BOX}~marked as invalid",
     rf"{_BOX}{_IS}(?:unknown|not (?:found|known|listed|present|recogni[sz]ed)|non-?existent)",
     rf"{_BOX}\b~(?:(?:doe?s ?n[o']?t|not|no longer) exists?|(?:could not|can ?not) be found)",
-    r"(?:doesn't|does not) have an?\b~account|not our customer|unknown local.part|unallocated",
+    r"(?:doesn't|does not) have an?\b~account|unknown local.part|unallocated",
     rf"{_BOX}\b~no longer (?:valid|on (?:this )?server|in use|active|available|here|accept)",
-    r"(?:not an? (?:valid|known)|couldn't find (?:that|the)) (?:mailbox|user|recipient)",
-    r"not an active (?:address|mailbox|user)|nessun utente",
+    r"(?:not (?:our|an? (?:valid|known|active|local))|couldn't find (?:that|the)) "
+    r"(?:mailbox|user|recipient|customer)|not an active address",
     r"not in (?:the |our )?(?:recipient|user) (?:list|table|database)",
+    # Microsoft's words for an address that is not in the organisation's directory.
+    r"recipient address rejected: access denied.* 5\.4\.1$",
     r"(?:usuario|destinata\w+|utilisateur|utente|buzon|casella|empfanger|benutzer|postfach)~"
     r"(?:desconocid|desconhecid|inconnu|sconosciut|ine[sx]ist[ae]nt|unbekannt|invalid"
     r"|(?:no|nao|non) (?:exist|esist|encontrad|trovat)|existiert nicht|n'existe pas)",
-    r"unbekannter (?:empfanger|benutzer)|onbekende (?:gebruiker|ontvanger)",
+    r"unbekannter (?:empfanger|benutzer)|onbekende (?:gebruiker|ontvanger)|nessun utente",
     r"no existe (?:el|ese|dicha) (?:usuario|persona|buzon)",
 )
 CLOSED_MAILBOX = _any(
-    rf"{_OWNER}\b~(?:inactiv|deactivated|discontinued|not active)",
-    rf"{_BOX}(?: that you tried to reach)?{_IS}(?:disabled|closed|expired|retired|deleted)",
-    rf"(?:inactive|disabled|deactivated|closed|expired|archived) (?:e-?mail )?{_BOX}",
+    rf"{_OWNER}\b~{_UNUSED}|(?:inactive|deactivated|{_CLOSED}) (?:e-?mail )?{_BOX}",
+    rf"{_BOX}(?: that you tried to reach| administratively)?{_IS}{_CLOSED}",
 )
-SUSPENDED = _any("suspend", "frozen", "disabled", "terminated")
-MAILBOX_SUSPENDED = _any(
-    r"(?:mail ?box|recipient(?:'s)? account|recipient|user(?=.*addr))(?: addr)?"
-    r"(?: is| has been| was| currently)* (?:suspended|frozen|terminated)"
+NO_MX = _any(r"(?:no|null) ?mx\b|(?:get|find|resolve) (?:an? |the )?mx")
+_NO_HOST = _any(
+    r"(?:domain|host)(?: name)?~(?:not found(?!, try)|(?:does ?n[o']t|not) exist|unknown)",
+    r"(?:no such|unknown|invalid|non-?existent) (?:recipient |destination )?(?:domain|host)",
+    r"unroute?able (?:address|mail domain|domain)|nxdomain|name or service not known",
+    r"(?:domain|host)~does not accept (?:e-?)?mail(?! from)",
 )
-NOT_IN_DIRECTORY = _any("recipient address rejected: access denied")
-ADDRESS_REJECTED = _any(r"(?<![a-z] )address rejected")
-NO_DOMAIN = _any(
-    r"(?:domain|host)(?: name)?~(?:not found|(?:does ?n[o']t|not) exist|unknown)|null ?mx",
-    r"(?:no such|unknown|invalid|non-?existent) (?:recipient |destination )?domain|nxdomain",
-    r"unroute?able (?:address|mail domain|domain)|domain~does not accept (?:e-?)?mail",
-)
-BAD_SYNTAX = _any(
-    r"(?:bad|malformed|illegal|invalid) (?:recipient|destination|address|e-?mail address)",
+NO_DOMAIN = either(NO_MX, _NO_HOST)
+BAD_ADDRESS = _any(
+    # Amazon SES says this of an address in a header.
+    r"(?<!transaction failed: )"
+    r"(?:bad|malformed|illegal|invalid|wrong) (?:recipient|destination|(?:e-?mail )?address)",
     rf"{_BOX}{_IS}(?:invalid|not (?:a )?valid|malformed)|not a valid e-?mail address",
-    r"domain missing or malformed|recipient address reserved|wrong recipient",
-    rf"{_OWNER}\b~(?:not ok\b|not a member of domain|can ?not be verified)",
-    r"(?:recipient|address)~(?:must contain a domain|fully[ -]qualified)",
+    rf"{_OWNER}{_IS}(?:unavai|not avai)|(?<![a-z] )address rejected",
+    rf"{_OWNER}\b~(?:not ok\b|not a member of domain|can ?not be verified|address reserved)",
+    r"(?:recipient|address)~(?:must contain a domain|fully[ -]qualified)|domain missing",
 )
-MAILBOX_UNAVAILABLE = _any(r"(?:mailbox|account|user|recipient) (?:is )?(?:unavai|not avai)")
-
-# What is left
-
-ABOUT_US = _any(
-    r"you (?:(?:can|may) only|are not|aren't|must|need to|do not have|don't have)",
-    r"your access|not a registered|relay(?:ing)?\b(?!=)|auth(?:entic|\b)",
-)
-POLICY = _any(
-    r"polic(?:y|ies)|spam|junk|abuse|blocked|denied|prohibited|banned|security|not allowed|filter"
-)
-CONTENT = _any(
-    r"spam|junk|unsolicited|ube\b|virus|malware|infected|phish|attachment|content|suspicious"
-)
-MALFORMED = _any(
-    r"headers?\b(?! based)|reply-to|mime|malformed (?:message|mail)|rfc[ -]?[25]?[38]22",
-    r"bare (?:lf|line|new)|8-?bit",
-)
-PROTOCOL = _any(
-    r"bad sequence|out of (?:sequence|order)|protocol (?:error|violation)",
-    r"(?:unrecogni[sz]ed|unimplemented|unknown) command|command (?:not|unrecogni)",
-    r"need (?:mail|rcpt)|(?:mail|rcpt|hello)(?: command)? first",
-)
-MISCONFIGURED = _any(r"config\w* (?:error|problem)|misconfigured|incorrectly configured")
