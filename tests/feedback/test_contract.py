@@ -266,6 +266,34 @@ def test_an_event_about_an_erased_job_stores_no_address_or_text(site, provider):
     assert site.send("reset").reason == "suppressed"
 
 
+@every_provider
+def test_no_late_event_stores_an_erased_address_again(site, provider):
+    sent(site)
+    other = sent(site, to="bo@example.com")
+    site.cli("erase", ANA)
+    quoting = f"550-{ANA.upper()} is unknown\n550 5.1.1 <{ANA}>: no such user"
+
+    provider.tell("hard", text=quoting)
+    provider.tell("complained", job_id="job_that_was_pruned")
+    provider.tell("soft", other, to=ANA, text=quoting)
+    provider.tell("soft", other, text=quoting)
+
+    assert ANA not in everything_stored(site).lower()
+    assert "<[erased]>: no such user" in news_of(site, other)[0].reply
+    assert stops(site) == {(None, "all", "hard_bounce"), (None, "marketing", "complaint")}
+
+
+@only("postmark")
+def test_an_erased_person_who_has_come_back_is_named_again(site, provider):
+    sent(site)
+    site.cli("erase", ANA)
+    sent(site, "reset")
+
+    provider.tell("hard")
+
+    assert stops(site) == BOUNCED
+
+
 @sqlite
 @every_provider
 def test_a_stranger_is_refused_and_changes_nothing(site, provider):
