@@ -4,13 +4,17 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
+from typing import IO
 
 Row = tuple[int, list[str]]
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 100
+# Over the csv module's limit for a cell, which refuses a file that has no lines.
+_LONGEST_LINE = 200_000
 _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _END = "\0end"
 # Also after ";", where a spreadsheet that expects semicolons starts a new cell. A leading
@@ -31,36 +35,39 @@ def guard(cell: str) -> str:
 
 
 def unguard(cell: str) -> str:
-    return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", cell)
+    return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", cell) if "'" in cell else cell
 
 
-def read_rows(data: bytes, is_wanted: Callable[[str], object]) -> Iterator[Row]:
-    """Each row that is not empty, with the line it starts on.
+def read_rows(file: IO[bytes], is_wanted: Callable[[str], object]) -> Iterator[Row]:
+    """Each row that is not empty, with the line it starts on. The file must be seekable.
 
     The delimiter is the one that sets the most wanted cells apart: a title above the header, or
     a table of one column, misleads `csv.Sniffer`.
     """
     # Reads the byte-order mark of any UTF; without one it is UTF-8.
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    if declared := _SEP_LINE.match(text):
-        return _split(text[declared.end() :], declared[1])
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    text = io.TextIOWrapper(file, encoding, errors="replace")
+    lines = iter(partial(text.readline, _LONGEST_LINE), "")
+    sample = [*islice(lines, _SAMPLE)]
+    if sample and (declared := _SEP_LINE.match(sample[0])):
+        return _split(chain(["\n"], sample[1:], lines), declared[1])
 
     def merit(delimiter: str) -> tuple[int, int]:
         try:
-            rows = [cells for _, cells in islice(_split(text, delimiter), _SAMPLE)]
+            rows = [cells for _, cells in _split(sample, delimiter)]
         except UnreadableTable:
             # The delimiter may be right and the file at fault: judge it by its plain lines.
-            rows = [line.split(delimiter) for line in text.splitlines()[:_SAMPLE]]
+            rows = [line.split(delimiter) for line in sample]
         wanted = [cells for cells in rows if any(map(is_wanted, cells))]
         return len(wanted), sum(len(cells) > 1 for cells in wanted)
 
-    return _split(text, max(_DELIMITERS, key=merit))
+    return _split(chain(sample, lines), max(_DELIMITERS, key=merit))
 
 
-def _split(text: str, delimiter: str) -> Iterator[Row]:
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     # An open quote would swallow the rest in silence, and strict mode refuses `"Ana" <a@b.es>`.
-    lines = chain(io.StringIO(text, newline=None), [_END])
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import delete
 
-from app.cli.suppressions.importing import LARGEST_FILE, read_list
+from app.cli.suppressions import commands
+from app.cli.suppressions.importing import Reading
 from app.outbox.models import Suppression
 from app.spreadsheets import guard, unguard
-from app.vocabulary import SuppressionReason
 
 sqlite = pytest.mark.backend("sqlite")
 ANA, BO = "ana@example.com", "bo@example.org"
@@ -20,13 +20,16 @@ TABLE = f"email,reason\n{ANA},bounce\n{BO},complaint\n"
 
 
 def read(text):
-    return read_list(text if isinstance(text, bytes) else text.encode(), SuppressionReason.IMPORTED)
+    """The entries, and the problems."""
+    reading = Reading()
+    file = io.BytesIO(text if isinstance(text, bytes) else text.encode())
+    return [*reading.entries(file)], reading.problems
 
 
 def understood(text):
-    reading = read(text)
-    assert reading.problems == []
-    return {entry.address: (entry.reason, entry.scope) for entry in reading.entries}
+    entries, problems = read(text)
+    assert problems == []
+    return {entry.address: (entry.reason, entry.scope) for entry in entries}
 
 
 def listed(site):
@@ -74,9 +77,9 @@ PROVIDERS = {
     "bare list": (f"{ANA}\n{BO}\n", PLAIN, PLAIN),
     "reasons as sentences": (
         f"email,reason\n{ANA},Unsubscribed via the link in the footer\n"
-        f"{BO},Wrote in about spam and was never unsubscribed\n",
+        f"{BO},Mail domain mentioned in email address is unknown\n",
         UNSUBSCRIBE,
-        PLAIN,
+        BOUNCE,
     ),
     "ses import": (f"{ANA},BOUNCE\n{BO}, COMPLAINT\n", BOUNCE, COMPLAINT),
     "ses listing": (
@@ -86,13 +89,13 @@ PROVIDERS = {
     ),
     "sendgrid bounces": (
         f"status,reason,email,created\n5.1.1,No such user,{ANA},1767225600\n"
-        f",550 spam trap,{BO},1767225600\n",
+        f",550 Rejected as spam,{BO},1767225600\n",
         BOUNCE,
-        BOUNCE,
+        None,
     ),
     "sendgrid spam reports": (f"ip,email,created\n,{ANA},1\n,{BO},1\n", COMPLAINT, COMPLAINT),
     "mailgun bounces": (
-        f"address,code,error,created_at\n{ANA},550,Gone,\n{BO},605,Marked as spam,\n",
+        f"address,code,error,created_at\n{ANA},550,Gone,\n{BO},605,,\n",
         BOUNCE,
         BOUNCE,
     ),
@@ -100,6 +103,57 @@ PROVIDERS = {
         f"address,tags,created_at\n{ANA},*,\n{BO},news,\n",
         UNSUBSCRIBE,
         UNSUBSCRIBE,
+    ),
+    "sendgrid unsubscribes": (f"email,created\n{ANA},1\n{BO},1\n", UNSUBSCRIBE, UNSUBSCRIBE),
+    "sendgrid blocks": (
+        f"status,reason,email,created\n4.0.0,Try later,{ANA},1\n,connection refused,{BO},1\n",
+        None,
+        None,
+    ),
+    "mailgun complaints": (f"address,created_at\n{ANA},\n{BO},\n", COMPLAINT, COMPLAINT),
+    "sparkpost": (
+        f"recipient,type,source\n{ANA},non_transactional,List Unsubscribe\n"
+        f"{BO},non_transactional,Bounce Rule\n",
+        UNSUBSCRIBE,
+        BOUNCE,
+    ),
+    "sparkpost by hand": (
+        f"recipient,type,source\n{ANA},non_transactional,Manually Added\n"
+        f"{BO},transactional,Spam Complaint\n",
+        ("manual", "marketing"),
+        COMPLAINT,
+    ),
+    "sparkpost's flags": (
+        f"recipient,transactional,non_transactional\n{ANA},false,true\n{BO},true,true\n",
+        UNSUBSCRIBE,
+        PLAIN,
+    ),
+    "mandrill": (
+        f"email,reason,detail\n{ANA},soft-bounce,\n{BO},hard-bounce,550 5.7.1 Listed in a DNSBL\n",
+        None,
+        None,
+    ),
+    "mailchimp unsubscribed": (
+        f"Email Address,UNSUB_TIME,UNSUB_REASON\n{ANA},2026-01-01 10:00:00,Spammy\n{BO},,\n",
+        UNSUBSCRIBE,
+        None,
+    ),
+    "mailchimp cleaned": (f"Email Address,CLEAN_TIME\n{ANA},2026-01-01\n{BO},\n", BOUNCE, None),
+    "contacts with a flag": (
+        f"email,unsubscribed,source\n{ANA},TRUE,manual\n{BO},false,manual\n",
+        UNSUBSCRIBE,
+        None,
+    ),
+    "contacts with two flags": (
+        f"email,Opted out,Bounced\n{ANA},yes,yes\n{BO},no,\n",
+        BOUNCE,
+        None,
+    ),
+    "contacts who subscribed": (f"email,subscribed\n{ANA},0\n{BO},1\n", UNSUBSCRIBE, None),
+    "contacts with a status": (
+        f"email,status\n{ANA},Unsubscribed\n{BO},not unsubscribed\ncy@example.com,active\n",
+        UNSUBSCRIBE,
+        None,
     ),
     "postmark": (
         f"EmailAddress,SuppressionReason,Origin\n{ANA},HardBounce,Recipient\n"
@@ -118,7 +172,7 @@ PROVIDERS = {
 
 @pytest.mark.parametrize(("text", "ana", "bo"), PROVIDERS.values(), ids=PROVIDERS)
 def test_a_providers_list_gets_the_right_reason_and_scope(text, ana, bo):
-    assert understood(text) == {ANA: ana, BO: bo}
+    assert understood(text) == {who: stop for who, stop in ((ANA, ana), (BO, bo)) if stop}
 
 
 @pytest.mark.parametrize(
@@ -132,7 +186,7 @@ def test_a_providers_list_gets_the_right_reason_and_scope(text, ana, bo):
     ],
 )
 def test_a_date_is_kept_unless_it_needs_a_guess(written, meant):
-    (entry,) = read(f'email,created\n{ANA},"{written}"').entries
+    (entry,), _ = read(f'email,created\n{ANA},"{written}"')
     assert str(entry.created_at) == meant
 
 
@@ -147,6 +201,10 @@ def test_a_date_is_kept_unless_it_needs_a_guess(written, meant):
         (f"email\n{ANA},{BO}\n", 2, "its own line"),
         (f"{ANA};{BO}\n", 1, "several"),
         (f"email,scope\n{ANA},some\n", 2, "neither all nor marketing"),
+        (f"email,reason\n{ANA},Wrote in about spam and was never unsubscribed\n", 2, "--reason"),
+        (f"email,status\n{ANA},blocked\n", 2, "--reason"),
+        (f"email,unsubscribed\n{ANA},perhaps\n", 2, "--reason"),
+        (f"email,newsletter\n{ANA},no\n", 2, "--reason"),
         ("address,address_hash\n,12ab\n", 2, "hexadecimal"),
         (f"{ANA}\nb\0@example.org\n", 2, "U+0000"),
         (b"email\nana@espa\xf1a.es\n", 2, "U+FFFD"),
@@ -156,14 +214,14 @@ def test_a_date_is_kept_unless_it_needs_a_guess(written, meant):
     ids=lambda value: str(value)[:20],
 )
 def test_a_bad_row_is_reported_with_its_line_and_cause(text, line, cause):
-    ((found_line, message),) = read(text).problems
+    _, ((found_line, message),) = read(text)
     assert found_line == line
     assert cause in message
 
 
 @given(st.binary() | st.text('a@.,;\t"\n\r\0=sep').map(str.encode))
 def test_any_bytes_give_entries_or_problems_that_name_a_line(data):
-    assert all(line >= 1 and cause for line, cause in read(data).problems)
+    assert all(line >= 1 and cause for line, cause in read(data)[1])
 
 
 @given(st.text("a =+-@';\"\t\n"))
@@ -185,25 +243,37 @@ def test_an_import_stops_mail_in_its_scope_and_a_second_adds_nothing(site):
 def test_nothing_is_imported_from_a_file_with_bad_rows_or_in_a_dry_run(site):
     result = run_import(site, TABLE + "cy,bounce\ndi@,bounce\n")
     assert result.exit_code == 1
-    assert [line[:7] for line in result.stderr.splitlines()[:2]] == ["Line 4:", "Line 5:"]
+    assert [line[:7] for line in result.stderr.splitlines()[1:3]] == ["Line 4:", "Line 5:"]
     assert "Would import 2 new" in run_import(site, TABLE, "--dry-run").stdout
     assert listed(site) == []
 
 
 @sqlite
-def test_a_file_without_addresses_or_over_the_limit_is_refused(site):
+def test_a_file_without_addresses_is_refused(site):
     assert "holds no address" in run_import(site, "name,town\nAna,Lugo\n").stderr
     assert "is empty" in run_import(site, "").stderr
-    assert "larger than" in run_import(site, b"\n" * (LARGEST_FILE + 1)).stderr
+    assert "too long" in run_import(site, b"x" * 1_000_000).stderr
+
+
+def test_a_bad_row_after_several_batches_undoes_them_all(site, monkeypatch):
+    monkeypatch.setattr(commands, "BATCH", 2)
+    rows = "".join(f"user{number}@example.com,bounce\n" for number in range(5))
+
+    assert "Line 6:" in run_import(site, rows + "nobody,bounce").stderr
+    assert listed(site) == []
+    assert "Imported 5 new; 5 already" in run_import(site, rows + rows).stdout
 
 
 @sqlite
-def test_rows_without_a_reason_take_it_from_the_option_or_the_files_name(site, tmp_path):
-    path = tmp_path / "suppression_unsubscribes.csv"
-    path.write_text(f"email,created\n{ANA},1767225600\n")
+def test_the_option_settles_what_is_unclear_and_the_files_name_settles_nothing(site, tmp_path):
+    path = tmp_path / "unsubscribes.csv"
+    path.write_text(ANA)
 
-    assert "from the file's name" in site.cli("suppressions", "import", str(path)).stderr
-    run_import(site, BO, "--reason", "complaint")
+    assert "--reason unsubscribed" in site.cli("suppressions", "import", str(path)).stderr
+    assert listed(site) == []
+    site.cli("suppressions", "import", str(path), "--reason", "unsubscribed")
+    unclear = f"email,status\n{BO},blocked\ncy@example.com,subscribed\n"
+    assert "1  left out" in run_import(site, unclear, "--reason", "complaint").stdout
 
     found = {entry["address"]: (entry["reason"], entry["scope"]) for entry in listed(site)}
     assert found == {ANA: UNSUBSCRIBE, BO: COMPLAINT}

@@ -6,11 +6,27 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from functools import lru_cache
 
-from app.vocabulary import Scope, SuppressionReason
+from app.feedback.bounces import judge
+from app.providers.reports import Hardness, Report
+from app.vocabulary import EventType, Scope, SuppressionReason
 
 BAD_ADDRESS, HARD_BOUNCE = SuppressionReason.BAD_ADDRESS, SuppressionReason.HARD_BOUNCE
 COMPLAINT, UNSUBSCRIBED = SuppressionReason.COMPLAINT, SuppressionReason.UNSUBSCRIBED
+MANUAL, IMPORTED = SuppressionReason.MANUAL, SuppressionReason.IMPORTED
+
+
+class NoReason(Enum):
+    # The row says that the person refused nothing, or blames something else than the address.
+    NONE = auto()
+    UNCLEAR = auto()
+    # The list has no column that could say.
+    BARE = auto()
+
+
+Meaning = SuppressionReason | NoReason
 
 # Headings without case, spaces or punctuation. Where a file has several, the first here wins.
 _HEADINGS = {
@@ -18,29 +34,50 @@ _HEADINGS = {
     "correo mail address emailaddresses emails recipients addresses",
     "address_hash": "addresshash",
     "scope": "scope",
-    "reason": "suppressionreason reason suppressiontype eventtype event type category motivo",
+    "reason": "suppressionreason reason motivo",
+    "type": "bouncetype suppressiontype eventtype event type category",
+    "code": "code status subscriptionstatus state estado",
+    "origin": "origin source",
+    "transactional": "transactional",
+    "non_transactional": "nontransactional",
     "detail": "detail error description note",
-    "code": "code status state",
-    "origin": "origin",
     "created_at": "createdat created lastupdatetime lastupdated date",
 }
-_REASONS = {
+_LABELS = ("reason", "type", "code", "origin")
+_MEANINGS: dict[Meaning, str] = {
+    NoReason.NONE: r"^(?:not|no|non|never) ?(?:an? )?(?:unsub|opt|bounce|complain|spam|suppress)"
+    r"|soft|transient|temporary|deferred|^(?:re ?)?subscribed$|^opt(?:ed)? ?in$"
+    r"|^(?:active|sent|deliver|open|click)(?:ed|y)?$",
     COMPLAINT: "complain|spam|abuse",
-    UNSUBSCRIBED: "unsub|opt(ed)?out",
-    HARD_BOUNCE: "(?<!soft)bounce",
-    BAD_ADDRESS: "badaddress|invalid",
-    SuppressionReason.MANUAL: "manual",
-    SuppressionReason.IMPORTED: "^imported$",
+    UNSUBSCRIBED: "unsub|un sub|opt(?:ed)? ?out|^baja$",
+    HARD_BOUNCE: "bounce|^(?:hard|permanent|cleaned)$",
+    BAD_ADDRESS: "bad ?(?:address|domain)|invalid",
+    MANUAL: "manual|^(?:custom|compliance)$",
+    IMPORTED: "^imported$",
 }
+# A column that is itself a reason holds a yes or a no, or the time at which it happened.
+_FLAG = re.compile(
+    r"(?:is|has|email)?(?:(?:unsub(?:scribed?)?|opt(?:ed)?out|(?:hard)?bounced?|complain(?:ed|t))"
+    r"(?:at|on|time|date|fromallemail)?|cleantime|(?P<opposite>subscribed|opt(?:ed)?in))"
+)
+_YES = re.compile(r"(?i)true|t|yes|y|s[ií]|x|verdadero|.*[1-9].*")
+_NO = re.compile(r"(?i)false|f|no?|0|falso|null|none|n/?a|-|")
 # SendGrid and Mailgun export a file for each list, which only its other columns tell apart.
 _LISTS = {
     "address tag createdat": UNSUBSCRIBED,
     "address tags createdat": UNSUBSCRIBED,
+    "address createdat": COMPLAINT,
+    "address count createdat": COMPLAINT,
+    "address code error createdat": HARD_BOUNCE,
+    "email created": UNSUBSCRIBED,
     "email groupid groupname createdat": UNSUBSCRIBED,
     "email ip created": COMPLAINT,
+    "email status reason created": HARD_BOUNCE,
 }
 _SMTP_CODE = re.compile(r"(?i)(smtp; ?)?([456]\d\d|[45]\.\d+\.\d+)\b")
 _TELLS_OF_UNSUBSCRIBING = re.compile(r"(?i)(\w+ )?(has )?(unsubscribed|opted[ -]out)\b")
+# An address or a queue id, without which most rows quote one of a few replies.
+_PARTICULARS = re.compile(r"(?<!\S)(?:(\S*@\S*)|(?=[\w.-]*\d)[\w.-]{16,})")
 _MOST_WORDS = 4
 
 
@@ -52,15 +89,17 @@ def _squashed(text: str) -> str:
 class Header:
     places: Mapping[str, int]
     width: int
-    # The reason that the columns themselves give away.
+    # Each column that is a reason: its place, that reason, and whether a "no" gives it.
+    flags: Sequence[tuple[int, SuppressionReason, bool]]
+    # The reason that a provider's set of columns gives away.
     reason: SuppressionReason | None
 
     def name(self, cells: Sequence[str]) -> dict[str, str]:
-        return {name: cells[place] for name, place in self.places.items() if place < len(cells)}
+        return {name: cells[at] if at < len(cells) else "" for name, at in self.places.items()}
 
 
 def as_header(cells: Sequence[str]) -> Header | None:
-    if any("@" in cell for cell in cells):
+    if "@" in "".join(cells):
         return None
     names = [*map(_squashed, cells)]
     places = {}
@@ -69,25 +108,88 @@ def as_header(cells: Sequence[str]) -> Header | None:
             places[meaning] = names.index(found[0])
     if "address" not in places:
         return None
+    flags = [
+        (place, reason_named(name.replace("cleantime", "bounce")) or UNSUBSCRIBED, bool(flag[1]))
+        for place, name in enumerate(names)
+        if (flag := _FLAG.fullmatch(name))
+    ]
     lists = (why for columns, why in _LISTS.items() if {*columns.split()} == {*names} - {""})
-    return Header(places, max(i for i, name in enumerate(names, 1) if name), next(lists, None))
+    width = max(place for place, name in enumerate(names, 1) if name)
+    return Header(places, width, flags, next(lists, None))
+
+
+@lru_cache(maxsize=1024)
+def label(text: str) -> Meaning | None:
+    """From a label such as `HardBounce`. A sentence is none: it may say "spam" in passing."""
+    if _SMTP_CODE.match(text):
+        return None
+    words = re.findall(r"[^\W_]+", text.casefold())
+    if len(words) > _MOST_WORDS or "@" in text:
+        is_told = _TELLS_OF_UNSUBSCRIBING.match(text) and words[0] not in ("not", "never")
+        return UNSUBSCRIBED if is_told else None
+    return next((why for why, sign in _MEANINGS.items() if re.search(sign, " ".join(words))), None)
 
 
 def reason_named(text: str) -> SuppressionReason | None:
-    """From a label such as `HardBounce`, never from a sentence, which may say "spam" in passing."""
-    if len(text.split()) > _MOST_WORDS or "@" in text or _SMTP_CODE.match(text):
+    return meaning if isinstance(meaning := label(text), SuppressionReason) else None
+
+
+def flagged(header: Header, cells: Sequence[str]) -> Meaning | None:
+    """What the columns that are reasons say. A dead address outranks a refusal."""
+    if not header.flags:
         return None
-    return next((why for why, words in _REASONS.items() if re.search(words, _squashed(text))), None)
+    said: set[Meaning] = set()
+    for place, reason, is_opposite in header.flags:
+        cell = cells[place] if place < len(cells) else ""
+        if _YES.fullmatch(cell) or (_NO.fullmatch(cell) and (cell or not is_opposite)):
+            said.add(reason if bool(_YES.fullmatch(cell)) != is_opposite else NoReason.NONE)
+        else:
+            said.add(label(cell) or NoReason.UNCLEAR)
+    return next((one for one in (*SuppressionReason, NoReason.UNCLEAR, *said) if one in said), None)
 
 
-def reason_of(row: Mapping[str, str]) -> SuppressionReason | None:
-    reason = reason_named(row.get("reason", "")) or reason_named(row.get("code", ""))
-    if reason is SuppressionReason.MANUAL and _squashed(row.get("origin", "")) == "recipient":
+def meaning_of(row: Mapping[str, str], flag: Meaning | None, of_list: Meaning | None) -> Meaning:
+    """From the row's labels, its flags, the list's own reason, and last from a quoted reply."""
+    labels = (label(row[name]) for name in _LABELS if row.get(name))
+    meaning = next(filter(None, labels), None)
+    if row.get("scope"):
+        # Our own export, whose rows were judged when they were made.
+        return meaning if isinstance(meaning, SuppressionReason) else IMPORTED
+    if meaning is MANUAL and _squashed(row.get("origin", "")) == "recipient":
         return UNSUBSCRIBED  # Postmark's name for an unsubscribe.
-    if not reason and _TELLS_OF_UNSUBSCRIBING.match(row.get("reason", "")):
-        return UNSUBSCRIBED
-    replies = (row.get(name, "") for name in ("code", "reason", "detail"))
-    return reason or (HARD_BOUNCE if any(map(_SMTP_CODE.match, replies)) else None)
+    if meaning in (None, MANUAL, IMPORTED, NoReason.NONE):
+        # In a list of contacts, "manual" and "active" say how a contact came, or that it exists.
+        meaning = flag or meaning or of_list
+    if meaning not in (None, HARD_BOUNCE):
+        return meaning
+    texts = [row[name] for name in ("code", "reason", "detail") if row.get(name)]
+    reply = " ".join(text for text in texts if not label(text))
+    reply = _PARTICULARS.sub(lambda found: "a@b.c" if found[1] else "", reply)
+    is_bounce = meaning is HARD_BOUNCE or any(map(_SMTP_CODE.match, texts))
+    if _shows_dead(reply, is_bounce):
+        return HARD_BOUNCE
+    if is_bounce:
+        return NoReason.NONE
+    if stream := refused_stream(row):
+        return UNSUBSCRIBED if stream is Scope.MARKETING else IMPORTED
+    could_say = not row.keys().isdisjoint((*_LABELS, "transactional", "non_transactional"))
+    return NoReason.UNCLEAR if could_say else NoReason.BARE
+
+
+@lru_cache(maxsize=4096)
+def _shows_dead(reply: str, is_bounce: bool) -> bool:
+    hardness = Hardness.HARD if is_bounce else Hardness.UNEXPLAINED
+    report = Report(EventType.BOUNCED, "", (), None, diagnostic=reply, hardness=hardness)
+    return judge(report).is_hard
+
+
+def refused_stream(row: Mapping[str, str]) -> Scope | None:
+    """SparkPost lists a person for transactional mail or for the rest, by a type or two flags."""
+    type = row.get("type", "").lower().replace("-", "_").replace(" ", "_")
+    for stream, scope in (("transactional", Scope.ALL), ("non_transactional", Scope.MARKETING)):
+        if type == stream or _YES.fullmatch(row.get(stream, "")):
+            return scope
+    return None
 
 
 def scope_for(reason: SuppressionReason) -> Scope:

@@ -1,7 +1,10 @@
 """`acuse suppressions`"""
 
 import json
-from collections import Counter
+import shutil
+import sys
+import tempfile
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -11,14 +14,14 @@ from flask.cli import AppGroup
 from app.addresses.normal_form import BadAddress, address_hash, normalise
 from app.cli.suppressions import exporting, importing
 from app.cli.suppressions.columns import reason_named, scope_for
-from app.cli.suppressions.importing import LARGEST_FILE, Reading
+from app.cli.suppressions.importing import Reading
 from app.dispatch.runtime import database
 from app.outbox.suppressions import lift, suppress
 from app.providers.replies.scrubbing import scrub
 from app.vocabulary import Scope, SuppressionReason
 
 ACTOR = "cli"
-MOST_LINES_SHOWN = 100
+BATCH = 5000
 _STOPS = {Scope.ALL: "all mail", Scope.MARKETING: "marketing only"}
 _SCOPES = click.Choice([*map(str, Scope)], case_sensitive=False)
 _REASONS = click.Choice([*map(str, SuppressionReason)], case_sensitive=False)
@@ -78,46 +81,54 @@ def remove(address: str, scope: str | None) -> None:
 
 @suppressions.command("import")
 @click.argument("file", type=click.File("rb"))
-@click.option("--reason", type=_REASONS, help="For rows that give none.")
+@click.option("--reason", type=_REASONS, help="For rows that give none, or an unclear one.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 def import_list(file: IO[bytes], reason: str | None, dry_run: bool) -> None:
     """Add the addresses in a CSV file (- for standard input). One bad row stops them all."""
-    data = file.read(LARGEST_FILE + 1)
-    if len(data) > LARGEST_FILE:
-        raise click.ClickException(f"The file is larger than {LARGEST_FILE:,} bytes. Split it.")
-    if not data.strip():
-        raise click.ClickException("Nothing was imported: the file is empty.")
-    # Some providers say what a list is only in its name, such as unsubscribes.csv.
-    by_name = reason_named(Path(getattr(file, "name", "")).stem)
-    default = SuppressionReason(reason or by_name or SuppressionReason.IMPORTED)
-    reading = importing.read_list(data, default)
-    _stop_at_problems(reading)
+    reading = Reading(SuppressionReason(reason) if reason else None)
+    conn, new = database.session.connection(), 0
+    # A copy, as a pipe has no size to show progress against.
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy)
+        size = copy.tell()
+        copy.seek(0)
+        if not size:
+            raise click.ClickException("Nothing was imported: the file is empty.")
+        entries = reading.entries(copy)
+        with click.progressbar(length=size, label="Importing", file=sys.stderr) as bar:
+            while batch := [*islice(entries, BATCH)]:
+                new += 0 if reading.bad_rows else importing.store(conn, batch, actor=ACTOR)
+                bar.update((size if copy.closed else copy.tell()) - bar.pos)
+    _stop_at_problems(reading, Path(getattr(file, "name", "")))
 
-    new = importing.store(database.session.connection(), reading.entries, actor=ACTOR)
     if not dry_run:
         database.session.commit()
     verb = "Would import" if dry_run else "Imported"
-    click.echo(f"{verb} {new:,} new; {len(reading.entries) - new:,} already suppressed.")
-    for (why, scope), count in sorted(
-        Counter((e.reason, e.scope) for e in reading.entries).items()
-    ):
+    click.echo(f"{verb} {new:,} new; {reading.counts.total() - new:,} already suppressed.")
+    for (why, scope), count in sorted(reading.counts.items()):
         click.echo(f"{count:>9,}  {why}: stops {_STOPS[scope]}")
-    for line, title in reading.titles[:MOST_LINES_SHOWN]:
+    if reading.left_out:
+        click.echo(f"{reading.left_out:>9,}  left out: neither a refusal nor a dead address")
+    for line, title in reading.titles:
         click.echo(f"Line {line} was read as a title: {title[:80]!r}", err=True)
-    if reading.without_reason and not reason:
-        source = "from the file's name" if by_name else "by default"
-        note = f"Rows without a reason ({reading.without_reason:,}) got {default}, {source}."
-        click.echo(f"{note} --reason sets another.", err=True)
+    if reading.bare:
+        note = f"Addresses that came with no reason ({reading.bare:,}) get no mail at all."
+        click.echo(f"{note} For a list of unsubscribes, give --reason unsubscribed.", err=True)
 
 
-def _stop_at_problems(reading: Reading) -> None:
-    for line, problem in reading.problems[:MOST_LINES_SHOWN]:
+def _stop_at_problems(reading: Reading, path: Path) -> None:
+    for line, problem in sorted(reading.problems):
         click.echo(f"Line {line}: {problem}", err=True)
-    if count := len(reading.problems):
-        shown = f", of which the first {MOST_LINES_SHOWN} are shown" * (count > MOST_LINES_SHOWN)
+    if count := reading.bad_rows:
+        shown = f", of which {len(reading.problems)} are shown" * (count > len(reading.problems))
         raise click.ClickException(f"Nothing was imported. Bad rows: {count:,}{shown}.")
-    if reading.titles and not reading.entries:
+    if reading.titles and not (reading.counts or reading.left_out):
         raise click.ClickException("Nothing was imported: the file holds no address.")
+    if reading.bare and (hint := reason_named(path.stem)) and scope_for(hint) is not Scope.ALL:
+        raise click.ClickException(
+            f"Nothing was imported: the rows give no reason, and would stop all mail. "
+            f"If the file's name is right, give --reason {hint}."
+        )
 
 
 @suppressions.command()

@@ -1,4 +1,4 @@
-"""The suppression list as records and as CSV, which `suppression_import` reads back."""
+"""The suppression list as records and as CSV, which `importing` reads back."""
 
 import csv
 from collections.abc import Iterator

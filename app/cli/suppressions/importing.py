@@ -1,29 +1,37 @@
-"""Reads a suppression list from CSV, and stores all of it or none."""
+"""Reads a suppression list from CSV as a stream, and stores it in batches."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import IO, NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Text, bindparam, select, true
 
 from app import db
 from app.addresses.normal_form import BadAddress, address_hash, normalise
-from app.cli.suppressions import columns as columns
+from app.cli.suppressions import columns
+from app.cli.suppressions.columns import Header, Meaning, NoReason
+from app.outbox import batches
 from app.outbox.models import Suppression
 from app.providers.replies.scrubbing import scrub
 from app.spreadsheets import Row, UnreadableTable, read_rows, unguard
 from app.vocabulary import Scope, SuppressionReason
 
-LARGEST_FILE = 50_000_000
+MOST_LINES_KEPT = 100
 _HASH = re.compile(r"[0-9a-fA-F]{64}")
 # Without a header, `ana.example.com` on the first line is a mistake and not a title.
 _MEANT_AS_ADDRESS = re.compile(r".*@.*|\S+\.[A-Za-z]{2,}", re.DOTALL)
 _NOT_CSV = {b"PK\x03\x04": "a workbook", b"\xd0\xcf\x11\xe0": "a workbook", b"{": "JSON"}
+_YES_OR_NO = {"true", "false", "yes", "no"}
+_UNCLEAR = (
+    "It is not clear what this person refused. For such rows, --reason unsubscribed stops "
+    "marketing, and --reason bad_address stops all mail."
+)
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     address_hash: str
     address: str | None
     scope: Scope
@@ -32,56 +40,103 @@ class Entry:
     created_at: datetime | None
 
 
-@dataclass
-class Reading:
-    entries: list[Entry] = field(default_factory=list)
-    # Each with its line number.
-    problems: list[tuple[int, str]] = field(default_factory=list)
-    titles: list[tuple[int, str]] = field(default_factory=list)
-    without_reason: int = 0
-
-
 class _BadRow(Exception):
     pass
 
 
-def read_list(data: bytes, default_reason: SuppressionReason) -> Reading:
-    reading = Reading()
-    for start, what in _NOT_CSV.items():
-        if data.startswith(start):
-            reading.problems.append((1, f"This is {what}. Save it as CSV first."))
-            return reading
-    try:
-        _read_rows(read_rows(data, _address_in), default_reason, reading)
-    except UnreadableTable as error:
-        reading.problems.append((error.line, str(error)))
-    reading.problems.sort()
-    return reading
+@dataclass
+class Reading:
+    """One pass over a file. What it notes on the way does not grow with the file."""
+
+    # For rows that give no reason, or an unclear one.
+    given_reason: SuppressionReason | None = None
+    counts: Counter[tuple[SuppressionReason, Scope]] = field(default_factory=Counter)
+    bad_rows: int = 0
+    left_out: int = 0
+    bare: int = 0
+    # The first few, each with its line number.
+    problems: list[tuple[int, str]] = field(default_factory=list)
+    titles: list[tuple[int, str]] = field(default_factory=list)
+
+    def entries(self, file: IO[bytes]) -> Iterator[Entry]:
+        start = file.read(4)
+        file.seek(0)
+        if what := next((what for sign, what in _NOT_CSV.items() if start.startswith(sign)), None):
+            self._note(1, f"This is {what}. Save it as CSV first.")
+            return
+        try:
+            for line, header, cells in self._below_titles(read_rows(file, _address_in)):
+                try:
+                    if entry := self._entry(header, cells):
+                        self.counts[entry.reason, entry.scope] += 1
+                        yield entry
+                except _BadRow as problem:
+                    self._note(line, str(problem))
+        except UnreadableTable as error:
+            self._note(error.line, str(error))
+
+    def _note(self, line: int, problem: str) -> None:
+        self.bad_rows += 1
+        if len(self.problems) < MOST_LINES_KEPT:
+            self.problems.append((line, problem))
+
+    def _below_titles(self, rows: Iterable[Row]) -> Iterator[tuple[int, Header | None, list[str]]]:
+        header, has_begun = None, False
+        above: list[Row] = []
+        for line, cells in rows:
+            # A header may come again, where several exports were joined into one file.
+            if found := columns.as_header(cells):
+                self.titles += [(number, " ".join(title).strip()) for number, title in above]
+                header, has_begun, above = found, True, []
+            elif has_begun := has_begun or len(above) >= MOST_LINES_KEPT or _has_address(cells):
+                yield line, header, cells
+            else:
+                above.append((line, cells))
+        for line, cells in above:
+            if meant := next(filter(_MEANT_AS_ADDRESS.fullmatch, cells), None):
+                self._note(line, _why_no_address(meant))
+            else:
+                self.titles.append((line, " ".join(cells).strip()))
+
+    def _entry(self, header: Header | None, cells: Sequence[str]) -> Entry | None:
+        row = _under_header(header, cells) if header else _without_header(cells)
+        hashed, address = _who(row)
+        flag = columns.flagged(header, cells) if header else None
+        of_list = (self.given_reason or header.reason) if header and header.reason else None
+        meaning = columns.meaning_of(row, flag, of_list)
+        if meaning is NoReason.BARE and not _YES_OR_NO.isdisjoint(map(str.lower, cells)):
+            # It answers a question that we cannot read.
+            meaning = NoReason.UNCLEAR
+        reason = self._settled(meaning)
+        if reason is None:
+            return None
+        scope = columns.scope_for(reason)
+        if written := row.get("scope"):
+            if written.lower() not in [*Scope]:
+                raise _BadRow(f"The scope {written[:80]!r} is neither all nor marketing.")
+            scope = Scope(written.lower())
+        elif reason is SuppressionReason.MANUAL:
+            scope = columns.refused_stream(row) or scope
+        said, when = row.get("reason", ""), row.get("created_at")
+        words = row.get("detail") or (said if " " in said or not columns.label(said) else "")
+        detail = scrub(unguard(words)) if words else None
+        created_at = columns.time_of(when) if when else None
+        return Entry(hashed, address, scope, reason, detail or None, created_at)
+
+    def _settled(self, meaning: Meaning) -> SuppressionReason | None:
+        if isinstance(meaning, SuppressionReason):
+            return meaning
+        if meaning is NoReason.NONE:
+            self.left_out += 1
+            return None
+        if self.given_reason is None and meaning is NoReason.UNCLEAR:
+            raise _BadRow(_UNCLEAR)
+        self.bare += self.given_reason is None
+        return self.given_reason or SuppressionReason.IMPORTED
 
 
-def _read_rows(rows: Iterable[Row], default_reason: SuppressionReason, reading: Reading) -> None:
-    header = None
-    above: list[Row] = []
-    for line, cells in rows:
-        # A header may come again, where several exports were joined into one file.
-        if found := columns.as_header(cells):
-            reading.titles += [(number, " ".join(title).strip()) for number, title in above]
-            header, above = found, []
-        elif not (header or reading.entries or any(map(_address_in, cells))):
-            above.append((line, cells))
-        else:
-            try:
-                row = _under_header(header, cells) if header else _without_header(cells)
-                reason = columns.reason_of(row) or (header.reason if header else None)
-                reading.entries.append(_entry(row, reason or default_reason))
-                reading.without_reason += not (reason or row.get("scope"))
-            except _BadRow as problem:
-                reading.problems.append((line, str(problem)))
-    for line, cells in above:
-        if meant := next(filter(_MEANT_AS_ADDRESS.fullmatch, cells), None):
-            reading.problems.append((line, _why_no_address(meant)))
-        else:
-            reading.titles.append((line, " ".join(cells).strip()))
+def _has_address(cells: Sequence[str]) -> bool:
+    return any(map(_address_in, cells))
 
 
 def _address_in(cell: str) -> str | None:
@@ -101,7 +156,8 @@ def _why_no_address(cell: str) -> str:
 
 def _under_header(header: columns.Header, cells: Sequence[str]) -> dict[str, str]:
     row = header.name(cells)
-    if {*map(_address_in, cells[header.width :])} - {None, _address_in(row.get("address", ""))}:
+    beyond = {*map(_address_in, cells[header.width :])} - {None}
+    if beyond and beyond != {_address_in(row["address"])}:
         raise _BadRow("There is an address beyond the last column. Give each its own line.")
     return row
 
@@ -114,36 +170,33 @@ def _without_header(cells: Sequence[str]) -> dict[str, str]:
         meant = [*filter(_MEANT_AS_ADDRESS.fullmatch, cells), *filter(None, cells)]
         raise _BadRow(_why_no_address(meant[0]))
     (address,) = found.values()
-    return {"address": address, "reason": next(filter(columns.reason_named, cells), "")}
+    said = next((cell for cell in cells if "@" not in cell and columns.label(cell)), None)
+    return {"address": address, "reason": said} if said else {"address": address}
 
 
-def _entry(row: dict[str, str], reason: SuppressionReason) -> Entry:
+def _who(row: dict[str, str]) -> tuple[str, str | None]:
+    """The hash, and the address unless the person was erased."""
     typed, hashed = row.get("address", ""), row.get("address_hash", "")
-    address = _address_in(typed)
-    if address:
-        hashed = address_hash(address)
-    elif typed or not hashed:
+    if address := _address_in(typed):
+        return address_hash(address), address
+    if typed or not hashed:
         raise _BadRow(_why_no_address(typed))
-    elif not _HASH.fullmatch(hashed):
+    if not _HASH.fullmatch(hashed):
         raise _BadRow("Without an address, address_hash must be 64 hexadecimal digits.")
-    try:
-        scope = Scope(row.get("scope", "").lower() or columns.scope_for(reason))
-    except ValueError:
-        raise _BadRow(f"The scope {row['scope'][:80]!r} is neither all nor marketing.") from None
-    their_words = "" if columns.reason_named(row.get("reason", "")) else row.get("reason", "")
-    detail = scrub(unguard(row.get("detail") or their_words)) or None
-    created_at = columns.time_of(row.get("created_at", ""))
-    return Entry(hashed.lower(), address, scope, reason, detail, created_at)
+    return hashed.lower(), None
 
 
 def store(conn: Connection, entries: Iterable[Entry], *, actor: str) -> int:
     """The number that were new. An entry that exists keeps its first reason."""
     now = db.now(conn)
-    rows: dict[tuple[str, Scope], dict[str, object]] = {}
-    for entry in entries:
-        row = vars(entry) | {"created_at": min(entry.created_at or now, now), "actor": actor}
-        rows.setdefault((entry.address_hash, entry.scope), row)
-    if not rows:
-        return 0
-    statement = db.upsert(conn, Suppression).on_conflict_do_nothing().returning(Suppression.scope)
-    return len(conn.execute(statement, [rows[key] for key in sorted(rows)]).all())
+    # SQLite compares times as text, which it holds without a zone.
+    width = 26 if conn.dialect.name == "sqlite" else None
+    rows = (
+        (*entry[:-1], min(entry.created_at or now, now).isoformat(" ", "microseconds")[:width])
+        for entry in entries
+    )
+    fields = batches.fields(*[Text()] * 5, db.UtcDateTime())
+    given = select(*fields, bindparam("actor", type_=Text)).where(true())
+    insert = db.upsert(conn, Suppression).from_select([*Entry._fields, "actor"], given)
+    statement = insert.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+    return conn.execute(statement, batches.parameters(rows, actor=actor)).rowcount
