@@ -1,18 +1,49 @@
-"""What every button shares: it does what its page showed or refuses, and says which."""
+"""What every button shares: it does what its page showed or refuses, and says which.
+
+A form names the record that it shows (`ui.action_form(shown=job)`, or `ui.seen(job)`). Its view
+locks that record and calls `require_as_shown`, inside `or_refused`.
+"""
 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from flask import abort, flash
+from flask import abort, flash, request
 from flask_babel import gettext
 
+from app.accounts.support import Account
+from app.dashboard.staff import Staff
+from app.dispatch.models import Pause
 from app.dispatch.runtime import database
+from app.outbox.models import Job, Suppression
 from app.outbox.refusals import Refused
+from app.outbox.states import STATES
+
+# For each sort of record, the facts that a person decides by.
+_DECIDING_FACTS: dict[type, tuple[str, ...]] = {
+    Job: ("reason", "maybe_sent", "delivery"),
+    Suppression: ("reason", "created_at"),
+    Pause: ("created_at",),
+    Account: ("verified_at",),
+    Staff: ("role",),
+}
 
 
 def fingerprint(*facts: object) -> str:
     return hashlib.sha256(repr([*map(str, facts)]).encode()).hexdigest()[:16]
+
+
+def as_shown(record: object) -> str:
+    return fingerprint(*(getattr(record, fact) for fact in _DECIDING_FACTS[type(record)]))
+
+
+def require_as_shown(record: object) -> None:
+    """A script may name a job's status instead, or nothing: no page showed it anything."""
+    status = record.status if isinstance(record, Job) else None
+    if request.form.get("seen_as") not in (None, status, as_shown(record)):
+        now = gettext(STATES[status].sentence) if status else ""
+        changed = gettext("It has changed since your page showed it, so look again.")
+        raise Refused("changed", f"{changed} {now}".strip())
 
 
 @contextmanager
@@ -24,5 +55,5 @@ def or_refused(not_done: str) -> Iterator[None]:
         database.session.rollback()
         if refusal.code == "not_found":
             abort(404, refusal.message)
-        tone = "warn" if refusal.code == "wrong_status" else "error"
+        tone = "warn" if refusal.code in ("changed", "wrong_status") else "error"
         flash(f"{not_done} {gettext(refusal.message)}", tone)

@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from app.addresses.normal_form import display
 from app.dashboard.access import actor, audit, ops
-from app.dashboard.buttons import or_refused
+from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.copies import send_copy
 from app.dashboard.navigation import go_back
 from app.dashboard.wording import REASONS
@@ -13,10 +13,9 @@ from app.dispatch import actions
 from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.runtime import database
 from app.outbox.job_json import JobView
-from app.outbox.refusals import MAYBE_SENT_WARNING, wrong_status
+from app.outbox.refusals import MAYBE_SENT_WARNING
 from app.outbox.transitions import lock_job
 from app.vocabulary import Reason, Status
-from app.web import fields
 
 
 @ops.post("/jobs/<job_id>/requeue")
@@ -33,9 +32,7 @@ def requeue_job(job_id: str) -> ResponseReturnValue:
 def cancel_job(job_id: str) -> ResponseReturnValue:
     with or_refused("Not cancelled."):
         found = lock_job(database.session.connection(), job_id)
-        # Dismissing on an old page must not cancel what a colleague has just requeued.
-        if fields.choice("seen_as", Status) not in (None, found.status):
-            raise wrong_status(found)
+        require_as_shown(found)
         had_failed = found.status is Status.FAILED
         job = actions.cancel(job_id, Reason.BY_STAFF, actor=actor())
         is_done = job.status is Status.CANCELLED

@@ -8,6 +8,7 @@ from app import db
 from app.addresses.normal_form import display
 from app.dashboard import wording
 from app.dashboard.access import Role, may, visitor
+from app.dashboard.buttons import as_shown, fingerprint
 from app.dashboard.navigation import this_page
 from app.dispatch.models import Pause
 from app.dispatch.runtime import database, runtime
@@ -41,8 +42,10 @@ def browser_time(moment: datetime) -> str:
 # Templates know this as `shell`.
 FOR_TEMPLATES = {
     "alerts": alerts,
+    "as_shown": as_shown,
     "browser_time": browser_time,
     "display": display,
+    "fingerprint": fingerprint,
     "may": may,
     "maybe_sent_warning": MAYBE_SENT_WARNING,
     "pauses": pauses,

@@ -62,7 +62,7 @@ def test_a_gateway_error_leaves_the_page_standing_and_says_so(site, open_page):
 def test_the_second_click_of_a_double_click_presses_nothing(site, open_page):
     jobs = expired(site, 2)
     page = open_review(site, open_page)
-    box = page.get_by_role("button", name="Dismiss welcome to user0@").bounding_box()
+    box = page.get_by_role("button", name="Requeue welcome to user0@").bounding_box()
     page.mouse.move(box["x"] + 5, box["y"] + 5)
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)

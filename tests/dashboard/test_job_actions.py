@@ -6,14 +6,14 @@ from app.monitoring import audit_log
 from app.outbox.refusals import MAYBE_SENT_WARNING
 from tests.support.site import LINK
 from tests.support.smtp import ACCEPT_THEN_DROP
-from tests.support.staff import audit_trail, failed, staff_client, text_of
+from tests.support.staff import TOO_LARGE, audit_trail, failed, form_on, staff_client, text_of
 
 SUPPORT = "staff:support@staff.example.com"
 one_database = pytest.mark.backend("sqlite")
 
 
 def press(client, job, action, **fields):
-    return text_of(client.act(f"/ops/jobs/{job.id}/{action}", next="/ops/review", **fields))
+    return text_of(client.act(f"/ops/jobs/{job.id}/{action}", **{"next": "/ops/review"} | fields))
 
 
 def press_together(site, job, action):
@@ -84,6 +84,19 @@ def test_dismissing_on_an_old_page_leaves_a_requeued_job_alone(site, smtp, suppo
     assert "already waiting" in press(support, job, "cancel", seen_as="failed")
     assert "Dismissed the welcome mail" in press(support, other, "cancel", seen_as="failed")
     assert (site.job(job).status, site.job(other).reason) == ("pending", "by_staff")
+
+
+@one_database
+def test_cancel_on_a_mail_that_has_failed_meanwhile_leaves_it_for_review(site, smtp, support):
+    job = site.send()
+    cancel = form_on(support.get("/ops/sending"), f"/ops/jobs/{job.id}/cancel")
+    smtp.on("dot", TOO_LARGE)
+    site.deliver()
+
+    assert "has changed since your page showed it" in press(support, job, "cancel", **cancel)
+    assert site.job(job).status == "failed"
+    dismiss = form_on(support.get("/ops/review"), f"/ops/jobs/{job.id}/cancel")
+    assert "Dismissed the welcome mail" in press(support, job, "cancel", **dismiss)
 
 
 @one_database

@@ -35,6 +35,13 @@ def csrf_token_in(response):
     return re.search(r'name="csrf_token"[^>]* value="([^"]+)"', response.text)[1]
 
 
+def form_on(response, action):
+    """The hidden fields of the page's first form that posts to `action`."""
+    form = re.search(rf'action="{re.escape(action)}".*?</form>', response.text, re.DOTALL)[0]
+    hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form)
+    return {name: unescape(value) for name, value in hidden}
+
+
 def text_of(response):
     """The page as a person reads it."""
     return " ".join(unescape(re.sub(r"<[^>]+>", "", response.text)).split())
