@@ -90,6 +90,9 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     email_templates_dir: Path | None = None
     ratelimit_enabled: bool = True
     api_rate_limit: types.Rate = Field("1000/second", validate_default=True)
+    mail_sender_domains: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
+    max_message_bytes: int = Field(35_000_000, ge=1000, le=100_000_000)
+    message_retention_days: int = Field(7, ge=0, le=36500)
     retention_days: int = Field(400, ge=1, le=36500)
     alert_webhook_url: types.WebUrl | None = Field(None, repr=False)
     htmx_url: types.WebUrl = HTMX_CDN_URL

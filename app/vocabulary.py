@@ -63,6 +63,14 @@ class Stage(StrEnum):
 CONNECTING = (Stage.CONNECT, Stage.AUTH)
 
 
+class ListedAs(StrEnum):
+    """Where a mail names a recipient."""
+
+    TO = auto()
+    CC = auto()
+    BCC = auto()
+
+
 class Delivery(StrEnum):
     """What the provider reported after it accepted the mail."""
 

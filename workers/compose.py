@@ -1,36 +1,65 @@
-"""Turns a job into the mail that a provider takes."""
+"""Turns a job into the mail that a provider takes. Every attempt gives the same bytes."""
 
 from collections.abc import Mapping
+from email.utils import format_datetime
 
-from app.content import mime
+from sqlalchemy import Engine
+
+from app.content import mime, ready_made
+from app.content.mime import Mailbox
 from app.dispatch.runtime import Runtime
 from app.feedback.tokens import unsubscribe_url
+from app.outbox import messages
 from app.outbox.attempts import ClaimedJob
 from app.providers.interface import Mail
-from app.settings import ProviderSettings, split_sender
+from app.setting_types import split_sender
+from app.settings import ProviderSettings
 
 
 def compose(
-    runtime: Runtime, job: ClaimedJob, secrets: Mapping[str, str], provider: ProviderSettings
+    runtime: Runtime,
+    engine: Engine,
+    job: ClaimedJob,
+    secrets: Mapping[str, str],
+    provider: ProviderSettings,
 ) -> Mail:
-    # Auto-Submitted keeps out-of-office replies away (RFC 3834).
-    headers = {"X-Acuse-Job": job.id, "Auto-Submitted": "auto-generated"}
-    unsubscribe = None
-    if job.unsubscribable:
-        unsubscribe = unsubscribe_url(runtime.settings, job)
-        headers["List-Unsubscribe"] = f"<{unsubscribe}>"
-        headers["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
-    renderer = runtime.outbox.renderer
-    rendered = renderer.render(
-        job.kind, job.template_version, job.locale, job.variables | dict(secrets), unsubscribe
-    )
-    sender = renderer.kinds[job.kind].sender or provider.default_sender
-    encoded = mime.encode(
-        rendered,
-        sender=sender,
-        recipient=job.recipient,
-        reply_to=runtime.settings.mail_reply_to,
-        message_id=job.message_id,
-        headers=headers,
-    )
-    return Mail(job.id, split_sender(sender)[1], job.recipient, job.message_id, encoded)
+    renderer, reply_to = runtime.outbox.renderer, runtime.settings.mail_reply_to
+    kind = renderer.kinds.get(job.kind)
+    own_sender = Mailbox(*split_sender((kind and kind.sender) or provider.default_sender))
+    unsubscribe = unsubscribe_url(runtime.settings, job) if job.unsubscribable else None
+    # Each is added unless the caller's message has it.
+    ours: dict[str, str | list[Mailbox] | None] = {
+        "From": [own_sender],
+        "Date": format_datetime(job.first_attempt_at),
+        "Message-ID": job.message_id,
+        "X-Acuse-Job": job.id,
+        "List-Unsubscribe": unsubscribe and f"<{unsubscribe}>",
+        "List-Unsubscribe-Post": unsubscribe and "List-Unsubscribe=One-Click",
+    }
+    if job.template_version:
+        ours["Reply-To"] = reply_to and [Mailbox(*split_sender(reply_to))]
+        # It keeps out-of-office replies away (RFC 3834).
+        ours["Auto-Submitted"] = "auto-generated"
+
+    if job.group_id is None:
+        message, sender = mime.message(ours | {"To": job.recipient}, mime.TEMPLATE_PLACE), None
+    else:
+        with engine.connect() as conn:
+            message, sender = messages.load(conn, runtime.outbox.vault, job.group_id)
+        message = _with_headers(message, ours, job.message_id)
+
+    if job.template_version:
+        values = job.variables | dict(secrets)
+        rendered = renderer.render(job.kind, job.template_version, job.locale, values, unsubscribe)
+        body = mime.body(rendered.text, rendered.html)
+        subject = mime.headers({"Subject": rendered.subject})
+        message = subject + message.replace(mime.TEMPLATE_PLACE, body, 1)
+    return Mail(job.id, sender or own_sender.address, job.recipient, job.message_id, message)
+
+
+def _with_headers(message: bytes, ours: mime.Headers, message_id: str) -> bytes:
+    if ready_made.head_of(message).get("Message-ID", message_id) != message_id:
+        # A copy has a Message-ID of its own, with which the caller's signature cannot hold.
+        message = ready_made.without(message, {"message-id", "dkim-signature"})
+    given = ready_made.head_of(message)
+    return mime.headers({name: ours[name] for name in ours if name not in given}) + message

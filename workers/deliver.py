@@ -2,17 +2,19 @@
 
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import structlog
 
 from app.addresses.normal_form import mask
 from app.content.rendering import RenderError
+from app.db import DATABASE_AWAY
 from app.dispatch.breaker import Contact
 from app.dispatch.claims import Assignment
 from app.dispatch.runtime import Runtime
 from app.dispatch.wakeups import Wakeup
 from app.outbox.attempts import Attempt, ClaimedJob
+from app.outbox.messages import MessageGone
 from app.outbox.vault import SecretsUnreadable
 from app.providers.interface import Mail, Outcome, Transport
 from app.providers.registry import transport_for
@@ -23,6 +25,7 @@ from workers.shared_commits import SharedCommits
 
 # An RQ job then ends and leaves a successor, so that RQ's own heartbeat keeps going.
 TURN_SECONDS = 10
+_SENDER_RULES = ("sender_refused", "sender_unproven")
 
 log = structlog.get_logger()
 this_thread = threading.local()
@@ -84,13 +87,18 @@ def _render_and_send(
     secrets: dict[str, str] = {}
     try:
         secrets = context.runtime.outbox.vault.open(job.secrets)
-        mail = compose(context.runtime, job, secrets, provider)
-    except (RenderError, SecretsUnreadable) as error:
+        mail = compose(context.runtime, context.commits.engine, job, secrets, provider)
+    except (RenderError, SecretsUnreadable, MessageGone) as error:
         outcome = Outcome(Ending.BROKEN, str(error))
+    except DATABASE_AWAY:
+        outcome = Outcome(Ending.INTERRUPTED, "The worker could not read the stored message.")
     except Exception as error:
         outcome = _raised(Ending.BROKEN, error)
     else:
         outcome = _send(context, job, mail, context.transports[provider.role])
+        if outcome.rule in _SENDER_RULES and mail.sender.lower() not in context.runtime.senders:
+            # One caller's From says nothing of the provider, and no retry would mend it.
+            outcome = replace(outcome, ending=Ending.MESSAGE)
     return outcome.without([*secrets.values(), *provider.password_forms])
 
 

@@ -17,6 +17,7 @@ from app.db import DATABASE_AWAY, cause_of
 from app.dispatch import breaker
 from app.dispatch.breaker import Contact
 from app.dispatch.claims import Assignment, Claims, Grant
+from app.dispatch.due import large_size
 from app.outbox import batches, transitions
 from app.outbox.attempts import Attempt, Lease
 from app.settings import Settings
@@ -54,12 +55,13 @@ _Entry = _Claim | _Mark | _Report
 
 class SharedCommits:
     def __init__(self, engine: Engine, claims: Claims, settings: Settings) -> None:
-        self._engine = engine
+        self.engine = engine
         self._conn: Connection | None = None
         self._claims = claims
         self._settings = settings
         self._entries: SimpleQueue[_Entry] = SimpleQueue()
-        self._in_hand: set[Lease] = set()
+        # With the bytes of each that holds a large message.
+        self._in_hand: dict[Lease, int] = {}
         self._is_closed = False
         self._writing = threading.Lock()
         self._is_away = False
@@ -80,7 +82,7 @@ class SharedCommits:
 
     def in_hand(self) -> set[Lease]:
         """The leases whose outcome has not been committed yet."""
-        return self._in_hand.copy()
+        return {*self._in_hand.copy()}
 
     def close(self) -> None:
         """Grant no more claims. Marks and outcomes are still written."""
@@ -124,7 +126,7 @@ class SharedCommits:
 
     def _commit(self, batch: list[_Entry]) -> tuple[set[Lease], Grant]:
         # Kept for good. After an outage, SQLAlchemy reconnects it by itself.
-        conn = self._conn = self._conn or self._engine.connect()
+        conn = self._conn = self._conn or self.engine.connect()
         try:
             batches.stay_on_indexes(conn)
             answers = self._apply(conn, batch)
@@ -144,18 +146,21 @@ class SharedCommits:
             if report.contact:
                 breaker.record(conn, report.contact, self._settings.providers)
         wanted = 0 if self._is_closed else sum(isinstance(entry, _Claim) for entry in batch)
-        return marked, self._claims.grant(conn, wanted) if wanted else Grant()
+        ended = {attempt.lease for attempt in attempts}
+        held = sum(size for lease, size in self._in_hand.items() if lease not in ended)
+        return marked, self._claims.grant(conn, wanted, held) if wanted else Grant()
 
     def _answer(self, batch: list[_Entry], marked: set[Lease], grant: Grant) -> None:
         assignments = iter(grant.assignments)
-        self._in_hand.update(a.job.lease for a in grant.assignments if a.job)
+        jobs = [assignment.job for assignment in grant.assignments if assignment.job]
+        self._in_hand |= {job.lease: large_size(job.message_size) for job in jobs}
         for entry in batch:
             if isinstance(entry, _Claim):
                 entry.answer.put(next(assignments, grant.ask_again_in))
             elif isinstance(entry, _Mark):
                 entry.answer.put(entry.lease in marked)
             elif entry.attempt:
-                self._in_hand.discard(entry.attempt.lease)
+                self._in_hand.pop(entry.attempt.lease, None)
 
 
 def _can_wait(entry: _Entry) -> bool:

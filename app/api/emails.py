@@ -16,7 +16,7 @@ from app.api.routing import actor, audit, route
 from app.dispatch import actions
 from app.dispatch.runtime import database
 from app.outbox import refusals
-from app.outbox.email_request import LONGEST_LABEL, EmailRequest, InvalidEmail, parse_request
+from app.outbox.email_request import LONGEST_LABEL, EmailRequest
 from app.outbox.job_json import JobView, events_as_json, find_job
 from app.vocabulary import EventType, Reason, Status
 
@@ -71,24 +71,19 @@ def send_email() -> ResponseReturnValue:
     202: The new job. It is `cancelled` if the address is suppressed.
     409: The key is held for other content.
     """
-    fields = reading.read_json()
-    try:
-        job = queueing.queue_email(_with_header_key(parse_request(fields)), actor=actor())
-    except InvalidEmail as error:
-        queueing.record_refusals([(fields, error)])
-        raise
+    job = queueing.queue_email(_with_header_key(reading.read_json()), actor=actor())
     location = url_for(".get_email", id=job.id)
     return job.as_json(), 200 if job.duplicate else 202, {"Location": location}
 
 
-def _with_header_key(email: EmailRequest) -> EmailRequest:
+def _with_header_key(fields: object) -> object:
     key = reading.idempotency_key()
-    if key is None or key == email.dedupe_key:
-        return email
-    if email.dedupe_key is not None:
+    if key is None or not isinstance(fields, dict):
+        return fields
+    if str(fields.get("dedupe_key") or "").strip() not in ("", key):
         message = f"{KEY_HEADER} and dedupe_key differ. They are the same thing: give only one."
         raise ApiError(422, "keys_disagree", message, "dedupe_key")
-    return parse_request(dict(email) | {"dedupe_key": key})
+    return fields | {"dedupe_key": key}
 
 
 @route("POST /emails/batch", KeyScope.SUBMIT, BatchResults, takes=Batch)

@@ -1,85 +1,136 @@
-"""Encodes a rendered mail as MIME.
+"""Writes MIME. The same input always gives the same bytes.
 
 Flask-Mail's encoding sends unwrapped 8-bit lines, garbles a long List-Unsubscribe, lets a line
 break in a header through, and costs more than all the rest of a send.
 """
 
 import base64
-import time
-from collections.abc import Iterator, Mapping
-from email.utils import formataddr, formatdate
-from functools import lru_cache
+import binascii
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from email.message import MIMEPart
+from email.policy import SMTP
+from email.utils import formataddr
+from typing import NamedTuple, Protocol
 
-from app.content.rendering import Rendered, RenderError
-from app.settings import split_sender
+from app.content.rendering import RenderError
 
-_LONGEST_PLAIN_SUBJECT = 900
+# Stands for the body in a stored message whose kind renders that at send.
+TEMPLATE_PLACE = b"Content-Type: text/x-acuse-template\r\n\r\n"
+
+_LONGEST_LINE = 998
 # Bytes of text in one RFC 2047 word: its line then stays within 76 characters.
 _WORD_BYTES = 39
+_FOLDABLE = re.compile(r".{1,70}(?= \S|$)|.+?(?= \S|$)")
 
 
-def encode(
-    rendered: Rendered,
-    *,
-    sender: str,
-    recipient: str,
-    reply_to: str | None,
-    message_id: str,
-    headers: Mapping[str, str],
-) -> bytes:
-    if any("\r" in value or "\n" in value for value in headers.values()):
+class Mailbox(NamedTuple):
+    name: str
+    address: str
+
+
+class File(Protocol):
+    @property
+    def filename(self) -> str: ...
+    @property
+    def content(self) -> bytes: ...
+    @property
+    def content_type(self) -> str | None: ...
+    @property
+    def content_id(self) -> str | None: ...
+
+
+Headers = Mapping[str, str | Sequence[Mailbox] | None]
+
+
+def message(fields: Headers, content: bytes, files: Sequence[File] = ()) -> bytes:
+    """`content` is a `body`, or TEMPLATE_PLACE."""
+    if inline := [_attachment(file) for file in files if file.content_id]:
+        content = _multipart("related", [content, *inline])
+    if attached := [_attachment(file) for file in files if not file.content_id]:
+        content = _multipart("mixed", [content, *attached])
+    # SMTP needs a last line break. A soft one adds nothing to the text.
+    end = b"" if content.endswith(b"\r\n") else b"=\r\n"
+    return b"".join([headers(fields), b"MIME-Version: 1.0\r\n", content, end])
+
+
+def headers(fields: Headers) -> bytes:
+    """Leaves out a field with no value."""
+    lines = (f"{name}: {_value(name, v)}\r\n" for name, v in fields.items() if v or v == "")
+    return "".join(lines).encode("ascii")
+
+
+def body(text: str | None, html: str | None) -> bytes:
+    if text is not None and html is not None:
+        return _multipart("alternative", [_text("plain", text), _text("html", html)])
+    return _text("plain", text or "") if html is None else _text("html", html)
+
+
+def with_crlf(data: bytes) -> bytes:
+    if data.count(b"\r\n") * 2 == data.count(b"\r") + data.count(b"\n"):
+        return data
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
+
+
+def _multipart(subtype: str, parts: Sequence[bytes]) -> bytes:
+    # From the parts themselves, so that no attached mail can hold it.
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    boundary = b"=_" + digest.hexdigest()[:24].encode()
+    pieces = [b'Content-Type: multipart/%s;\r\n boundary="%s"\r\n' % (subtype.encode(), boundary)]
+    for part in parts:
+        pieces += [b"\r\n--%s\r\n" % boundary, part]
+    return b"".join([*pieces, b"\r\n--%s--\r\n" % boundary])
+
+
+def _text(subtype: str, content: str) -> bytes:
+    """Quoted-printable while the text is mostly ASCII: spam filters mark base64 text down."""
+    data = content.replace("\r\n", "\n").replace("\r", "\n").encode()
+    if len(data) <= 1.5 * len(content):
+        encoding, encoded = "quoted-printable", binascii.b2a_qp(data)
+    else:
+        encoding, encoded = "base64", base64.encodebytes(data.replace(b"\n", b"\r\n"))
+    head = f"Content-Type: text/{subtype}; charset=utf-8\nContent-Transfer-Encoding: {encoding}\n\n"
+    return (head.encode() + encoded).replace(b"\n", b"\r\n")
+
+
+def _attachment(file: File) -> bytes:
+    part = MIMEPart(SMTP)
+    part["Content-Type"] = file.content_type
+    place = "inline" if file.content_id else "attachment"
+    part.add_header("Content-Disposition", place, filename=file.filename)
+    head = b"".join(SMTP.fold_binary(name, value) for name, value in part.items())
+    # RFC 2046 allows an attached mail no encoding.
+    is_mail = part.get_content_type() == "message/rfc822"
+    more = {
+        "Content-ID": file.content_id and f"<{file.content_id.strip('<>')}>",
+        "Content-Transfer-Encoding": "8bit" if is_mail else "base64",
+    }
+    content = with_crlf(file.content if is_mail else base64.encodebytes(file.content))
+    return b"".join([head, headers(more), b"\r\n", content])
+
+
+def _value(name: str, value: str | Sequence[Mailbox]) -> str:
+    if not isinstance(value, str):
+        return ",\r\n ".join(map(_mailbox, value))
+    if "\r" in value or "\n" in value:
         raise RenderError("a header holds a line break")
-    # Fixed for the job, so that every attempt sends the same body. Base64 has no "_".
-    boundary = "=_" + message_id.strip("<>").partition("@")[0]
-    lines = [
-        f"From: {_mailbox(sender)}",
-        f"To: {recipient}",
-        *([f"Reply-To: {_mailbox(reply_to)}"] if reply_to else []),
-        f"Subject: {_subject(rendered.subject)}",
-        f"Date: {_date(int(time.time()))}",
-        f"Message-ID: {message_id}",
-        *(f"{name}: {value}" for name, value in headers.items()),
-        "MIME-Version: 1.0",
-        f'Content-Type: multipart/alternative;\r\n boundary="{boundary}"',
-        "",
-        *_part(boundary, "plain", rendered.text),
-        *_part(boundary, "html", rendered.html),
-        f"--{boundary}--",
-        "",
-    ]
-    return "\r\n".join(lines).encode("ascii")
+    # A subject is text. Any other header may come with its words already encoded.
+    is_misread = name == "Subject" and ("=?" in value or value != value.strip())
+    if value.isascii() and value.isprintable() and not is_misread:
+        room = _LONGEST_LINE - len(name) - 2
+        lines = [value] if len(value) <= room else _FOLDABLE.findall(value)
+        if max(map(len, lines)) <= room:
+            return "\r\n".join(lines)
+    return "\r\n ".join(_encoded_words(value))
 
 
-def _part(boundary: str, subtype: str, content: str) -> list[str]:
-    encoded = base64.b64encode(content.encode()).decode("ascii")
-    return [
-        f"--{boundary}",
-        f"Content-Type: text/{subtype}; charset=utf-8",
-        "Content-Transfer-Encoding: base64",
-        "",
-        *[encoded[start : start + 76] for start in range(0, len(encoded), 76)],
-        "",
-    ]
-
-
-@lru_cache(maxsize=1)
-def _date(second: int) -> str:
-    return formatdate(second, usegmt=True).replace("GMT", "+0000")
-
-
-@lru_cache(maxsize=256)
-def _mailbox(sender: str) -> str:
-    name, address = split_sender(sender)
-    if name.isascii():
-        return formataddr((name, address))
-    return "\r\n ".join([*_encoded_words(name), f"<{address}>"])
-
-
-def _subject(subject: str) -> str:
-    is_plain = subject.isascii() and subject.isprintable() and subject == subject.strip()
-    if is_plain and "=?" not in subject and len(subject) <= _LONGEST_PLAIN_SUBJECT:
-        return subject
-    return "\r\n ".join(_encoded_words(subject))
+def _mailbox(mailbox: Mailbox) -> str:
+    if mailbox.name.isascii() and len(mailbox.name) < _LONGEST_LINE // 3:
+        return formataddr(mailbox)
+    return "\r\n ".join([*_encoded_words(mailbox.name), f"<{mailbox.address}>"])
 
 
 def _encoded_words(text: str) -> Iterator[str]:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -230,11 +229,7 @@ class Renderer:
         return MASKED_URL if self._kind(kind).unsubscribable else None
 
 
-_shared_renderer = lru_cache(maxsize=4)(Renderer)
-
-
 def renderer_for(settings: Settings) -> Renderer:
-    """The same one for the same settings."""
     brand = Brand(
         product_name=settings.product_name,
         base_url=settings.base_url,
@@ -244,4 +239,4 @@ def renderer_for(settings: Settings) -> Renderer:
         accounts_enabled=settings.accounts_enabled,
     )
     own = settings.email_templates_dir
-    return _shared_renderer((own, BUILT_IN_KINDS) if own else (BUILT_IN_KINDS,), brand)
+    return Renderer((own, BUILT_IN_KINDS) if own else (BUILT_IN_KINDS,), brand)

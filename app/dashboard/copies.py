@@ -1,15 +1,14 @@
 """A copy of a mail that has ended: a new job with the same content, linked to it."""
 
-import secrets
 from datetime import timedelta
 
 from sqlalchemy import Connection, select
 
 from app import db
 from app.addresses.normal_form import BadAddress, address_hash
-from app.dispatch.enqueue import submit
+from app.dispatch.enqueue import submit_copy
 from app.dispatch.runtime import database
-from app.outbox.email_request import EmailError, parse_request
+from app.outbox import messages
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
 from app.outbox.recipients import record_skipped
@@ -33,6 +32,13 @@ def copy_refusal(conn: Connection, job: Job) -> Refused | None:
         return Refused("link_dead", "It held a secret link, which is not kept. Send a fresh mail.")
     if _is_erased(job):
         return Refused("erased", "This person's data has been erased.")
+    stored = messages.find(conn, job)
+    if stored and stored.is_private:
+        return Refused(
+            "link_dead", "It is private, and may hold a one-time link. Ask for a new one."
+        )
+    if messages.is_gone(conn, job):
+        return Refused("message_gone", messages.GONE)
     if job.expires_at is not None and job.expires_at <= db.now(conn):
         return Refused("expired", "It is past the expiry time that its sender set.")
     suppressed = suppressed_scopes(conn, [job.address_hash])
@@ -49,6 +55,7 @@ def send_copy(job_id: str, *, actor: str) -> JobView:
     conn = database.session.connection()
     # The original's lock makes two clicks take turns.
     job = lock_job(conn, job_id)
+    messages.find(conn, job, lock=True)
     if refusal := copy_refusal(conn, job):
         raise refusal
     if recent := _recent_copy(conn, job):
@@ -56,20 +63,7 @@ def send_copy(job_id: str, *, actor: str) -> JobView:
             conn, job.recipient, job.kind, SkipReason.DUPLICATE, trigger=TRIGGER, job_id=recent.id
         )
         return JobView.of(recent, duplicate=True)
-    fields = {
-        "kind": job.kind,
-        "to": job.recipient,
-        "user_id": job.user_id,
-        "trigger": TRIGGER,
-        "dedupe_key": f"copy:{job.id}:{secrets.token_hex(4)}",
-        "locale": job.locale,
-        "variables": job.variables,
-        "expires_at": job.expires_at,
-    }
-    try:
-        return submit(parse_request(fields), actor=actor, copy_of=job.id)
-    except EmailError as error:
-        raise Refused(error.code, f"It no longer fits its template. {error.message}") from None
+    return submit_copy(job, TRIGGER, actor=actor)
 
 
 def _recent_copy(conn: Connection, job: Job) -> Job | None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import Connection, Executable, exists, select
+from sqlalchemy import Connection, Executable, exists, literal_column, select
 
 from app import db
 from app.dispatch import breaker
-from app.dispatch.due import DueJob, DueJobs
+from app.dispatch.due import LARGE_MESSAGE, DueJob, DueJobs, large_size
 from app.dispatch.models import ProviderState
 from app.dispatch.pacing import Slots
 from app.dispatch.runtime import Runtime
@@ -45,41 +45,45 @@ class Claims:
         self._actor = actor
         self._lease = runtime.settings.lease_seconds
         kinds = runtime.outbox.renderer.kinds.values()
-        self._due = DueJobs([(kind.name, version) for kind in kinds for version in kind.versions])
+        # Version 0 is ready-made mail, which needs no template.
+        self._due = DueJobs([(kind.name, v) for kind in kinds for v in (0, *kind.versions)])
         self._usual_claim = self._build_usual_claim()
 
-    def grant(self, conn: Connection, wanted: int) -> Grant:
+    def grant(self, conn: Connection, wanted: int, bytes_in_hand: int = 0) -> Grant:
         if self._usual_claim is not None and conn.dialect.name == "postgresql":
             primary = self._settings.providers[0]
             given = {"limit": wanted, "role": primary.role, "actor": self._actor}
             jobs = conn.execute(self._usual_claim, given | {"lease_seconds": self._lease}).all()
             if jobs:
                 return Grant([Assignment(primary, ClaimedJob(*job)) for job in jobs])
-        return self._grant_step_by_step(conn, wanted)
+        return self._grant_step_by_step(conn, wanted, bytes_in_hand)
 
     def _build_usual_claim(self) -> Executable | None:
         """The claim as one statement, for a healthy provider with no rate limit or allow list.
 
         The statement itself checks the breaker and the suppressions, so neither can change
-        between a check and the claim. If either has a say, it claims nothing, and the caller
-        decides step by step.
+        between a check and the claim. If either has a say, or a message is large, it claims
+        nothing, and the caller decides step by step.
         """
         primary = self._settings.providers[0]
         if primary.rate_limit or self._allow_list.entries:
             return None
         due = self._due.to_lock.cte("due").prefix_with("MATERIALIZED")
-        any_listed = select(due.c.id).where(due.c.is_listed).correlate(None).exists()
+        is_unusual = due.c.is_listed | (due.c.message_size >= literal_column(str(LARGE_MESSAGE)))
+        any_unusual = select(due.c.id).where(is_unusual).correlate(None).exists()
         in_trouble = exists().where(ProviderState.role == primary.role, breaker.IS_IN_TROUBLE)
-        return transitions.claim_statement((Job.id == due.c.id) & ~any_listed & ~in_trouble)
+        return transitions.claim_statement((Job.id == due.c.id) & ~any_unusual & ~in_trouble)
 
-    def _grant_step_by_step(self, conn: Connection, wanted: int) -> Grant:
+    def _grant_step_by_step(self, conn: Connection, wanted: int, bytes_in_hand: int) -> Grant:
         now = batches.begin_on_indexes(conn)
         states = breaker.states(conn)
         for provider in self._settings.providers:
             state = states.get(provider.role)
             if state is None or not breaker.is_blocked(state):
                 is_suspect = state is not None and state.faults_in_a_row > 0
-                return self._grant_paced(conn, provider, wanted, now, is_suspect=is_suspect)
+                return self._grant_paced(
+                    conn, provider, wanted, now, bytes_in_hand, is_suspect=is_suspect
+                )
             if probe := self._probe(conn, provider, state, now):
                 return Grant([probe], ask_again_in=0)
         return Grant()
@@ -104,6 +108,7 @@ class Claims:
         provider: ProviderSettings,
         wanted: int,
         now: datetime,
+        bytes_in_hand: int,
         *,
         is_suspect: bool,
     ) -> Grant:
@@ -115,13 +120,13 @@ class Claims:
             allowed = min(wanted, slots.open_at(now))
 
         # One job more than the limit allows shows whether any is left to wait for.
-        due = self._due.lock(conn, min(allowed + 1, wanted))
+        due = self._due.lock(conn, min(allowed + 1, wanted), bytes_in_hand)
         jobs = self._claim(conn, provider, due[:allowed], now)
         if slots and jobs:
             breaker.set_state(conn, provider.role, next_slot_at=slots.after(len(jobs)))
 
         ask_again_in = None
-        if len(due) > len(jobs):
+        if len(due) > len(jobs) or any(large_size(job.message_size) for job in due):
             wait = (slots.after(len(jobs)) - now).total_seconds() if slots else 0
             ask_again_in = max(wait, 0)
         return Grant([Assignment(provider, job, False, is_suspect) for job in jobs], ask_again_in)

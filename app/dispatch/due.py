@@ -35,6 +35,10 @@ from app.outbox.suppressions import IS_LISTED
 # it. So a worker leaves unknown kinds and versions alone for this long.
 UNKNOWN_KIND_GRACE = timedelta(minutes=10)
 
+# A worker takes no more such messages while it holds so many bytes of them.
+LARGE_MESSAGE = 250_000
+MOST_BYTES_IN_HAND = 20_000_000
+
 _GRACE_ENDED = db.SecondsFromNow(literal_column(str(-UNKNOWN_KIND_GRACE.total_seconds())))
 _LIMIT = bindparam("limit", type_=Integer)
 _Query = Select[*tuple[Any, ...]]
@@ -47,8 +51,13 @@ class DueJob(NamedTuple):
     recipient: str
     address_hash: str
     unsubscribable: bool
+    message_size: int | None
     # Whether the address has any suppression.
     is_listed: bool
+
+
+def large_size(message_size: int | None) -> int:
+    return message_size if message_size and message_size >= LARGE_MESSAGE else 0
 
 
 class DueJobs:
@@ -62,6 +71,7 @@ class DueJobs:
             Job.recipient,
             Job.address_hash,
             Job.unsubscribable,
+            Job.message_size,
             IS_LISTED,
         ).where(
             IS_PENDING,
@@ -80,6 +90,8 @@ class DueJobs:
         locked = due.with_for_update(of=Job, key_share=True, skip_locked=True)
         self._to_look = _by_priority(due)
         self.to_lock = _by_priority(locked)
+        is_small = func.coalesce(Job.message_size, 0) < literal_column(str(LARGE_MESSAGE))
+        self._to_lock_small = _by_priority(locked.where(is_small))
         self._to_probe = [
             locked.order_by(*order, Job.next_attempt_at).limit(1)
             for order in ((Job.priority, Job.attempts), (Job.attempts, Job.priority))
@@ -88,9 +100,17 @@ class DueJobs:
     def look(self, conn: Connection, limit: int) -> list[DueJob]:
         return _run(conn, self._to_look, limit)
 
-    def lock(self, conn: Connection, limit: int) -> list[DueJob]:
+    def lock(self, conn: Connection, limit: int, bytes_in_hand: int) -> list[DueJob]:
+        """Large messages are left for later once the worker holds enough of them."""
         db.take_sqlite_write_lock(conn)
-        return _run(conn, self.to_lock, limit)
+        if bytes_in_hand >= MOST_BYTES_IN_HAND:
+            return _run(conn, self._to_lock_small, limit)
+        jobs = _run(conn, self.to_lock, limit)
+        for count, job in enumerate(jobs, 1):
+            bytes_in_hand += large_size(job.message_size)
+            if bytes_in_hand >= MOST_BYTES_IN_HAND:
+                return jobs[:count]
+        return jobs
 
     def lock_for_probe(self, conn: Connection, turn: int) -> list[DueJob]:
         """The most urgent job on even turns, and the least tried one on odd turns.

@@ -1,8 +1,8 @@
 """`send_email`: the job joins the caller's transaction, and a worker is woken once it commits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import structlog
 from flask import g
@@ -11,23 +11,26 @@ from sqlalchemy import event
 from sqlalchemy.orm import SessionTransaction
 
 from app.addresses.normal_form import mask
+from app.dispatch import refused
 from app.dispatch.runtime import database, runtime
 from app.dispatch.wakeups import Wakeup
 from app.outbox import intake
-from app.outbox.email_request import EmailRequest, parse_request
+from app.outbox.drafts import Draft, draft
+from app.outbox.email_request import EmailError, EmailRequest, InvalidEmail, parse_request
 from app.outbox.intake import Origin
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
 from app.vocabulary import Status
 
 _WAKEUPS = "acuse.wakeups"
+_Addresses = str | Sequence[str] | None
 
 log = structlog.get_logger()
 
 
 def send_email(
-    kind: str,
-    to: str,
+    kind: str | None = None,
+    to: _Addresses = None,
     *,
     user_id: str | int | None = None,
     trigger: str | None = None,
@@ -37,44 +40,76 @@ def send_email(
     secrets: Mapping[str, str] | None = None,
     send_at: datetime | str | None = None,
     expires_at: datetime | str | None = None,
-    replace: bool = False,
+    replace: bool | Literal["after_cooldown"] = False,
+    tags: Mapping[str, str] | None = None,
+    cc: _Addresses = None,
+    bcc: _Addresses = None,
+    from_: str | None = None,
+    reply_to: _Addresses = None,
+    subject: str | None = None,
+    text: str | None = None,
+    html: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    attachments: Sequence[Mapping[str, Any]] | None = None,
+    mime: bytes | None = None,
+    **api_names: Any,
 ) -> JobView:
     """Queue one mail in the current transaction, and return its job. Never commits.
 
     A repeat returns the job that holds the key, with `duplicate` set.
     Raises InvalidEmail for a bad field, and KeyConflict when the key is held for other content.
     """
-    fields = {
-        "kind": kind,
-        "to": to,
-        "user_id": user_id,
-        "trigger": trigger,
-        "dedupe_key": dedupe_key,
-        "locale": locale,
-        "variables": variables,
-        "secrets": secrets,
-        "send_at": send_at,
-        "expires_at": expires_at,
-        "replace": replace,
-    }
-    return submit(parse_request(fields))
+    fields = {name: value for name, value in locals().items() if name in EmailRequest.model_fields}
+    return submit(fields | {"from": from_} | api_names)
 
 
-def submit(
-    request: EmailRequest,
-    *,
-    actor: str = "app",
-    by_person: bool = False,
-    copy_of: str | None = None,
-) -> JobView:
-    origin = Origin(actor, g.get("request_id"), copy_of, by_person)
-    job = intake.accept(database.session.connection(), runtime().outbox, request, origin)
-    if job.status is Status.PENDING and (by_person or not (job.duplicate or request.send_at)):
+def submit(fields: object, *, actor: str = "app", by_person: bool = False) -> JobView:
+    """The way in for every door. `fields` are those of an EmailRequest, as they came."""
+    (result,) = submit_all([fields], actor=actor, by_person=by_person)
+    if isinstance(result, EmailError):
+        raise result
+    return result
+
+
+def submit_all(
+    items: Sequence[object], *, actor: str, by_person: bool = False
+) -> list[JobView | EmailError]:
+    """A result for each, in order. A refusal is recorded, whether the caller commits or not."""
+    outbox, origin = runtime().outbox, Origin(actor, g.get("request_id"), by_person)
+    results: dict[int, JobView | EmailError] = {}
+    drafts: dict[int, Draft] = {}
+    for place, item in enumerate(items):
+        try:
+            request = item if isinstance(item, EmailRequest) else parse_request(item)
+            drafts[place] = draft(outbox, request)
+        except InvalidEmail as error:
+            results[place] = error
+    if drafts:
+        accepted = intake.accept(database.session.connection(), outbox, [*drafts.values()], origin)
+        results |= zip(drafts, accepted, strict=True)
+    for place, result in results.items():
+        if isinstance(result, EmailError):
+            refused.record_after_transaction(items[place], result)
+        else:
+            for job in (result, *(result.other_jobs or ())):
+                _announce(job, origin)
+    return [results[place] for place in range(len(items))]
+
+
+def submit_copy(job: Job, trigger: str, *, actor: str) -> JobView:
+    origin = Origin(actor, g.get("request_id"))
+    copy = intake.copy(database.session.connection(), runtime().outbox, job, trigger, origin)
+    _announce(copy, origin)
+    return copy
+
+
+def _announce(job: JobView, origin: Origin) -> None:
+    is_due = not job.duplicate and job.next_attempt_at == job.created_at
+    if job.status is Status.PENDING and (is_due or origin.by_person):
         wake_after_commit(job)
     log.info(
         "duplicate" if job.duplicate else "requested", job_id=job.id, kind=job.kind, to=mask(job.to)
     )
-    return job
 
 
 def wake_after_commit(job: JobView | Job) -> None:

@@ -1,19 +1,20 @@
 """What one application holds, built once from its settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from flask import Flask, current_app
 from flask_sqlalchemy import SQLAlchemy
 
 from app.addresses.normal_form import BadAddress
-from app.content.rendering import Brand, Renderer
+from app.content.rendering import Brand, renderer_for
 from app.db import Base, engine_options, prepare_engine
 from app.dispatch.wakeups import Wakeups
-from app.outbox.intake import Outbox
+from app.outbox.drafts import Outbox
 from app.outbox.suppressions import AllowList
 from app.outbox.vault import Vault
-from app.resources import BUILT_IN_KINDS
+from app.providers.registry import PROVIDERS
+from app.setting_types import split_sender
 from app.settings import Settings, SettingsError
 
 database = SQLAlchemy(metadata=Base.metadata)
@@ -25,6 +26,8 @@ class Runtime:
     brand: Brand
     outbox: Outbox
     wakeups: Wakeups
+    # The addresses that the providers and the kinds send from.
+    senders: frozenset[str]
 
 
 def runtime(app: Flask | None = None) -> Runtime:
@@ -32,33 +35,41 @@ def runtime(app: Flask | None = None) -> Runtime:
     return found
 
 
-def kind_folders(settings: Settings) -> list[Path]:
-    own = settings.email_templates_dir
-    return [own, BUILT_IN_KINDS] if own else [BUILT_IN_KINDS]
+def _normalised(setting: str, typed: Sequence[str]) -> AllowList:
+    try:
+        return AllowList.parse(typed)
+    except BadAddress as error:
+        raise SettingsError(f"{setting}: {error}") from None
+
+
+def _provider_headers(settings: Settings) -> frozenset[str]:
+    named = [provider for provider in settings.providers if provider.name in PROVIDERS]
+    return frozenset(
+        name.lower()
+        for provider in named
+        for name in PROVIDERS[provider.name].headers(provider, "")
+    )
 
 
 def init_app(app: Flask, settings: Settings) -> None:
-    try:
-        allow_list = AllowList.parse(settings.mail_allowed_recipients)
-    except BadAddress as error:
-        raise SettingsError(f"MAIL_ALLOWED_RECIPIENTS: {error}") from None
     if settings.email_templates_dir and not settings.email_templates_dir.is_dir():
         raise SettingsError("EMAIL_TEMPLATES_DIR: there is no such folder")
-    brand = Brand(
-        product_name=settings.product_name,
-        base_url=settings.base_url,
-        logo_url=settings.logo_url,
-        color=settings.brand_color,
-        reply_to=settings.mail_reply_to,
-        accounts_enabled=settings.accounts_enabled,
-    )
+    renderer = renderer_for(settings)
+    senders = [provider.default_sender for provider in settings.providers]
+    senders += [kind.sender for kind in renderer.kinds.values() if kind.sender]
+    addresses = frozenset(split_sender(sender)[1].lower() for sender in senders)
+    own_domains = (address.partition("@")[2] for address in addresses)
     outbox = Outbox(
-        Renderer(kind_folders(settings), brand),
+        renderer,
         Vault(settings.secret_keys),
-        allow_list,
+        _normalised("MAIL_ALLOWED_RECIPIENTS", settings.mail_allowed_recipients),
         settings.mail_default_sender,
+        _normalised("MAIL_SENDER_DOMAINS", settings.mail_sender_domains).entries.union(own_domains),
+        _provider_headers(settings),
+        settings.max_message_bytes,
     )
-    app.extensions["acuse"] = Runtime(settings, brand, outbox, Wakeups(settings.redis_url))
+    wakeups = Wakeups(settings.redis_url)
+    app.extensions["acuse"] = Runtime(settings, renderer.brand, outbox, wakeups, addresses)
 
     app.config["SQLALCHEMY_DATABASE_URI"] = settings.database_url
     app.config["SQLALCHEMY_ENGINE_OPTIONS"] = engine_options(settings.database_url)

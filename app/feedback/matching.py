@@ -1,10 +1,12 @@
 """Finds the job that a provider's event is about."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sqlalchemy import ColumnElement, Connection, select
 
 from app import db
+from app.addresses.normal_form import BadAddress, normalise
 from app.outbox.models import Job
 from app.providers.reports import Report
 
@@ -24,8 +26,12 @@ def _clues(report: Report) -> Iterator[ColumnElement[bool]]:
     if report.provider_message_id:
         yield Job.provider_message_id == report.provider_message_id
     if message_id := report.message_id.strip("<>"):
+        same = Job.message_id == f"<{message_id}>"
+        # The recipients of one message share its Message-ID.
+        with suppress(BadAddress):
+            yield same & (Job.recipient == normalise(report.recipient))
         # Ours start with the job's id, which has an index.
-        yield (Job.id == message_id.partition("@")[0]) & (Job.message_id == f"<{message_id}>")
+        yield same & (Job.id == message_id.partition("@")[0]) & Job.group_id.is_(None)
 
 
 def may_match_later(conn: Connection, report: Report, address: str | None) -> bool:

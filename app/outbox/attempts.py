@@ -1,6 +1,7 @@
 """What passes between the outbox and a worker: a claimed job going out, an attempt coming back."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from app.outbox.models import Job
@@ -28,6 +29,9 @@ class ClaimedJob(NamedTuple):
     secrets: str | None
     message_id: str
     unsubscribable: bool
+    first_attempt_at: datetime
+    group_id: str | None
+    message_size: int | None
 
     @property
     def lease(self) -> Lease:

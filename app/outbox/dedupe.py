@@ -1,12 +1,13 @@
 """Dedupe keys. The key's row lock decides every race; it is always taken before a job's."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, Executable, select, update
+from sqlalchemy import Connection, Executable, Text, select, true, update
 
 from app.db import built_once, upsert
+from app.outbox import batches
 from app.outbox.models import DedupeKey, Job
 from app.vocabulary import Status
 
@@ -32,18 +33,29 @@ def latest_job_id(conn: Connection, key: str) -> str | None:
 
 
 @built_once
-def _lock_key(conn: Connection) -> Executable:
+def _lock_keys(conn: Connection) -> Executable:
+    hashed, job_id = batches.fields(Text(), Text())
+    # In one order, so that two batches never wait for each other. SQLite's upsert needs a WHERE.
+    rows = select(hashed, job_id).where(true()).order_by(hashed)
     return (
         upsert(conn, DedupeKey)
+        .from_select(["key_hash", "job_id"], rows)
         .on_conflict_do_update(index_elements=["key_hash"], set_={"job_id": DedupeKey.job_id})
-        .returning(DedupeKey.job_id)
+        .returning(DedupeKey.key_hash, DedupeKey.job_id)
     )
 
 
+def lock_keys(conn: Connection, job_ids: Mapping[str, str]) -> dict[str, str]:
+    """Lock the keys and return the latest job of each, which is the given one if it had none."""
+    if not job_ids:
+        return {}
+    keys = {key_hash(key): key for key in job_ids}
+    rows = batches.parameters((hashed, job_ids[key]) for hashed, key in keys.items())
+    return {keys[hashed]: job_id for hashed, job_id in conn.execute(_lock_keys(conn), rows)}
+
+
 def lock_key(conn: Connection, key: str, job_id: str) -> str:
-    """Lock the key and return its latest job, which is `job_id` if it had none."""
-    row = {"key_hash": key_hash(key), "job_id": job_id}
-    return str(conn.execute(_lock_key(conn), row).scalar_one())
+    return lock_keys(conn, {key: job_id})[key]
 
 
 def pass_key(conn: Connection, key: str, job_id: str) -> None:

@@ -1,11 +1,12 @@
 """A request for an email, its limits, and the errors that refuse one."""
 
-import json
+import base64
 import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from itertools import islice
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import (
@@ -15,18 +16,27 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    StrictBool,
+    StrictBytes,
     StrictStr,
     ValidationError,
     ValidationInfo,
+    WithJsonSchema,
 )
+from pydantic.json_schema import SkipJsonSchema
 
-from app.addresses.normal_form import normalise
+from app import exact_json
 
 LARGEST_VARIABLES = 100_000
 DEEPEST_VARIABLES = 10
 LONGEST_SECRET = 4096
 LONGEST_LABEL = 255
+MOST_RECIPIENTS = 50
+MOST_ATTACHMENTS = 100
+MOST_HEADERS = 100
+MOST_TAGS = 50
+LONGEST_SUBJECT = 2000
+LONGEST_HEADER_VALUE = 4000
+_MOST_FIELDS = 50
 _MOST_DIGITS = 100
 _YEARS = range(2000, 2200)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -92,12 +102,12 @@ def _plain_json(value: Any, info: ValidationInfo) -> Any:
         except ValueError as error:
             field = _field_name((info.field_name, name))
             raise InvalidEmail("invalid_field", f"{field}: {error}", field) from None
-    encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict)
+    encoded = exact_json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict)
     if len(encoded.encode()) > LARGEST_VARIABLES:
         message = f"{info.field_name}: is larger than {LARGEST_VARIABLES:,} bytes as JSON"
         raise InvalidEmail("too_large", message, info.field_name)
     # What the worker will read back, so that the trial render sees the same values.
-    return json.loads(encoded)
+    return exact_json.loads(encoded)
 
 
 def _number_as_text(value: Any) -> Any:
@@ -122,22 +132,101 @@ def _in_utc(value: datetime) -> datetime:
     return value.astimezone(UTC)
 
 
+def _one_line(value: str | None) -> str | None:
+    if value and ("\r" in value or "\n" in value):
+        raise ValueError("holds a line break")
+    return value
+
+
+def _at_most(limit: int, written_as: Any, container: type) -> BeforeValidator:
+    """Counts before pydantic walks the members. Null is empty."""
+
+    def check(value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, Mapping | list | tuple) and len(value) > limit:
+            cause = f"{info.field_name}: may have at most {limit} entries, and has {len(value):,}"
+            raise InvalidEmail("too_many", cause, info.field_name)
+        if container is list and isinstance(value, str):
+            return [value]
+        return container() if value is None else value
+
+    return BeforeValidator(check, json_schema_input_type=written_as | None)
+
+
+def _from_base64(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    # Encoders wrap lines, and some leave the padding out.
+    packed = value.translate(dict.fromkeys(b" \t\r\n"))
+    try:
+        return base64.b64decode(packed + "=" * (-len(packed) % 4), validate=True)
+    except ValueError:
+        raise ValueError("is not base64") from None
+
+
+def _file_type(value: str | None) -> str | None:
+    if value and not re.fullmatch(r"(?ai)(?!multipart/)[\w.+-]+/[\w.+-]+ *(;.*)?", value):
+        raise ValueError("must be the type of one file, such as application/pdf")
+    return value
+
+
+def _content_id(value: str | None) -> str | None:
+    if value and not re.fullmatch(r"<?[!-;=?-~]+>?", value):
+        raise ValueError("must be ASCII, with no space or line break")
+    return value
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[!-9;-~]{1,76}", name):
+        raise ValueError("is no header's name: use ASCII with no space, colon or line break")
+    return name
+
+
+def _replace(value: Any) -> Any:
+    if not (isinstance(value, bool) or value == "after_cooldown"):
+        raise ValueError('must be a boolean, or "after_cooldown"')
+    return value
+
+
+_STRICT = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 _STORABLE = BeforeValidator(_storable)
+_ONE_LINE = AfterValidator(_one_line)
+_Text = Annotated[StrictStr, _STORABLE]
+_Addresses = Annotated[list[_Text], _at_most(MOST_RECIPIENTS, _Text | list[_Text], list)]
+_Subject = Annotated[StrictStr, Field(max_length=LONGEST_SUBJECT), _STORABLE, _ONE_LINE]
+_Replace = Annotated[bool | Literal["after_cooldown"], BeforeValidator(_replace)]
+_Headers = dict[
+    Annotated[StrictStr, AfterValidator(_header_name)],
+    Annotated[StrictStr, Field(max_length=LONGEST_HEADER_VALUE), _STORABLE, _ONE_LINE],
+]
 ShortText = Annotated[StrictStr, Field(max_length=LONGEST_LABEL), _STORABLE]
 _Label = Annotated[ShortText | None, AfterValidator(_blank_as_none)]
 _UserId = Annotated[_Label, BeforeValidator(_number_as_text, json_schema_input_type=_Label | int)]
 _Time = Annotated[AwareDatetime, BeforeValidator(_no_timestamp), AfterValidator(_in_utc)]
+_Tags = dict[Annotated[ShortText, Field(min_length=1)], ShortText]
 _Variables = dict[str, Any]
 _Secrets = dict[str, Annotated[StrictStr, Field(max_length=LONGEST_SECRET)]]
 
 
+class Attachment(BaseModel):
+    model_config = _STRICT
+
+    filename: Annotated[ShortText, Field(min_length=1), _ONE_LINE]
+    content: Annotated[
+        StrictBytes,
+        BeforeValidator(_from_base64),
+        WithJsonSchema({"type": "string", "contentEncoding": "base64"}),
+    ] = Field(repr=False)
+    content_type: Annotated[_Label, _ONE_LINE, AfterValidator(_file_type)] = None
+    content_id: Annotated[_Label, AfterValidator(_content_id)] = None
+
+
 class EmailRequest(BaseModel):
-    """The fields of `send_email` and of the API."""
+    """The fields of `send_email` and of the API. `drafts` checks how they fit together."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = _STRICT
 
-    kind: ShortText
-    to: Annotated[StrictStr, AfterValidator(normalise), _STORABLE]
+    kind: ShortText | None = None
+    to: _Addresses = []
     user_id: _UserId = None
     trigger: _Label = None
     dedupe_key: _Label = None
@@ -150,12 +239,40 @@ class EmailRequest(BaseModel):
     ] = Field(default_factory=dict, repr=False)
     send_at: _Time | None = None
     expires_at: _Time | None = None
-    replace: StrictBool = False
+    replace: _Replace = False
+    tags: Annotated[_Tags, _at_most(MOST_TAGS, _Tags, dict)] = {}
+
+    cc: _Addresses = []
+    bcc: _Addresses = []
+    sender: Annotated[_Text | None, _ONE_LINE] = Field(None, alias="from")
+    reply_to: _Addresses = []
+    subject: _Subject | None = None
+    text: _Text | None = Field(None, repr=False)
+    html: _Text | None = Field(None, repr=False)
+    headers: Annotated[_Headers, _at_most(MOST_HEADERS, _Headers, dict)] = {}
+    attachments: Annotated[
+        list[Attachment], _at_most(MOST_ATTACHMENTS, list[Attachment], list)
+    ] = []
+    # A whole message. `to` and `from` are then its envelope, and may be left out.
+    mime: SkipJsonSchema[StrictBytes | None] = Field(None, repr=False)
+
+    @property
+    def is_ready_made(self) -> bool:
+        return any(part is not None for part in (self.subject, self.text, self.html, self.mime))
+
+    @property
+    def needs_message(self) -> bool:
+        """False for a kind's mail to one person with nothing added, which the job alone holds."""
+        added = (self.cc, self.bcc, self.sender, self.reply_to, self.headers, self.attachments)
+        return self.is_ready_made or len(self.to) > 1 or any(added)
 
 
 def parse_request(fields: object) -> EmailRequest:
     if not isinstance(fields, dict):
         raise InvalidEmail("invalid_request", "An email must be an object with kind and to.")
+    if len(fields) > _MOST_FIELDS:
+        # The first few are enough to name an unknown one, and pydantic would report them all.
+        fields = dict(islice(fields.items(), _MOST_FIELDS))
     try:
         return EmailRequest.model_validate(fields)
     except ValidationError as error:
@@ -169,10 +286,11 @@ def _field_name(path: Iterable[object]) -> str:
 def refusal(error: ValidationError, model: type[BaseModel]) -> InvalidEmail:
     # An unknown field comes first: "recipient" for "to" is why "to" is missing.
     problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    name = _field_name(problem["loc"])
+    name = _field_name(part for part in problem["loc"] if part != "[key]")
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
-        known = ", ".join(model.model_fields)
+        model = Attachment if name.startswith("attachments.") else model
+        known = ", ".join(f.alias or key for key, f in model.model_fields.items() if key != "mime")
         return InvalidEmail("unknown_field", f"{name} is not a field. They are: {known}.", name)
     if not name:
         return InvalidEmail("invalid_request", "A field's name holds a lone surrogate.")
@@ -180,6 +298,6 @@ def refusal(error: ValidationError, model: type[BaseModel]) -> InvalidEmail:
         return InvalidEmail("missing_field", f"{name} is required.", name)
     if problem["type"] == "dict_type":
         message = "Input should be an object of names and values"
-    return InvalidEmail(
-        "bad_address" if name == "to" else "invalid_field", f"{name}: {message}", name
-    )
+    if problem["loc"][0] == "to":
+        return InvalidEmail("bad_address", f"to: {message}", "to")
+    return InvalidEmail("invalid_field", f"{name}: {message}", name)

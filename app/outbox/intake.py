@@ -1,35 +1,25 @@
-"""Turns a request into a job, in the caller's transaction."""
+"""Turns drafts into jobs, one for each recipient, in the caller's transaction."""
 
 import secrets
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from app import db
 from app.addresses.normal_form import address_hash
-from app.content.kinds import Kind
-from app.content.rendering import Renderer, RenderError
-from app.outbox import dedupe, new_jobs, policy, schedule, transitions
-from app.outbox.email_request import EmailRequest, InvalidEmail, KeyConflict
+from app.outbox import dedupe, messages, new_jobs, schedule, transitions
+from app.outbox.drafts import Draft, Outbox
+from app.outbox.email_request import KeyConflict
 from app.outbox.job_json import JobView, iso
 from app.outbox.models import Job
-from app.outbox.recipients import record_skipped
-from app.outbox.suppressions import AllowList, stop_reason
-from app.outbox.vault import Vault
-from app.settings import split_sender
-from app.vocabulary import Reason, SkipReason, Status
-
-
-@dataclass(frozen=True)
-class Outbox:
-    """What the outbox needs from the settings."""
-
-    renderer: Renderer
-    vault: Vault
-    allow_list: AllowList
-    default_sender: str
+from app.outbox.new_jobs import NewJob
+from app.outbox.recipients import record_skipped, remember_recipients
+from app.outbox.suppressions import stop_reason
+from app.setting_types import split_sender
+from app.vocabulary import Reason, SkipReason
 
 
 @dataclass(frozen=True)
@@ -38,133 +28,205 @@ class Origin:
 
     actor: str = "app"
     request_id: str | None = None
-    copy_of: str | None = None
     # A person asking again: a held key is never a conflict, and a waiting retry is hurried.
     by_person: bool = False
 
 
-def accept(conn: Connection, outbox: Outbox, request: EmailRequest, origin: Origin) -> JobView:
-    """Raises InvalidEmail before it writes anything, and KeyConflict after only counting it."""
-    kind, locale = _check_against_kind(outbox.renderer, request)
-    now = db.now(conn)
-    if request.expires_at and request.expires_at <= max(now, request.send_at or now):
-        message = "expires_at must be in the future, and later than send_at."
-        raise InvalidEmail("invalid_field", message, "expires_at")
+def accept(
+    conn: Connection, outbox: Outbox, drafts: Sequence[Draft], origin: Origin
+) -> list[JobView | KeyConflict]:
+    """For each draft its first recipient's job, or the conflict for which nothing was written."""
+    return _Intake(conn, outbox, origin).accept(drafts)
 
-    send_at = request.send_at and iso(request.send_at)
-    content = [kind.name, request.to, locale, request.variables, request.secrets, send_at]
-    fingerprints = outbox.vault.fingerprints(content)
-    key = request.dedupe_key or dedupe.derive_key(conn, kind.name, fingerprints)
-    job_id = _new_job_id(now)
 
-    latest_id = dedupe.lock_key(conn, key, job_id)
-    if latest_id != job_id:
-        latest = db.fetch(conn, select(Job).where(Job.id == latest_id))[0]
-        is_repeat = origin.by_person or latest.fingerprint in fingerprints
-        # The same content that may arrive, or has, is a repeat even so: the caller is retrying.
-        never_left = latest.reason is not None and not latest.maybe_sent
-        replaces = request.replace and (not is_repeat or never_left)
-        if dedupe.holds_key(latest, now) and not replaces:
-            return _answer_held_key(conn, latest, request, origin, now, is_repeat=is_repeat)
-        if request.replace:
-            transitions.cancel_open(
-                conn, Job.id == latest.id, Reason.SUPERSEDED, actor=origin.actor
+def copy(conn: Connection, outbox: Outbox, job: Job, trigger: str, origin: Origin) -> JobView:
+    """A new job for the very mail of one that has ended."""
+    return _Intake(conn, outbox, origin).copy(job, trigger)
+
+
+class _Intake:
+    """Collects new jobs, so that a batch is stored in a few statements."""
+
+    def __init__(self, conn: Connection, outbox: Outbox, origin: Origin) -> None:
+        self._conn = conn
+        self._outbox = outbox
+        self._origin = origin
+        self._now = db.now(conn)
+        # The latest job of each key that this transaction has locked.
+        self._latest: dict[str, str] = {}
+        self._fingerprints: dict[str, list[str]] = {}
+        self._unstored: list[NewJob] = []
+        # What answers each new job: itself, or the holder of its key.
+        self._answers: dict[str, JobView] = {}
+
+    def accept(self, drafts: Sequence[Draft]) -> list[JobView | KeyConflict]:
+        groups = [self._jobs_of(draft) for draft in drafts]
+        self._lock_keys([jobs[0] for jobs in groups])
+        if any(self._latest[jobs[0].dedupe_key] != jobs[0].id for jobs in groups):
+            # The jobs will be stored in several steps. New addresses must be locked in one order.
+            remember_recipients(self._conn, [job.recipient for jobs in groups for job in jobs])
+        conflicts = [self._admit(draft, jobs) for draft, jobs in zip(drafts, groups, strict=True)]
+        self._store()
+        return [
+            conflict or self._answer(draft, jobs)
+            for draft, jobs, conflict in zip(drafts, groups, conflicts, strict=True)
+        ]
+
+    def copy(self, job: Job, trigger: str) -> JobView:
+        job_id = self._new_id()
+        same = {name: getattr(job, name) for name in new_jobs.COLUMNS}
+        anew: dict[str, Any] = {
+            "id": job_id,
+            "copy_of": job.id,
+            "trigger": trigger,
+            "request_id": self._origin.request_id,
+            "dedupe_key": f"copy:{job.id}:{secrets.token_hex(4)}",
+            "key_is_derived": False,
+            # An inbox hides a second mail with the same Message-ID.
+            "message_id": self._message_id(job_id, None),
+            "created_at": self._now,
+            "due_at": self._now,
+        }
+        self._unstored.append(NewJob(**same | anew))
+        self._lock_keys(self._unstored)
+        self._store()
+        return self._answers[job_id]
+
+    def _new_id(self) -> str:
+        # The time keeps new index entries together; 80 random bits keep the id unguessable.
+        return f"job_{int(self._now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
+
+    def _message_id(self, job_id: str, sender: str | None) -> str:
+        address = split_sender(sender or self._outbox.default_sender)[1]
+        return f"<{job_id}@{address.partition('@')[2]}>"
+
+    def _jobs_of(self, draft: Draft) -> list[NewJob]:
+        request, kind, message = draft.request, draft.kind, draft.message
+        sealed = self._outbox.vault.seal(request.secrets) if request.secrets else None
+        given_id = message and message.head.get("Message-ID")
+        jobs: list[NewJob] = []
+        for address, listed_as in draft.recipients.items():
+            job_id, hashed = self._new_id(), address_hash(address)
+            content: list[Any] = [kind.name, address, draft.locale, request.variables]
+            content += [request.secrets, request.send_at and iso(request.send_at)]
+            if message and request.dedupe_key:
+                content += [message.digest, [*draft.recipients]]
+            elif message:
+                # A relay never swallows mail: with no Message-ID, equal text is two mails.
+                content += [message.digest, given_id or ("" if draft.version else job_id)]
+            fingerprints = self._fingerprints[job_id] = self._outbox.vault.fingerprints(content)
+            if request.dedupe_key:
+                key = request.dedupe_key + (f":{hashed[:12]}" if jobs else "")
+            else:
+                key = dedupe.derive_key(self._conn, kind.name, fingerprints)
+            jobs.append(
+                NewJob(
+                    id=job_id,
+                    kind=kind.name,
+                    template_version=draft.version,
+                    locale=draft.locale,
+                    recipient=address,
+                    address_hash=hashed,
+                    variables=request.variables,
+                    secrets=sealed,
+                    has_secrets=bool(sealed),
+                    message_id=given_id or self._message_id(job_id, draft.sender or kind.sender),
+                    subject=draft.subject,
+                    tags=request.tags or None,
+                    listed_as=listed_as if message else None,
+                    message_size=len(message.mime) if message else None,
+                    user_id=request.user_id,
+                    trigger=request.trigger,
+                    request_id=self._origin.request_id,
+                    dedupe_key=key,
+                    key_is_derived=request.dedupe_key is None,
+                    fingerprint=fingerprints[0],
+                    priority=int(kind.priority),
+                    cooldown_seconds=kind.cooldown_seconds,
+                    deadline_seconds=kind.deadline_seconds,
+                    resend_unknown=kind.resend_unknown,
+                    unsubscribable=kind.unsubscribable,
+                    created_at=self._now,
+                    due_at=max(self._now, request.send_at or self._now),
+                    expires_at=request.expires_at,
+                )
             )
-        dedupe.pass_key(conn, key, job_id)
+        return jobs
 
-    identity = {"id": job_id, "dedupe_key": key, "fingerprint": fingerprints[0], "locale": locale}
-    columns = identity | _columns(outbox, kind, request, origin, job_id, now)
-    job, may_be_listed = new_jobs.store(conn, columns, origin.actor)
+    def _lock_keys(self, jobs: Sequence[NewJob]) -> None:
+        wanted = {job.dedupe_key: job.id for job in reversed(jobs)}
+        self._latest |= dedupe.lock_keys(self._conn, wanted)
 
-    if stop := stop_reason(conn, outbox.allow_list, job, is_listed=may_be_listed):
-        transitions.cancel(conn, job.id, stop, actor=origin.actor)
-        job = transitions.lock_job(conn, job.id)
-    return JobView.of(job)
+    def _admit(self, draft: Draft, jobs: list[NewJob]) -> KeyConflict | None:
+        """The first recipient's key alone can conflict, so that a mail is taken whole or not."""
+        try:
+            new = jobs[:1] if self._take_key(draft, jobs[0], may_conflict=True) else []
+        except KeyConflict as conflict:
+            return conflict
+        self._lock_keys(jobs[1:])
+        new += [job for job in jobs[1:] if self._take_key(draft, job, may_conflict=False)]
+        if new and draft.message:
+            messages.store(self._conn, self._outbox.vault, new[0].id, draft, self._now)
+            for job in new:
+                job.group_id, job.message_id = new[0].id, new[0].message_id
+        self._unstored += new
+        return None
 
+    def _take_key(self, draft: Draft, job: NewJob, *, may_conflict: bool) -> bool:
+        """False when the key's holder answers for the job."""
+        conn, request, actor = self._conn, draft.request, self._origin.actor
+        if self._latest[job.dedupe_key] == job.id:
+            return True
+        self._store()
+        if latest := db.fetch_first(conn, select(Job).filter_by(id=self._latest[job.dedupe_key])):
+            is_repeat = self._origin.by_person or latest.fingerprint in self._fingerprints[job.id]
+            # The same content that may arrive, or has, is a repeat even so: the caller is retrying.
+            never_left = latest.reason is not None and not latest.maybe_sent
+            replaces = request.replace and (not is_repeat or never_left)
+            if dedupe.holds_key(latest, self._now) and not replaces:
+                if is_repeat:
+                    self._answers[job.id] = self._count_duplicate(job, latest)
+                    return False
+                if may_conflict:
+                    raise KeyConflict(latest.id)
+            if request.replace:
+                transitions.cancel_open(conn, Job.id == latest.id, Reason.SUPERSEDED, actor=actor)
+            if request.replace == "after_cooldown":
+                self._wait_out_cooldown(job, transitions.lock_job(conn, latest.id))
+        dedupe.pass_key(conn, job.dedupe_key, job.id)
+        self._latest[job.dedupe_key] = job.id
+        return True
 
-def _new_job_id(now: datetime) -> str:
-    # The time keeps new index entries together; 80 random bits keep the id unguessable.
-    return f"job_{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
+    def _count_duplicate(self, job: NewJob, holder: Job) -> JobView:
+        conn, why = self._conn, SkipReason.DUPLICATE
+        record_skipped(conn, job.recipient, job.kind, why, trigger=job.trigger, job_id=holder.id)
+        if self._origin.by_person and schedule.hurry(
+            conn, holder, self._now, actor=self._origin.actor
+        ):
+            holder = transitions.lock_job(conn, holder.id)
+        return JobView.of(holder, duplicate=True)
 
+    def _wait_out_cooldown(self, job: NewJob, replaced: Job) -> None:
+        """One mail in each cooldown, with the newest link, however often a person clicks."""
+        cooldown = timedelta(seconds=job.cooldown_seconds or 0)
+        if replaced.sent_at or replaced.handing_over or replaced.maybe_sent:
+            free_at = (replaced.sent_at or replaced.handed_over_at or self._now) + cooldown
+        else:
+            # It never left, and may itself have been waiting for a cooldown to end.
+            free_at = min(replaced.due_at, self._now + cooldown)
+        if job.expires_at is None or free_at < job.expires_at:
+            job.due_at = max(job.due_at, free_at)
 
-def _check_against_kind(renderer: Renderer, request: EmailRequest) -> tuple[Kind, str]:
-    kind = renderer.kinds.get(request.kind)
-    if kind is None:
-        known = ", ".join(sorted(renderer.kinds))
-        message = f"There is no kind {request.kind!r}. The kinds are: {known}."
-        raise InvalidEmail("unknown_kind", message, "kind")
-    for name in kind.secrets:
-        if name in request.variables:
-            message = f"{name} is a secret: pass it in secrets, where it is stored encrypted."
-            raise InvalidEmail("invalid_field", message, f"variables.{name}")
-    for name in request.secrets:
-        if name not in kind.secrets:
-            message = f"The kind {kind.name} has no secret called {name[:80]!r}."
-            raise InvalidEmail("invalid_field", message, f"secrets.{name[:80]}")
+    def _store(self) -> None:
+        conn, actor = self._conn, self._origin.actor
+        for job, is_listed in new_jobs.store(conn, self._unstored, actor):
+            if stop := stop_reason(conn, self._outbox.allow_list, job, is_listed=is_listed):
+                transitions.cancel(conn, job.id, stop, actor=actor)
+                job = transitions.lock_job(conn, job.id)
+            self._answers[job.id] = JobView.of(job)
+        self._unstored = []
 
-    locale = renderer.pick_locale(kind.name, kind.version, request.locale)
-    try:
-        renderer.check(kind.name, kind.version, locale, request.variables | request.secrets)
-    except RenderError as error:
-        if error.variable is None:
-            raise InvalidEmail("render_error", str(error), "variables") from None
-        field = f"{'secrets' if error.variable in kind.secrets else 'variables'}.{error.variable}"
-        raise InvalidEmail("bad_variable", f"{field}: {error}", field) from None
-    return kind, locale
-
-
-def _answer_held_key(
-    conn: Connection,
-    holder: Job,
-    request: EmailRequest,
-    origin: Origin,
-    now: datetime,
-    *,
-    is_repeat: bool,
-) -> JobView:
-    reason = SkipReason.DUPLICATE if is_repeat else SkipReason.KEY_CONFLICT
-    record_skipped(
-        conn, request.to, request.kind, reason, trigger=request.trigger, job_id=holder.id
-    )
-    if not is_repeat:
-        raise KeyConflict(holder.id)
-    if origin.by_person and schedule.hurry(conn, holder, now, actor=origin.actor):
-        holder = transitions.lock_job(conn, holder.id)
-    return JobView.of(holder, duplicate=True)
-
-
-def _columns(
-    outbox: Outbox, kind: Kind, request: EmailRequest, origin: Origin, job_id: str, now: datetime
-) -> dict[str, Any]:
-    due_at = max(now, request.send_at or now)
-    sender_domain = split_sender(kind.sender or outbox.default_sender)[1].split("@")[1]
-    return {
-        "kind": kind.name,
-        "template_version": kind.version,
-        "recipient": request.to,
-        "address_hash": address_hash(request.to),
-        "variables": request.variables,
-        "secrets": outbox.vault.seal(request.secrets) if request.secrets else None,
-        "has_secrets": bool(request.secrets),
-        "message_id": f"<{job_id}@{sender_domain}>",
-        "user_id": request.user_id,
-        "trigger": request.trigger,
-        "request_id": origin.request_id,
-        "copy_of": origin.copy_of,
-        "key_is_derived": request.dedupe_key is None,
-        "priority": int(kind.priority),
-        "cooldown_seconds": kind.cooldown_seconds,
-        "deadline_seconds": kind.deadline_seconds,
-        "resend_unknown": kind.resend_unknown,
-        "unsubscribable": kind.unsubscribable,
-        "status": Status.PENDING,
-        "attempts": 0,
-        "retries_used": 0,
-        "maybe_sent": False,
-        "handing_over": False,
-        "created_at": now,
-        "due_at": due_at,
-        "next_attempt_at": due_at,
-        "deadline_at": policy.deadline(due_at, kind.deadline_seconds, request.expires_at),
-        "expires_at": request.expires_at,
-    }
+    def _answer(self, draft: Draft, jobs: list[NewJob]) -> JobView:
+        first, *others = (self._answers[job.id] for job in jobs)
+        other_jobs = tuple(others) if draft.message else None
+        return replace(first, other_jobs=other_jobs, warnings=tuple(draft.warnings))

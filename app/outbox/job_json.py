@@ -1,6 +1,6 @@
 """The job and event objects that `send_email`, the API and the command line give out."""
 
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from datetime import datetime
 from typing import Any
 
@@ -33,22 +33,31 @@ class JobView:
     created_at: datetime
     next_attempt_at: datetime | None
     sent_at: datetime | None
+    # The id of the first job of the same request.
+    group_id: str
+    subject: str | None
+    tags: dict[str, str]
     # True when the request found its key held, and this is the job that holds it.
     duplicate: bool = False
+    # In the reply to a request with a whole mail, attachments or several recipients.
+    other_jobs: "tuple[JobView, ...] | None" = None
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, job: Job, *, duplicate: bool = False) -> "JobView":
         values = {name: getattr(job, name) for name in _STORED}
+        values |= {"group_id": job.group_id or job.id, "tags": job.tags or {}}
         return cls(to=job.recipient, duplicate=duplicate, **values)
 
     def as_json(self) -> dict[str, Any]:
         job = {k: iso(v) if isinstance(v, datetime) else v for k, v in vars(self).items()}
-        if not self.duplicate:
-            del job["duplicate"]
-        return job
+        if self.other_jobs is not None:
+            job["other_jobs"] = [other.as_json() for other in self.other_jobs]
+        return {k: v for k, v in job.items() if k not in _REPLY_ONLY or v != _REPLY_ONLY[k]}
 
 
-_STORED = [field.name for field in fields(JobView) if field.name not in ("to", "duplicate")]
+_REPLY_ONLY = {f.name: f.default for f in fields(JobView) if f.default is not MISSING}
+_STORED = [field.name for field in fields(JobView) if field.name not in ("to", *_REPLY_ONLY)]
 VIEW_COLUMNS = (Job.recipient, *(getattr(Job, name) for name in _STORED))
 
 

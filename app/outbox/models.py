@@ -6,11 +6,13 @@ from typing import Any
 from sqlalchemy import JSON, CheckConstraint, ForeignKey, Index, SmallInteger, TextClause, text
 from sqlalchemy.orm import Mapped, mapped_column
 
+from app.content.ready_made import Attached
 from app.db import Base, Serial, words
 from app.vocabulary import (
     Delivery,
     Ending,
     EventType,
+    ListedAs,
     Reason,
     Scope,
     SkipReason,
@@ -23,6 +25,7 @@ IS_PENDING = text("status = 'pending'")
 IS_PROCESSING = text("status = 'processing'")
 IS_FAILED = text("status = 'failed'")
 IS_FAILED_WITH_SECRETS = text("status = 'failed' AND secrets IS NOT NULL")
+IS_KEPT = text("chunks IS NOT NULL")
 
 
 def partial_index(name: str, *columns: Any, where: TextClause) -> Index:
@@ -34,6 +37,7 @@ class Job(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
+    # 0 for ready-made mail.
     template_version: Mapped[int]
     locale: Mapped[str]
     recipient: Mapped[str]
@@ -43,6 +47,13 @@ class Job(Base):
     secrets: Mapped[str | None]
     has_secrets: Mapped[bool]
     message_id: Mapped[str]
+    # Fit to show. None on jobs that a release without it stored.
+    subject: Mapped[str | None]
+    tags: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
+    # These three are set when the job sends a stored Message, whose id is `group_id`.
+    group_id: Mapped[str | None]
+    listed_as: Mapped[ListedAs | None] = mapped_column(words(ListedAs))
+    message_size: Mapped[int | None]
 
     user_id: Mapped[str | None]
     trigger: Mapped[str | None]
@@ -113,11 +124,49 @@ class Job(Base):
             "provider_message_id",
             where=text("provider_message_id IS NOT NULL"),
         ),
+        partial_index("ix_jobs_group", "group_id", where=text("group_id IS NOT NULL")),
         # Searches and counts pass over a large backlog without reading its rows.
         Index("ix_jobs_created", "created_at", "id", "kind", "recipient"),
         Index("ix_jobs_recipient", "recipient", "created_at"),
         Index("ix_jobs_dedupe_key", "dedupe_key"),
     )
+
+
+class Message(Base):
+    """A stored message. Its content is in chunks, which go long before this record does."""
+
+    __tablename__ = "messages"
+
+    # The id of its first job.
+    id: Mapped[str] = mapped_column(primary_key=True)
+    created_at: Mapped[datetime]
+    # The envelope's sender and the From header. None: those of the kind or the provider.
+    sender: Mapped[str | None]
+    shown_from: Mapped[str | None]
+    # The caller's own X- headers, without links.
+    headers: Mapped[dict[str, str]] = mapped_column(JSON)
+    attachments: Mapped[list[Attached]] = mapped_column(JSON)
+    # None once the content has gone.
+    chunks: Mapped[int | None]
+    is_private: Mapped[bool]
+    # One of its recipients was erased. It is kept only for mail that is under way to the others.
+    is_erased: Mapped[bool] = mapped_column(default=False)
+
+    __table_args__ = (partial_index("ix_messages_kept", "is_erased", "created_at", where=IS_KEPT),)
+
+    @property
+    def is_usable(self) -> bool:
+        return self.chunks is not None and not self.is_erased
+
+
+class MessageChunk(Base):
+    __tablename__ = "message_chunks"
+
+    message_id: Mapped[str] = mapped_column(
+        ForeignKey("messages.id", ondelete="CASCADE"), primary_key=True
+    )
+    number: Mapped[int] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
 
 
 class Event(Base):
@@ -162,6 +211,8 @@ class SkippedRequest(Base):
     # The job that held the key, or "".
     job_id: Mapped[str] = mapped_column(primary_key=True, index=True)
     trigger: Mapped[str | None]
+    # Why the latest of them was refused, in the words that its caller got.
+    cause: Mapped[str | None]
     count: Mapped[int]
     last_at: Mapped[datetime]
 

@@ -1,41 +1,114 @@
-"""Stores a new job with its first event, and notes its address for the search."""
+"""Stores new jobs with their first events, and notes their addresses for the search."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Text, bindparam, exists, func, insert
+from sqlalchemy import JSON, Connection, Executable, Text, bindparam, exists, func, insert, select
 from sqlalchemy.dialects import postgresql
 
+from app import exact_json
+from app.outbox import batches, policy
 from app.outbox.events import NewEvent, append, with_events
 from app.outbox.models import Job, Recipient, Suppression
 from app.outbox.recipients import remember_recipients
-from app.vocabulary import EventType
+from app.vocabulary import EventType, ListedAs, Status
 
+
+@dataclass(kw_only=True)
+class NewJob:
+    """The columns of a job that its request decides."""
+
+    id: str
+    kind: str
+    template_version: int
+    locale: str
+    recipient: str
+    address_hash: str
+    variables: dict[str, Any]
+    secrets: str | None
+    has_secrets: bool
+    message_id: str
+    subject: str | None
+    tags: dict[str, str] | None
+    group_id: str | None = None
+    listed_as: ListedAs | None
+    message_size: int | None
+    user_id: str | None
+    trigger: str | None
+    request_id: str | None
+    copy_of: str | None = None
+    dedupe_key: str
+    key_is_derived: bool
+    fingerprint: str
+    priority: int
+    cooldown_seconds: int | None
+    deadline_seconds: int
+    resend_unknown: bool
+    unsubscribable: bool
+    created_at: datetime
+    due_at: datetime
+    expires_at: datetime | None
+
+
+COLUMNS = [field.name for field in fields(NewJob)]
 _INSERT = insert(Job)
+_JSON_COLUMNS = {column.name for column in Job.__table__.c if isinstance(column.type, JSON)}
 
 
-def store(conn: Connection, columns: Mapping[str, Any], actor: str) -> tuple[Job, bool]:
-    """The job, and False when its address is known to have no suppression."""
-    job = Job(**columns)
+def store(conn: Connection, jobs: Sequence[NewJob], actor: str) -> list[tuple[Job, bool]]:
+    """Each job, and False when its address is known to have no suppression."""
+    if not jobs:
+        return []
+    rows = [*map(_row, jobs)]
     if conn.dialect.name == "postgresql":
-        given = {f"new_{name}": value for name, value in columns.items()}
-        return job, conn.execute(_in_one_statement(*columns), given | {"by": actor}).one().is_listed
-    conn.execute(_INSERT, columns)
-    append(conn, [NewEvent(job.id, job.created_at, EventType.QUEUED, actor)])
-    remember_recipients(conn, [job.recipient])
-    return job, True
+        given = batches.parameters([*map(_as_text, *zip(*r.items(), strict=True))] for r in rows)
+        found = conn.execute(_in_one_statement(*rows[0]), given | {"by": actor})
+        listed = {row.id for row in found if row.is_listed}
+    else:
+        conn.execute(_INSERT, rows)
+        append(conn, [NewEvent(job.id, job.created_at, EventType.QUEUED, actor) for job in jobs])
+        remember_recipients(conn, [job.recipient for job in jobs])
+        listed = {job.id for job in jobs}
+    return [(Job(**row), row["id"] in listed) for row in rows]
+
+
+def _row(job: NewJob) -> dict[str, Any]:
+    """Inside a CTE no column gets its Python default, so those are here too."""
+    return vars(job) | {
+        "status": Status.PENDING,
+        "attempts": 0,
+        "retries_used": 0,
+        "maybe_sent": False,
+        "handing_over": False,
+        "next_attempt_at": job.due_at,
+        "deadline_at": policy.deadline(job.due_at, job.deadline_seconds, job.expires_at),
+    }
+
+
+def _as_text(column: str, value: Any) -> Any:
+    if column in _JSON_COLUMNS and value is not None:
+        return exact_json.dumps(value)
+    return value.isoformat() if isinstance(value, datetime) else value
 
 
 @cache
 def _in_one_statement(*names: str) -> Executable:
-    """Inside a CTE no column gets its Python default, so `names` must include those."""
-    new = {name: bindparam(f"new_{name}", type_=getattr(Job, name).type) for name in names}
-    actor = bindparam("by", type_=Text)
-    job = with_events(
-        _INSERT.values(new), EventType.QUEUED, [Job.id], at=Job.created_at, actor=actor
+    rows = select(*batches.fields(*(getattr(Job, name).type for name in names)))
+    jobs = with_events(
+        _INSERT.from_select(names, rows),
+        EventType.QUEUED,
+        [Job.id, Job.recipient, Job.address_hash],
+        at=Job.created_at,
+        actor=bindparam("by", type_=Text),
     )
-    address = {"address": new["recipient"], "domain": func.substring(new["recipient"], "[^@]*$")}
-    recipient = postgresql.insert(Recipient).values(address).on_conflict_do_nothing()
-    is_listed = exists().where(Suppression.address_hash == new["address_hash"])
-    return job.add_columns(is_listed.label("is_listed")).add_cte(recipient.cte("recipient"))
+    new = jobs.selected_columns
+    # In the order of their address, so that two callers never wait for each other.
+    addresses = select(new.recipient, func.substring(new.recipient, "[^@]*$")).order_by(
+        new.recipient
+    )
+    recipients = postgresql.insert(Recipient).from_select(["address", "domain"], addresses)
+    is_listed = exists().where(Suppression.address_hash == new.address_hash).label("is_listed")
+    return jobs.add_columns(is_listed).add_cte(recipients.on_conflict_do_nothing().cte("noted"))

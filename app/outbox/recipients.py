@@ -1,8 +1,9 @@
 """Each address that mail was asked for, and the requests for it that made no job."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, exists, select
+from sqlalchemy import Connection, Executable, delete, exists, select
 
 from app import db
 from app.outbox.models import Job, Recipient, SkippedRequest
@@ -29,6 +30,37 @@ def forget_unused_recipients(conn: Connection, addresses: Collection[str]) -> No
     conn.execute(delete(Recipient).where(these, ~has_job, ~has_skipped))
 
 
+class Skipped(NamedTuple):
+    """A request that made no job."""
+
+    address: str
+    kind: str
+    reason: SkipReason
+    # The job that held its key.
+    job_id: str = ""
+    trigger: str | None = None
+    cause: str | None = None
+
+
+@db.built_once
+def _count_skipped(conn: Connection) -> Executable:
+    new = db.upsert(conn, SkippedRequest)
+    latest = {name: new.excluded[name] for name in ("last_at", "cause")}
+    return new.on_conflict_do_update(
+        index_elements=SkippedRequest.__mapper__.primary_key,
+        set_=latest | {"count": SkippedRequest.count + 1},
+    )
+
+
+def record_all_skipped(conn: Connection, requests: Collection[Skipped]) -> None:
+    now = db.now(conn)
+    remember_recipients(conn, [request.address for request in requests])
+    once = {"minute": now.replace(second=0, microsecond=0), "last_at": now, "count": 1}
+    # In the order of their key, so that two callers never wait for each other.
+    rows = [request._asdict() | once for request in sorted(requests, key=lambda one: one[:4])]
+    conn.execute(_count_skipped(conn), rows)
+
+
 def record_skipped(
     conn: Connection,
     address: str,
@@ -38,22 +70,4 @@ def record_skipped(
     trigger: str | None,
     job_id: str = "",
 ) -> None:
-    now = db.now(conn)
-    remember_recipients(conn, [address])
-    conn.execute(
-        db.upsert(conn, SkippedRequest)
-        .values(
-            address=address,
-            minute=now.replace(second=0, microsecond=0),
-            kind=kind,
-            reason=reason,
-            job_id=job_id,
-            trigger=trigger,
-            count=1,
-            last_at=now,
-        )
-        .on_conflict_do_update(
-            index_elements=["address", "minute", "kind", "reason", "job_id"],
-            set_={"count": SkippedRequest.count + 1, "last_at": now},
-        )
-    )
+    record_all_skipped(conn, [Skipped(address, kind, reason, job_id, trigger)])

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection
 
 from app import db
+from app.outbox import messages
 from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Job
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
@@ -53,6 +54,8 @@ def requeue_refusal(conn: Connection, job: Job) -> Refused | None:
         return Refused("superseded", message, other_job_id=latest)
     if job.has_secrets and job.secrets is None:
         return Refused("link_dead", "Its link is no longer kept. Ask for a fresh mail instead.")
+    if messages.is_gone(conn, job):
+        return Refused("message_gone", messages.GONE)
     if job.expires_at is not None and job.expires_at <= db.now(conn):
         return Refused("expired", "It is past the expiry time that its sender set.")
     return None

@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 
 from app import db
-from app.outbox import batches, dedupe, policy, refusals
+from app.outbox import batches, dedupe, messages, policy, refusals
 from app.outbox.attempts import CLAIMED_COLUMNS, Attempt, ClaimedJob, Lease
 from app.outbox.events import NewEvent, append, with_events
 from app.outbox.job_json import find_job, iso
@@ -378,6 +378,7 @@ def requeue(conn: Connection, job_id: str, *, actor: str) -> Job:
         raise refusals.not_found(job_id)
     dedupe.lock_key(conn, job.dedupe_key, job.id)
     job = lock_job(conn, job_id)
+    messages.find(conn, job, lock=True)
     refusal = refusals.requeue_refusal(conn, job)
     if refusal is not None:
         raise refusal

@@ -1,4 +1,4 @@
-"""What SECRET_KEY protects in the outbox: a job's secrets, and a request's fingerprint."""
+"""What SECRET_KEY protects in the outbox: secrets, stored messages and fingerprints."""
 
 import base64
 import hmac
@@ -32,10 +32,17 @@ class Vault:
         return self._cipher.encrypt(json.dumps(secrets).encode()).decode()
 
     def open(self, sealed: str | None) -> dict[str, str]:
-        if sealed is None:
-            return {}
+        return dict(json.loads(self._decrypt(sealed))) if sealed else {}
+
+    def seal_bytes(self, content: bytes) -> bytes:
+        return base64.urlsafe_b64decode(self._cipher.encrypt(content))
+
+    def open_bytes(self, sealed: bytes) -> bytes:
+        return self._decrypt(base64.urlsafe_b64encode(sealed))
+
+    def _decrypt(self, token: str | bytes) -> bytes:
         try:
-            return dict(json.loads(self._cipher.decrypt(sealed)))
+            return self._cipher.decrypt(token)
         except InvalidToken:
             raise SecretsUnreadable from None
 

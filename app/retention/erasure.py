@@ -10,7 +10,7 @@ from app.accounts.support import erase_account
 from app.addresses.normal_form import address_hash
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
-from app.outbox import transitions
+from app.outbox import messages, transitions
 from app.outbox.models import DedupeKey, Event, Job, Recipient, SkippedRequest, Suppression
 from app.retention.mentions import ERASED, find_mentions, remove_mentions
 from app.vocabulary import Reason
@@ -44,6 +44,7 @@ def erase(conn: Connection, address: str, *, actor: str) -> Erasure:
     cancelled = transitions.cancel_open(conn, blanked, Reason.ERASED, actor=actor)
     too_late = conn.execute(select(func.count()).where(blanked, Job.handing_over)).scalar_one()
     _blank_replies(conn, blanked)
+    messages.erase(conn, blanked)
     quotes_it = ProviderEvent.reply.icontains(address, autoescape=True)
     conn.execute(
         update(ProviderEvent)
@@ -87,6 +88,8 @@ def _blank_jobs(conn: Connection, address: str) -> int:
         .values(
             recipient="",
             variables={},
+            subject=None,
+            tags=None,
             secrets=None,
             # Not null, which would turn it into a job without context in the figures.
             user_id=case((Job.user_id.is_not(None), "")),
@@ -103,7 +106,7 @@ def _blank_skipped_requests(conn: Connection, address: str) -> int:
     for row in rows:
         conn.execute(
             db.upsert(conn, SkippedRequest)
-            .values(row._asdict() | {"address": "", "trigger": None})
+            .values(row._asdict() | {"address": "", "trigger": None, "cause": None})
             .on_conflict_do_update(
                 index_elements=SkippedRequest.__mapper__.primary_key,
                 set_={"count": SkippedRequest.count + row._mapping["count"]},

@@ -14,7 +14,7 @@ from app.addresses.normal_form import display
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
 from app.monitoring.models import AuditEntry
-from app.outbox.models import Event, Job, SkippedRequest, Suppression
+from app.outbox.models import Event, Job, Message, SkippedRequest, Suppression
 
 ERASED = "[erased]"
 
@@ -23,10 +23,12 @@ _FREE_TEXT: list[tuple[Any, str, str]] = [
     (
         Job.__table__,
         "id",
-        "variables user_id trigger dedupe_key last_error provider_reply provider_message_id",
+        "variables subject tags user_id trigger dedupe_key"
+        " last_error provider_reply provider_message_id",
     ),
+    (Message.__table__, "id", "shown_from headers attachments"),
     (Event.__table__, "id", "reply detail"),
-    (SkippedRequest.__table__, "address minute kind reason job_id", "trigger"),
+    (SkippedRequest.__table__, "address minute kind reason job_id", "trigger cause"),
     (Suppression.__table__, "address_hash scope", "detail"),
     (ProviderState.__table__, "role", "last_error"),
     (ProviderEvent.__table__, "key", "reply"),

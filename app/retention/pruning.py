@@ -11,6 +11,7 @@ from app.feedback.models import Confirmation, ProviderEvent, UsedSignature
 from app.feedback.subscriptions import CONFIRMATION_LIFE
 from app.monitoring.definitions import Time
 from app.monitoring.models import AuditEntry
+from app.outbox import messages
 from app.outbox.models import DedupeKey, Job, SkippedRequest
 from app.outbox.recipients import forget_unused_recipients
 from app.providers.authentication import SIGNATURE_LIFE
@@ -27,6 +28,7 @@ def prune(engine: Engine, settings: Settings) -> bool:
     """One batch from each table. True while more may be left."""
     pruners: list[Pruner] = [
         _jobs,
+        _message_contents(timedelta(days=settings.message_retention_days)),
         _skipped_requests,
         prune_accounts,
         _by_age(AuditEntry.at),
@@ -56,9 +58,15 @@ def _jobs(conn: Connection, before: datetime, limit: int) -> int:
     keyed = select(DedupeKey.job_id).where(DedupeKey.job_id.in_(found))
     locked = {*conn.scalars(db.locking(conn, keyed, skip_locked=True))}
     in_use = {*conn.scalars(keyed)} - locked
-    gone = delete(Job).where(Job.id.in_({*found} - in_use)).returning(Job.recipient)
-    forget_unused_recipients(conn, {*conn.scalars(gone)})
+    gone = delete(Job).where(Job.id.in_({*found} - in_use)).returning(Job.recipient, Job.group_id)
+    deleted = conn.execute(gone).all()
+    messages.forget_unused(conn, {job.group_id for job in deleted if job.group_id})
+    forget_unused_recipients(conn, {job.recipient for job in deleted})
     return len(found) if len(in_use) < len(found) else 0
+
+
+def _message_contents(life: timedelta) -> Pruner:
+    return lambda conn, _before, limit: messages.wipe_old(conn, db.now(conn) - life, limit)
 
 
 def _skipped_requests(conn: Connection, before: datetime, limit: int) -> int:

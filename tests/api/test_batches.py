@@ -102,14 +102,14 @@ def test_batches_that_meet_in_opposite_orders_do_not_deadlock(site, api, shared)
 
 @sqlite
 def test_when_the_database_goes_midway_each_item_says_whether_it_was_queued(site, api, monkeypatch):
-    emails, submit = people(queueing.SLICE + 5), queueing.submit
+    emails, submit = people(queueing.SLICE + 5), queueing.submit_all
 
-    def submit_until_the_last(email, actor):
-        if email.to == emails[-1]["to"]:
+    def submit_until_the_last(items, actor):
+        if emails[-1] in items:
             raise OperationalError("INSERT", {}, ConnectionError())
-        return submit(email, actor=actor)
+        return submit(items, actor=actor)
 
-    monkeypatch.setattr(queueing, "submit", submit_until_the_last)
+    monkeypatch.setattr(queueing, "submit_all", submit_until_the_last)
     results = post(api, emails)
 
     assert {job["id"] for job in results[:-5]} == {job.id for job in site.jobs()}

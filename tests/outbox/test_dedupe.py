@@ -144,3 +144,26 @@ def test_a_persons_resend_hurries_a_waiting_retry_once_per_cooldown(site, smtp):
     assert [ask(LINK + str(number)) for number in range(3)] == [1, 2, 2]
     site.travel(seconds=61)
     assert ask(LINK) == 3
+
+
+def test_four_clicks_send_the_first_link_at_once_and_the_newest_after_the_cooldown(site, smtp):
+    for click in range(4):
+        link = {"link": f"{LINK}{click}"}
+        site.send("reset", dedupe_key="k", secrets=link, replace="after_cooldown")
+        site.deliver()
+        site.travel(seconds=1)
+    assert len(smtp.received) == 1
+
+    site.travel(seconds=57)
+    site.deliver()
+
+    assert [mail.link for mail in smtp.received] == [f"{LINK}0", f"{LINK}3"]
+
+
+def test_a_conflict_is_recorded_although_its_caller_rolls_back(site):
+    site.send(dedupe_key="k")
+
+    with pytest.raises(KeyConflict):
+        site.send(to="leo@example.com", dedupe_key="k")
+
+    assert skipped(site) == {"key_conflict": 1}

@@ -26,7 +26,6 @@ def circular():
 @pytest.mark.parametrize(
     ("field", "given_value", "kept"),
     [
-        ("to", " Ana <ANA@Example.com> ", "ana@example.com"),
         ("user_id", 0, "0"),
         ("user_id", UUID(int=1), "00000000-0000-0000-0000-000000000001"),
         ("dedupe_key", " k ", "k"),
@@ -45,8 +44,9 @@ def test_a_field_is_kept_in_its_one_form(field, given_value, kept):
 @pytest.mark.parametrize(
     ("fields", "field", "cause"),
     [
-        ({"to": ["a@example.com"]}, "to", "string"),
-        ({"to": "a@example.com, b@example.com"}, "to", "more than one"),
+        ({"to": [1]}, "to", "string"),
+        ({"tags": {"plan": 1}}, "tags.plan", "string"),
+        ({"tags": dict.fromkeys(map(str, range(51)), "")}, "tags", "at most 50"),
         ({"kind": "a\0"}, "kind", "NUL"),
         ({"user_id": True}, "user_id", "string"),
         ({"user_id": "\udc00"}, "user_id", "surrogate"),
@@ -75,8 +75,14 @@ def test_a_refusal_names_the_field_and_the_cause(fields, field, cause):
 def test_a_misnamed_field_is_reported_before_the_one_that_it_leaves_missing():
     with pytest.raises(InvalidEmail, match=r"recipient is not a field\. They are: kind, to, "):
         parse_request({"kind": "welcome", "recipient": "ana@example.com"})
-    with pytest.raises(InvalidEmail, match="to is required"):
-        parse_request({"kind": "welcome"})
+
+
+def test_the_recipient_is_required_and_kept_in_its_one_form(site):
+    assert site.send(to=" Ana <ANA@Example.com> ").to == "ana@example.com"
+    for to, cause in [(None, "to is required"), ("a@example.com, b@example.com", "more than one")]:
+        with pytest.raises(InvalidEmail, match=cause) as refused:
+            site.send(to=to)
+        assert refused.value.field == "to"
 
 
 def test_the_size_of_variables_is_counted_in_bytes():

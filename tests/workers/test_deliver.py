@@ -80,10 +80,10 @@ def test_a_job_that_makes_the_worker_raise_goes_to_review_without_its_secret(
 ):
     compose = deliver.compose
 
-    def compose_or_raise(runtime, job, secrets, provider):
+    def compose_or_raise(runtime, engine, job, secrets, provider):
         if secrets:
             raise ZeroDivisionError(secrets["link"])
-        return compose(runtime, job, secrets, provider)
+        return compose(runtime, engine, job, secrets, provider)
 
     monkeypatch.setattr(deliver, "compose", compose_or_raise)
     poison, other = site.send("reset"), site.send()

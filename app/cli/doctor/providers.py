@@ -5,6 +5,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from email.utils import formatdate
 
 from flask import Request
 from markupsafe import escape
@@ -13,7 +14,6 @@ from werkzeug.test import create_environ
 
 from app.cli.doctor.services import Finding, Level
 from app.content import mime
-from app.content.rendering import Rendered
 from app.content.templating import one_line
 from app.dispatch.runtime import Runtime
 from app.providers.authentication import UnusableSecret
@@ -118,14 +118,17 @@ def _test_mail(settings: Settings, provider: ProviderSettings, recipient: str) -
     )
     name, sender = f"doctor_{secrets.token_hex(12)}", split_sender(provider.default_sender)[1]
     message_id = f"<{name}@{sender.partition('@')[2]}>"
-    encoded = mime.encode(
-        Rendered(f"A test mail from {settings.product_name}", text, f"<p>{escape(text)}</p>"),
-        sender=provider.default_sender,
-        recipient=recipient,
-        reply_to=settings.mail_reply_to,
-        message_id=message_id,
-        headers={"Auto-Submitted": "auto-generated"},
-    )
+    reply_to = settings.mail_reply_to
+    headers: mime.Headers = {
+        "From": [mime.Mailbox(*split_sender(provider.default_sender))],
+        "To": recipient,
+        "Reply-To": reply_to and [mime.Mailbox(*split_sender(reply_to))],
+        "Subject": f"A test mail from {settings.product_name}",
+        "Date": formatdate(),
+        "Message-ID": message_id,
+        "Auto-Submitted": "auto-generated",
+    }
+    encoded = mime.message(headers, mime.body(text, f"<p>{escape(text)}</p>"))
     return Mail(name, sender, recipient, message_id, encoded)
 
 

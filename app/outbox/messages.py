@@ -1,0 +1,117 @@
+"""Stored messages: ready-made mail, and what a caller adds to a kind's. One for all recipients.
+
+A message is encrypted in chunks, because a database driver keeps a buffer as large as the largest
+value that has passed through its connection.
+"""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
+
+from app import db
+from app.content import ready_made
+from app.outbox.drafts import Draft
+from app.outbox.models import IS_KEPT, Job, Message, MessageChunk
+from app.outbox.vault import Vault
+from app.providers.replies.scrubbing import scrub
+
+GONE = "Its message is no longer kept."
+_CHUNK_BYTES = 500_000
+_MOST_HEADERS_KEPT = 20
+_INSERT, _INSERT_CHUNK = insert(Message), insert(MessageChunk)
+_CHUNK = (
+    select(MessageChunk.content, Message.chunks, Message.sender)
+    .join(Message)
+    .where(Message.id == bindparam("id"), MessageChunk.number == bindparam("number"))
+)
+
+
+class MessageGone(Exception):
+    def __init__(self) -> None:
+        super().__init__(GONE)
+
+
+def store(conn: Connection, vault: Vault, group_id: str, draft: Draft, now: datetime) -> None:
+    assert draft.message
+    mime, head = draft.message.mime, draft.message.head
+    starts = range(0, len(mime), _CHUNK_BYTES)
+    own = [name for name in head if name[:2].lower() == "x-" and name[:8].lower() != "x-acuse-"]
+    row = {
+        "id": group_id,
+        "created_at": now,
+        "sender": draft.sender,
+        "shown_from": scrub(ready_made.text_of(head, "From")) or None,
+        # A private mail's headers may hold its code.
+        "headers": {
+            name: scrub(head[name])
+            for name in ([] if draft.kind.private else own[:_MOST_HEADERS_KEPT])
+        },
+        "attachments": draft.message.attachments,
+        "chunks": len(starts),
+        "is_private": draft.kind.private,
+    }
+    conn.execute(_INSERT, row)
+    for number, start in enumerate(starts):
+        sealed = vault.seal_bytes(mime[start : start + _CHUNK_BYTES])
+        conn.execute(_INSERT_CHUNK, {"message_id": group_id, "number": number, "content": sealed})
+
+
+def load(conn: Connection, vault: Vault, group_id: str) -> tuple[bytes, str | None]:
+    """The MIME and its envelope's sender. Raises MessageGone or SecretsUnreadable."""
+    chunks: list[bytes] = []
+    while row := conn.execute(_CHUNK, {"id": group_id, "number": len(chunks)}).first():
+        chunks.append(vault.open_bytes(row.content))
+        if len(chunks) == row.chunks:
+            return b"".join(chunks), row.sender
+    raise MessageGone
+
+
+def find(conn: Connection, job: Job, *, lock: bool = False) -> Message | None:
+    """With `lock`, its content stays until the transaction ends."""
+    if job.group_id is None:
+        return None
+    query = select(Message).where(Message.id == job.group_id)
+    return db.fetch_first(conn, db.locking(conn, query) if lock else query)
+
+
+def is_gone(conn: Connection, job: Job) -> bool:
+    """Whether the job needs a message that can no longer be sent."""
+    message = find(conn, job)
+    return job.group_id is not None and (message is None or not message.is_usable)
+
+
+def wipe_old(conn: Connection, before: datetime, limit: int) -> int:
+    """The content goes when its last job ended before this time. The record stays."""
+    erased = _wipe(conn, db.now(conn), limit, is_erased=True)
+    return erased + _wipe(conn, before, limit, is_erased=False)
+
+
+def erase(conn: Connection, jobs: ColumnElement[bool]) -> None:
+    """The content goes now or, if another recipient's mail is under way, when that has ended."""
+    theirs = Message.id.in_(select(Job.group_id).where(jobs))
+    blank = update(Message).where(theirs).values(is_erased=True, attachments=[], headers={})
+    if count := conn.execute(blank).rowcount:
+        _wipe(conn, db.now(conn), count, is_erased=True)
+
+
+def _wipe(conn: Connection, before: datetime, limit: int, *, is_erased: bool) -> int:
+    in_use = exists().where(
+        Job.group_id == Message.id, Job.ended_at.is_(None) | (Job.ended_at > before)
+    )
+    old = select(Message.id).where(
+        IS_KEPT, Message.is_erased == is_erased, Message.created_at <= before, ~in_use
+    )
+    found = conn.scalars(db.locking(conn, old.limit(limit), skip_locked=True)).all()
+    # Asked again under the lock: a requeue may have committed since the first look began.
+    wipe = update(Message).where(Message.id.in_(found), ~in_use).values(chunks=None)
+    wiped = conn.scalars(wipe.returning(Message.id)).all()
+    conn.execute(delete(MessageChunk).where(MessageChunk.message_id.in_(wiped)))
+    return len(wiped)
+
+
+def forget_unused(conn: Connection, group_ids: Collection[str]) -> None:
+    these = Message.id.in_(group_ids)
+    # Lock first: of two transactions that each delete one of the last jobs, one must see both.
+    conn.execute(db.locking(conn, select(Message.id).where(these).order_by(Message.id)))
+    conn.execute(delete(Message).where(these, ~exists().where(Job.group_id == Message.id)))
