@@ -3,7 +3,7 @@
 import sys
 
 from app import create_app
-from app.monitoring.announcements import watch_from_web
+from app.monitoring.announcements import watch
 from app.settings import SettingsError
 
 # With this status gunicorn stops, where it would start a failed worker again and again.
@@ -15,4 +15,4 @@ except SettingsError as error:
     print(f"Acuse cannot start:\n{error}", file=sys.stderr)
     sys.exit(_CANNOT_BOOT)
 
-watch_from_web(app)
+watch(app)

@@ -7,7 +7,6 @@ from sqlalchemy import Engine
 
 from app.dispatch import heartbeats
 from app.feedback.recording import match_feedback
-from app.monitoring import announcements
 from app.monitoring.rollups import roll_up
 from app.outbox import schedule
 from app.retention.pruning import prune
@@ -24,7 +23,6 @@ def _tidy(engine: Engine, _settings: Settings) -> int:
 
 
 SECONDS_BETWEEN: dict[Chore, float] = {
-    announcements.announce: announcements.CHECK_EVERY,
     match_feedback: 2,
     _tidy: 60,
     roll_up: 60,

@@ -8,6 +8,7 @@ import sys
 import click
 
 from app.factory import create_worker_app
+from app.monitoring import announcements
 from workers.process import WorkerProcess
 
 
@@ -15,7 +16,9 @@ from workers.process import WorkerProcess
 @click.option("--burst", is_flag=True, help="Exit when nothing is due.")
 def worker(burst: bool) -> None:
     """Send mail: RQ workers in threads, and the sweeper."""
-    process = WorkerProcess(create_worker_app())
+    app = create_worker_app()
+    process = WorkerProcess(app)
+    announcements.watch(app)
     # What is loaded by now stays for good, so no collection need walk it again.
     gc.freeze()
     _let_threads_finish_their_turn()

@@ -55,6 +55,7 @@ acuse = _Commands(
     load_dotenv=False,
 )
 acuse.params = [option for option in acuse.params if option.name == "env_file"]
+click.version_option(package_name="acuse", message="acuse %(version)s")(acuse)
 
 
 def main() -> None:

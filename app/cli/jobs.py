@@ -14,7 +14,7 @@ from app.dispatch.runtime import database
 from app.outbox import refusals
 from app.outbox.job_json import JobView, events_as_json, find_job
 from app.outbox.models import Job
-from app.vocabulary import Reason, Status
+from app.vocabulary import Delivery, Reason, Status
 
 jobs = AppGroup("jobs", help="List, inspect, requeue and cancel jobs.")
 
@@ -26,15 +26,13 @@ def _printable(value: object) -> str:
 
 @jobs.command("list")
 @click.option("--status", type=click.Choice([*map(str, Status)], case_sensitive=False))
+@click.option("--delivery", type=click.Choice([*map(str, Delivery)], case_sensitive=False))
 @click.option("--kind")
-@click.option("--to", metavar="ADDRESS", type=options.address)
+@click.option("--to", "recipient", metavar="ADDRESS", type=options.address)
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True)
 @options.as_json
-def list_jobs(
-    status: str | None, kind: str | None, to: str | None, limit: int, as_json: bool
-) -> None:
+def list_jobs(limit: int, as_json: bool, **wanted: str | None) -> None:
     """List jobs, newest first."""
-    wanted = {"status": status, "kind": kind, "recipient": to}
     query = select(Job).filter_by(**{name: value for name, value in wanted.items() if value})
     query = query.order_by(Job.created_at.desc(), Job.id.desc()).limit(limit)
     found = [JobView.of(job) for job in db.fetch(database.session.connection(), query)]
@@ -42,7 +40,8 @@ def list_jobs(
         click.echo(json.dumps([job.as_json() for job in found], indent=2))
         return
     for job in found:
-        state = f"{job.status} ({job.reason})" if job.reason else job.status
+        detail = job.reason or job.delivery
+        state = f"{job.status} ({detail})" if detail else job.status
         created = f"{job.created_at:%Y-%m-%dT%H:%M:%SZ}"
         click.echo(f"{job.id}  {created}  {job.kind:<16}  {state:<28}  {job.to}")
     if not found:

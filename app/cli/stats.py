@@ -1,7 +1,7 @@
 """`acuse stats`"""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 
 import click
@@ -12,9 +12,10 @@ from app.cli.options import as_json
 from app.dispatch.pauses import EVERYTHING
 from app.dispatch.runtime import database, runtime
 from app.monitoring.alerts import Alert, current_alerts
+from app.monitoring.delivery import OUTCOMES, Deliveries, deliveries
 from app.monitoring.history import Figures, History, history
 from app.monitoring.present import Backlog, Present, present
-from app.monitoring.units import duration, number, percent
+from app.monitoring.units import duration, number, percent, share
 from app.monitoring.windows import DEFAULT_WINDOW, WINDOWS
 from app.outbox.job_json import iso
 
@@ -47,7 +48,7 @@ def stats(window: str, as_json: bool) -> None:
     conn, settings = database.session.connection(), runtime().settings
     moment = db.now(conn)
     past, now = history(conn, WINDOWS[window], moment), present(conn, settings, moment)
-    alerts = current_alerts(conn, settings)
+    delivery, alerts = deliveries(conn, past.since, moment), current_alerts(conn, settings)
     if as_json:
         report = {
             "window": past.window.name,
@@ -55,12 +56,13 @@ def stats(window: str, as_json: bool) -> None:
             "to": past.until,
             **asdict(past.total),
             "kinds": {kind: asdict(figures) for kind, figures in past.kinds.items()},
+            "delivery": asdict(delivery),
             **asdict(now),
             "alerts": [asdict(alert) for alert in alerts],
         }
         click.echo(json.dumps(report, indent=2, default=iso))
     else:
-        click.echo("\n".join([*_table(past), "", *_state(now, alerts)]))
+        click.echo("\n".join([*_table(past), "", *_delivery(delivery), *_state(now, alerts)]))
 
 
 def _table(past: History) -> Iterator[str]:
@@ -68,11 +70,30 @@ def _table(past: History) -> Iterator[str]:
         [name, *(show(figures) for show in _ROWS.values())]
         for name, figures in [("all", past.total), *past.kinds.items()]
     ]
+    yield from _aligned(columns)
+    if not (past.total.queue_time.exact and past.total.time_to_sent.exact):
+        yield "Percentiles are within 1%."
+
+
+def _delivery(delivery: Deliveries) -> Iterator[str]:
+    if delivery.total.delivered_rate is None:
+        return
+    domains = [(f"@{name}", mails) for name, mails in delivery.domains.items()]
+    rows = [["Delivery", "Sent", "Delivered", "Bounced", "Reported as spam"]] + [
+        [name, number(mails.sent)]
+        + [share(getattr(mails, each), getattr(mails, f"{each}_rate")) for each in OUTCOMES]
+        for name, mails in [("all", delivery.total), *delivery.kinds.items(), *domains]
+    ]
+    yield from _aligned([*zip(*rows, strict=True)])
+    if not delivery.is_whole_window:
+        yield f"Of the latest mail only, sent since {delivery.since:%Y-%m-%dT%H:%M:%SZ}."
+    yield ""
+
+
+def _aligned(columns: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in columns]
     for label, *values in zip(*columns, strict=True):
         yield "  ".join([label.ljust(widths[0]), *map(str.rjust, values, widths[1:])])
-    if not (past.total.queue_time.exact and past.total.time_to_sent.exact):
-        yield "Percentiles are within 1%."
 
 
 def _state(now: Present, alerts: list[Alert]) -> Iterator[str]:

@@ -73,6 +73,9 @@ class Wakeups:
             ]
             if jobs:
                 self._queue.enqueue_many(jobs)
+            else:
+                # A full Redis, or a replica, still answers a read.
+                self.redis.set("acuse:writable", 1, ex=1)
         except RedisError as error:
             self._resting_until = time.monotonic() + _REST_AFTER_FAILURE
             if self.reaches_redis:

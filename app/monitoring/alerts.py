@@ -3,18 +3,23 @@
 `/healthz/queue` is public, so no alert quotes an address or a server's reply.
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from weakref import WeakKeyDictionary
 
 from humanize import naturaldelta
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Engine, func, select
 
 from app import db
 from app.content.kinds import Priority
 from app.dispatch import breaker
 from app.dispatch.heartbeats import SILENT_AFTER, live_workers
 from app.dispatch.pauses import EVERYTHING, paused_kinds
+from app.monitoring.delivery import Outcomes, deliveries
+from app.monitoring.units import percent
+from app.monitoring.windows import DAY, WEEK
 from app.outbox.models import IS_FAILED, IS_PENDING, Job
 from app.providers.replies.verdicts import explain
 from app.settings import Settings
@@ -27,6 +32,12 @@ TOO_OLD = {
 }
 REVIEW_GROWTH = 10
 REVIEW_WINDOW = timedelta(hours=1)
+# Below the 5% and 0.1% at which Amazon SES reviews an account, and never on a handful of mails.
+BOUNCE_RATE, FEWEST_BOUNCES = 0.04, 5
+COMPLAINT_RATE, FEWEST_COMPLAINTS = 0.0008, 3
+FEWEST_MAILS = 20
+# Every page asks for the alerts, so the rates of this many mails are kept for a minute.
+_MANY_MAILS = 2_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,18 @@ class Alert:
     stops_mail: bool
 
 
+DATABASE_DOWN = Alert(
+    "database_down",
+    "The database is not answering",
+    "Requests for mail fail, and no mail leaves.",
+    "Every process keeps trying it. Workers hold the outcomes that they could not write.",
+    "Check the database service, its disk and DATABASE_URL. Leave the workers running.",
+    stops_mail=True,
+)
+
+_kept_reputation: WeakKeyDictionary[Engine, tuple[float, list[Alert]]] = WeakKeyDictionary()
+
+
 def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
     now = db.now(conn)
     return [
@@ -46,6 +69,7 @@ def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
         *_providers(conn, settings, now),
         *_old_mail(conn, now),
         *_review(conn, now),
+        *_reputation(conn, now),
     ]
 
 
@@ -64,10 +88,10 @@ def _workers(conn: Connection) -> Iterator[Alert]:
     elif not any(worker.reaches_redis for worker in workers):
         yield Alert(
             "redis_down",
-            "Redis cannot be reached",
-            "No worker can reach Redis.",
+            "Redis is not working",
+            "No worker can write to Redis.",
             "The workers are asking the database for mail instead, so it leaves a little later.",
-            "Check the Redis service and REDIS_URL. Nothing needs requeueing.",
+            "Check the Redis service, its memory and REDIS_URL. Nothing needs requeueing.",
             stops_mail=False,
         )
 
@@ -132,5 +156,47 @@ def _review(conn: Connection, now: datetime) -> Iterator[Alert]:
             f"{count:,} mails failed in the last hour and are waiting for a person.",
             "Each was retried as far as its failure allows.",
             "Open /ops/review, mend the most common cause, then requeue or dismiss its mails.",
+            stops_mail=False,
+        )
+
+
+def _reputation(conn: Connection, now: datetime) -> list[Alert]:
+    """A day shows a burst at once, and a week the steady rate of a small sender."""
+    kept_until, alerts = _kept_reputation.get(conn.engine, (0, []))
+    if time.monotonic() < kept_until:
+        return alerts
+    found: dict[str, Alert] = {}
+    for window in (DAY, WEEK):
+        delivery = deliveries(conn, now - window.length, now, domains=0)
+        if delivery.total.sent >= FEWEST_MAILS:
+            found = {alert.name: alert for alert in _high_rates(delivery.total)} | found
+        if not delivery.is_whole_window:
+            break
+    if delivery.total.sent >= _MANY_MAILS:
+        _kept_reputation[conn.engine] = time.monotonic() + 60, [*found.values()]
+    return [*found.values()]
+
+
+def _high_rates(mails: Outcomes) -> Iterator[Alert]:
+    if mails.bounced >= max(FEWEST_BOUNCES, BOUNCE_RATE * mails.sent):
+        yield Alert(
+            "bounce_rate",
+            "Too much mail is bouncing",
+            f"Of the latest {mails.sent:,} mails, {mails.bounced:,} bounced "
+            f"({percent(mails.bounced_rate)}). A provider may review an account at 5%.",
+            "Addresses that do not exist have been suppressed.",
+            "Find the kind and domain under Delivery on the overview. Pause that kind until you "
+            "know where its addresses come from.",
+            stops_mail=False,
+        )
+    if mails.complained >= max(FEWEST_COMPLAINTS, COMPLAINT_RATE * mails.sent):
+        yield Alert(
+            "complaint_rate",
+            "Too much mail is being reported as spam",
+            f"Of the latest {mails.sent:,} mails, {mails.complained:,} were reported as spam "
+            f"({percent(mails.complained_rate)}). A provider may review an account at 0.1%.",
+            "Marketing to those readers has been stopped.",
+            "Find the kind under Delivery on the overview. Pause it until you know that its "
+            "readers asked for it.",
             stops_mail=False,
         )

@@ -3,19 +3,24 @@
 import html
 import http.client
 import json
+import re
 import threading
 import time
 import urllib.request
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
+from math import inf
 
 import structlog
 from flask import Flask
+from redis import Redis, RedisError
 from sqlalchemy import ColumnElement, Engine, Executable, delete, or_, select, update
 
 from app import db
 from app.dispatch.models import RaisedAlert
 from app.dispatch.runtime import database, runtime
-from app.monitoring.alerts import Alert, current_alerts
+from app.monitoring.alerts import DATABASE_DOWN, Alert, current_alerts
 from app.settings import Settings
 
 CHECK_EVERY = 3.0
@@ -23,33 +28,76 @@ CHECK_EVERY = 3.0
 MUST_LAST = timedelta(seconds=10)
 _POST_TIMEOUT = 5
 _POST_AGAIN_AFTER = timedelta(seconds=20)
+_TELLER = "acuse:alert:database_down"
+_DISCORD = re.compile(
+    r"^(https://(?:\w+\.)?discord(?:app)?\.com/api(?:/v\d+)?/webhooks/\d+/[\w-]+)/?(?=\?|$)"
+)
 
 log = structlog.get_logger()
 
 
-def watch_from_web(app: Flask) -> None:
-    """A dead worker cannot say that it is dead, so each web process watches too."""
-    settings = runtime(app).settings
-    if settings.alert_webhook_url is None:
+def watch(app: Flask) -> None:
+    """Run in every process: a dead worker cannot say that it is dead."""
+    own = runtime(app)
+    if own.settings.alert_webhook_url is None:
         return
     with app.app_context():
         engine = database.engine
+    outage = DatabaseOutage(own.wakeups.redis, own.settings)
 
-    def watch() -> None:
+    def check() -> None:
+        outage.asked()
+        announce(engine, own.settings, outage.answered)
+
+    def repeat(action: Callable[[], None]) -> None:
         while True:
             time.sleep(CHECK_EVERY)
             try:
-                announce(engine, settings)
+                action()
             except Exception as error:
-                log.warning("alert_check_failed", error=str(error))
+                log.warning("alert_check_failed", error=str(error).partition("\n")[0])
 
-    threading.Thread(target=watch, name="alerts", daemon=True).start()
+    # Two threads, because a database that hangs keeps the first one waiting.
+    for action in (check, outage.announce):
+        threading.Thread(target=repeat, args=[action], name="alerts", daemon=True).start()
 
 
-def announce(engine: Engine, settings: Settings) -> None:
-    url = settings.alert_webhook_url
-    if url is None:
-        return
+class DatabaseOutage:
+    """The one alert that no row can keep. Redis picks the process that tells of it."""
+
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis, self._settings = redis, settings
+        self._unanswered_since = inf
+        self._is_told = False
+
+    def asked(self) -> None:
+        self._unanswered_since = min(self._unanswered_since, time.monotonic())
+
+    def answered(self) -> None:
+        self._unanswered_since = inf
+
+    def announce(self) -> None:
+        if self._is_told and self._unanswered_since == inf:
+            self._is_told = not _post(self._settings, _cleared(DATABASE_DOWN.title, self._settings))
+            with suppress(RedisError):
+                self._redis.delete(_TELLER)
+        elif time.monotonic() - self._unanswered_since >= MUST_LAST.total_seconds():
+            is_teller = self._take_turn()
+            if is_teller and not self._is_told:
+                self._is_told = _post(self._settings, _raised(DATABASE_DOWN, self._settings))
+
+    def _take_turn(self) -> bool:
+        try:
+            # The process that has told renews the key; any other takes it only once it is free.
+            return bool(self._redis.set(_TELLER, 1, ex=_POST_AGAIN_AFTER, nx=not self._is_told))
+        except RedisError:
+            # Each process then tells: twice is better than never.
+            return True
+
+
+def announce(
+    engine: Engine, settings: Settings, answered: Callable[[], None] = lambda: None
+) -> None:
     with engine.begin() as conn:
         now = db.now(conn)
         alerts = {alert.name: alert for alert in current_alerts(conn, settings)}
@@ -57,26 +105,31 @@ def announce(engine: Engine, settings: Settings) -> None:
         for name in sorted(alerts.keys() - {row.name for row in known}):
             new = {"name": name, "title": alerts[name].title, "since": now, "announced": False}
             conn.execute(db.upsert(conn, RaisedAlert).on_conflict_do_nothing(), new)
+    answered()
 
     for row in known:
         this = (RaisedAlert.name == row.name) & (RaisedAlert.announced == row.announced)
         alert = alerts.get(row.name)
         if alert is None and row.announced:
-            text = f"Cleared ({settings.product_name} mail): {row.title}."
-            _post_once(engine, url, text, this, delete(RaisedAlert).where(this))
+            text = _cleared(row.title, settings)
+            _post_once(engine, settings, text, this, delete(RaisedAlert).where(this))
         elif alert is None:
             with engine.begin() as conn:
                 conn.execute(delete(RaisedAlert).where(this, _nobody_is_posting(now)))
         elif not row.announced and now - row.since >= MUST_LAST:
             told = update(RaisedAlert).where(this).values(announced=True, posting_until=None)
-            _post_once(engine, url, _raised_text(alert, settings), this, told)
+            _post_once(engine, settings, _raised(alert, settings), this, told)
 
 
 def _nobody_is_posting(now: datetime) -> ColumnElement[bool]:
     return or_(RaisedAlert.posting_until.is_(None), RaisedAlert.posting_until <= now)
 
 
-def _raised_text(alert: Alert, settings: Settings) -> str:
+def _cleared(title: str, settings: Settings) -> str:
+    return f"Cleared ({settings.product_name} mail): {title}."
+
+
+def _raised(alert: Alert, settings: Settings) -> str:
     return (
         f"Alert ({settings.product_name} mail): {alert.title}.\n"
         f"What happened: {alert.what_happened}\n"
@@ -87,7 +140,7 @@ def _raised_text(alert: Alert, settings: Settings) -> str:
 
 
 def _post_once(
-    engine: Engine, url: str, text: str, row: ColumnElement[bool], afterwards: Executable
+    engine: Engine, settings: Settings, text: str, row: ColumnElement[bool], afterwards: Executable
 ) -> None:
     with engine.begin() as conn:
         now = db.now(conn)
@@ -95,15 +148,28 @@ def _post_once(
         take = take.values(posting_until=now + _POST_AGAIN_AFTER)
         if conn.execute(take.returning(RaisedAlert.name)).first() is None:
             return
+    if _post(settings, text):
+        with engine.begin() as conn:
+            conn.execute(afterwards)
+
+
+def slack_compatible(url: str) -> str:
+    """Discord takes Slack's format only under a path of its own."""
+    return _DISCORD.sub(r"\1/slack", url)
+
+
+def _post(settings: Settings, text: str) -> bool:
     # Slack reads &, < and > as markup.
     body = json.dumps({"text": html.escape(text, quote=False)}).encode()
-    request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+    # Discord refuses urllib's own User-Agent.
+    headers = {"Content-Type": "application/json", "User-Agent": "acuse"}
+    url = slack_compatible(settings.alert_webhook_url or "")
+    request = urllib.request.Request(url, body, headers)
     try:
         urllib.request.urlopen(request, timeout=_POST_TIMEOUT).close()
     except (OSError, http.client.HTTPException) as error:
         # The URL is a secret, and an error's text may quote it.
         status = getattr(error, "code", None)
         log.warning("alert_webhook_failed", error=type(error).__name__, status=status)
-        return
-    with engine.begin() as conn:
-        conn.execute(afterwards)
+        return False
+    return True

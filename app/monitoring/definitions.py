@@ -14,7 +14,7 @@ from sqlalchemy.orm import InstrumentedAttribute
 from app.content.kinds import Priority
 from app.monitoring.models import WAS_RETRIED
 from app.outbox.models import IS_FAILED, IS_PENDING, Job, SkippedRequest
-from app.vocabulary import Reason, SkipReason
+from app.vocabulary import Delivery, Reason, SkipReason
 
 Condition = ColumnElement[bool]
 Time = InstrumentedAttribute[Any]
@@ -102,6 +102,25 @@ FIGURES = {
         "Mail that the provider accepted in the window, whenever it was requested. Accepted is "
         "not the same as delivered.",
         Job.sent_at,
+    ),
+    "delivered": Figure(
+        "Delivered",
+        "Mail sent in the window that the provider has reported as delivered, or as spam: only "
+        "mail that arrived can be called spam.",
+        Job.sent_at,
+        Job.delivery.in_([Delivery.DELIVERED, Delivery.COMPLAINED]),
+    ),
+    "bounced": Figure(
+        "Bounced",
+        "Mail sent in the window that the provider has reported as bounced, hard or soft.",
+        Job.sent_at,
+        Job.delivery == Delivery.BOUNCED,
+    ),
+    "complained": Figure(
+        "Reported as spam",
+        "Mail sent in the window whose reader has reported it as spam.",
+        Job.sent_at,
+        Job.delivery == Delivery.COMPLAINED,
     ),
     "not_due_yet": Figure(
         "Not due yet",

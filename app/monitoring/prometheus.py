@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from app import db
 from app.monitoring.alerts import current_alerts
 from app.monitoring.definitions import FIGURES
+from app.monitoring.delivery import OUTCOMES, Deliveries, deliveries
 from app.monitoring.history import Figures, history
 from app.monitoring.present import Health, Present, present
 from app.monitoring.tallies import DURATIONS
@@ -48,6 +49,7 @@ def exposition(conn: Connection, settings: Settings) -> bytes:
         for kind, figures in past.kinds.items():
             # Under names of their own, so that summing a metric never counts a mail twice.
             _add_figures(gauges, "kind_", figures, window=window.name, kind=kind)
+        _add_deliveries(gauges, deliveries(conn, past.since, now), window.name)
     _add_present(gauges, present(conn, settings, now))
     for alert in current_alerts(conn, settings):
         gauges.add("alert", "1 for each alert that is raised.", 1, name=alert.name)
@@ -61,6 +63,16 @@ def _add_figures(gauges: _Gauges, prefix: str, figures: Figures, **labels: str) 
         seconds = getattr(getattr(figures, figure), f"p{percent}")
         name = f"{prefix}{figure}_seconds"
         gauges.add(name, FIGURES[figure].definition, seconds, percentile=percent, **labels)
+
+
+def _add_deliveries(gauges: _Gauges, delivery: Deliveries, window: str) -> None:
+    groups = [("", {"window": window}, delivery.total)]
+    for label, by_name in (("kind", delivery.kinds), ("domain", delivery.domains)):
+        groups += [(f"{label}_", {"window": window, label: k}, v) for k, v in by_name.items()]
+    for (prefix, labels, mails), name in product(groups, OUTCOMES):
+        meaning, rate = FIGURES[name].definition, getattr(mails, f"{name}_rate")
+        gauges.add(f"{prefix}jobs_{name}", meaning, getattr(mails, name), **labels)
+        gauges.add(f"{prefix}{name}_ratio", f"As a share of mail sent: {meaning}", rate, **labels)
 
 
 def _add_present(gauges: _Gauges, now: Present) -> None:

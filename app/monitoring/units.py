@@ -18,6 +18,10 @@ def percent(share: float | None) -> str:
     return f"{round(share * 100, 1):g}%"
 
 
+def share(count: int, rate: float | None) -> str:
+    return f"{percent(rate)} ({number(count)})" if count else percent(rate)
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return NO_DATA

@@ -1,4 +1,4 @@
-"""A dead worker cannot say that it is dead, so the web process must."""
+"""Alerts and health tell the truth, whichever part is down."""
 
 import json
 import threading
@@ -6,11 +6,12 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from redis import Redis
 from sqlalchemy import select
 
 from app.dispatch.models import RaisedAlert
 from app.monitoring.announcements import CHECK_EVERY
-from tests.faults.scenes import PATIENCE
+from tests.faults.scenes import PATIENCE, wait_for_sweeps
 from tests.faults.visitor import Visitor
 from tests.support.waiting import wait_for
 
@@ -66,3 +67,41 @@ def test_two_web_processes_announce_a_dead_worker_once_and_its_return_once(site,
     wait_for(lambda: not raised(), PATIENCE)
     assert posted == [alert, "Cleared (Acuse mail): No worker is running."]
     assert health() == (200, None)
+
+
+def test_three_processes_announce_a_database_outage_once_and_its_end_once(site, postgres, posted):
+    site.start_web("--workers=2")
+    site.start_worker()
+    wait_for_sweeps(site)
+
+    postgres.stop()
+    wait_for(lambda: posted, PATIENCE)
+    # Until every process has had its own turn to find the database away.
+    time.sleep(2 * CHECK_EVERY)
+    postgres.start()
+    wait_for(lambda: posted[-1].startswith("Cleared"), PATIENCE)
+
+    assert [text.partition("\n")[0] for text in posted] == [
+        "Alert (Acuse mail): The database is not answering.",
+        "Cleared (Acuse mail): The database is not answering.",
+    ]
+
+
+def test_a_redis_that_answers_but_refuses_writes_shows_in_every_look(site, redis):
+    def alerts():
+        return [
+            each["name"] for each in site.app.test_client().get("/healthz/queue").json["alerts"]
+        ]
+
+    site.start_worker()
+    with Redis.from_url(site.settings["REDIS_URL"]) as client:
+        client.config_set("maxmemory", 1)
+        try:
+            wait_for(lambda: alerts() == ["redis_down"], PATIENCE)
+            site.wait_for_job(site.send(), PATIENCE, status="sent")
+            for _ in range(2):
+                wait_for_sweeps(site)
+                assert alerts() == ["redis_down"]
+        finally:
+            client.config_set("maxmemory", 0)
+    wait_for(lambda: alerts() == [], PATIENCE)

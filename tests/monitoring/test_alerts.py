@@ -1,13 +1,15 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from app.dispatch import heartbeats, pauses
 from app.dispatch.runtime import runtime
-from app.monitoring.announcements import announce
+from app.monitoring import announcements
+from app.monitoring.announcements import DatabaseOutage, announce, slack_compatible
 from tests.support.ports import free_port
 from tests.support.smtp import DROP
 
@@ -27,6 +29,10 @@ def webhook(site):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.headers["User-Agent"].startswith("Python-urllib"):
+                # As Discord does.
+                self.send_error(403)
+                return
             if server.status == 200:
                 server.texts.append(body["text"])
             self.send_response(server.status)
@@ -142,3 +148,33 @@ def test_both_health_checks_fail_when_the_database_is_away(site):
     for path in ("/healthz", "/healthz/queue"):
         response = site.app.test_client().get(path)
         assert (response.status_code, "database" in response.json["cause"]) == (503, True)
+
+
+@pytest.mark.parametrize(
+    ("url", "added"),
+    [
+        ("https://discord.com/api/webhooks/12/a-B_3{}", "/slack"),
+        ("https://discordapp.com/api/v10/webhooks/12/ab{}?thread_id=4", "/slack"),
+        ("https://discord.com/api/webhooks/12/ab/slack{}", ""),
+        ("https://discord.com/api/v10/webhooks/12/34/slack{}", ""),
+        ("https://hooks.slack.com/api/webhooks/12/ab{}", ""),
+    ],
+)
+def test_a_discord_address_works_as_it_is_copied(url, added):
+    assert slack_compatible(url.format("")) == url.format(added)
+
+
+@pytest.mark.backend("sqlite")
+def test_with_redis_away_too_a_database_outage_is_still_told_once(site, webhook, monkeypatch):
+    monkeypatch.setattr(announcements, "MUST_LAST", timedelta(0))
+    own = runtime(site.configure(REDIS_URL=f"redis://127.0.0.1:{free_port()}").app)
+    outage = DatabaseOutage(own.wakeups.redis, own.settings)
+
+    for webhook.status in (500, 200, 200):
+        outage.asked()
+        outage.announce()
+    for webhook.status in (500, 200, 200):
+        outage.answered()
+        outage.announce()
+
+    assert [text.partition(" ")[0] for text in webhook.texts] == ["Alert", "Cleared"]

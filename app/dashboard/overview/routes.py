@@ -11,6 +11,7 @@ from app.dashboard.access import ops
 from app.dashboard.overview.charts import Charts, draw
 from app.dispatch.runtime import database, runtime
 from app.monitoring.definitions import FIGURES, IS_EXHAUSTED
+from app.monitoring.delivery import Deliveries, deliveries
 from app.monitoring.history import Figures, History, Step, history
 from app.monitoring.present import Present, present
 from app.monitoring.windows import DAY, DEFAULT_WINDOW, WINDOWS, Window
@@ -30,6 +31,7 @@ class Overview:
     kind: str | None
     past: History
     now: Present
+    delivery: Deliveries
     charts: Charts
     # The latest exhausted jobs, however old, each with what stands in the way of a requeue.
     exhausted: list[tuple[Job, Refused | None]]
@@ -61,6 +63,11 @@ class Overview:
         scope: dict[str, Any] = {"from": since, "to": iso(period.until), "kind": kind or self.kind}
         return url_for("ops.search", figure=figure, **scope)
 
+    def delivery_url(self, figure: str, kind: str | None, domain: str | None) -> str:
+        period: dict[str, Any] = {"from": iso(self.delivery.since), "to": iso(self.past.until)}
+        at_domain = domain and f"@{domain}"
+        return url_for("ops.search", figure=figure, kind=kind or self.kind, q=at_domain, **period)
+
     def status_url(self, status: str, reason: str | None = None) -> str:
         return url_for("ops.search", status=status, reason=reason, kind=self.kind)
 
@@ -74,6 +81,7 @@ def gather(conn: Connection, settings: Settings, window: Window, kind: str | Non
         kind=kind,
         past=past,
         now=present(conn, settings, now, kind),
+        delivery=deliveries(conn, past.since, now, kind),
         charts=draw([step.figures for step in past.steps]),
         exhausted=[(job, requeue_refusal(conn, job)) for job in exhausted],
         has_any_job=conn.scalar(select(Job.id).limit(1)) is not None,
