@@ -2,10 +2,13 @@ import json
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import select
 
 from app.dispatch.runtime import runtime
 from app.monitoring import alerts, delivery
 from app.monitoring.prometheus import exposition
+from app.outbox.models import Job
+from app.outbox.recipients import remember_recipients
 from tests.dashboard.overview.test_page import jobs_listed, link
 from tests.monitoring.past import DAY, HOUR, Past
 from tests.support.staff import text_of
@@ -19,6 +22,8 @@ def sent(site, *groups, ago=HOUR):
             columns = {"recipient": domain and f"{name}{number}@{domain}", "delivery": report}
             past.job(f"{name}{number}", kind, ago - number / 100, waited=1, sent=2, **columns)
     past.write()
+    with site.transaction() as conn:
+        remember_recipients(conn, [*conn.scalars(select(Job.recipient).where(Job.recipient != ""))])
 
 
 def mixed(site):
