@@ -33,6 +33,8 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from app import exact_json
+
 # With the default two web processes and one worker, 15 of the smallest Heroku plan's 20.
 CONNECTIONS_PER_PROCESS = 5
 _PREPARE_AFTER_RUNS = 5
@@ -84,6 +86,8 @@ class Base(DeclarativeBase):
 def engine_options(url: str) -> dict[str, Any]:
     options: dict[str, Any] = {
         "hide_parameters": True,
+        "json_serializer": exact_json.dumps,
+        "json_deserializer": exact_json.loads,
         "pool_size": CONNECTIONS_PER_PROCESS,
         "max_overflow": 0,
         "pool_pre_ping": True,

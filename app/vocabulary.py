@@ -89,6 +89,8 @@ class EventType(StrEnum):
     CANCELLED = auto()
     REQUEUED = auto()
     MADE_DUE = auto()
+    # To another version of its templates.
+    MOVED = auto()
     # A reply or a proof that came when it could no longer change the status.
     LATE_REPLY = auto()
     SECRETS_WIPED = auto()

@@ -40,6 +40,8 @@ def compose(
         ours["Reply-To"] = reply_to and [Mailbox(*split_sender(reply_to))]
         # It keeps out-of-office replies away (RFC 3834).
         ours["Auto-Submitted"] = "auto-generated"
+        # Gmail folds no mails into one thread when they differ in this.
+        ours["X-Entity-Ref-ID"] = job.id
 
     if job.group_id is None:
         message, sender = mime.message(ours | {"To": job.recipient}, mime.TEMPLATE_PLACE), None
@@ -50,7 +52,9 @@ def compose(
 
     if job.template_version:
         values = job.variables | dict(secrets)
-        rendered = renderer.render(job.kind, job.template_version, job.locale, values, unsubscribe)
+        rendered = renderer.render(
+            job.kind, job.template_version, job.locale, values, unsubscribe, job.first_attempt_at
+        )
         body = mime.body(rendered.text, rendered.html)
         subject = mime.headers({"Subject": rendered.subject})
         message = subject + message.replace(mime.TEMPLATE_PLACE, body, 1)

@@ -162,8 +162,9 @@ def _load_kind(name: str, folders: Sequence[Path]) -> Kind:
     try:
         file = _read_kind_file(name, versions, folders)
     except KindError as error:
-        # Enough of a kind to keep its requests until it is mended.
-        fault, file = str(error), _KindFile.model_construct(version=max(versions, default=0))
+        # Enough of a kind to keep its requests. With no cooldown, they hold no dedupe key.
+        fault = str(error)
+        file = _KindFile.model_construct(version=max(versions, default=0), cooldown=0)
         versions = {n: locales or ("en",) for n, locales in versions.items()}
     version = file.version
     if not _find(folders[:1], f"{name}/kind.toml"):

@@ -11,8 +11,7 @@ from css_inline import CSSInliner
 
 from app.content.filters import MASK, MASKED_URL, one_line
 from app.content.kinds import RESERVED_NAMES, Kind, is_in
-from app.content.layout import Brand as Brand
-from app.content.layout import language_of, tag_of
+from app.content.layout import Brand, language_of, tag_of
 from app.content.library import Library, parts_of, stamp_of
 from app.content.templating import explain
 from app.resources import BUILT_IN_KINDS

@@ -44,12 +44,19 @@ class Claims:
         self._allow_list = runtime.outbox.allow_list
         self._actor = actor
         self._lease = runtime.settings.lease_seconds
-        kinds = runtime.outbox.renderer.kinds.values()
+        self._renderer = runtime.outbox.renderer
+        self._build_queries()
+
+    def _build_queries(self) -> None:
+        self._kinds = self._renderer.kinds
+        kinds = self._kinds.values()
         # Version 0 is ready-made mail, which needs no template.
         self._due = DueJobs([(kind.name, v) for kind in kinds for v in (0, *kind.versions)])
         self._usual_claim = self._build_usual_claim()
 
     def grant(self, conn: Connection, wanted: int, bytes_in_hand: int = 0) -> Grant:
+        if self._renderer.kinds is not self._kinds:
+            self._build_queries()
         if self._usual_claim is not None and conn.dialect.name == "postgresql":
             primary = self._settings.providers[0]
             given = {"limit": wanted, "role": primary.role, "actor": self._actor}

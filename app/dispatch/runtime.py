@@ -7,7 +7,8 @@ from flask import Flask, current_app
 from flask_sqlalchemy import SQLAlchemy
 
 from app.addresses.normal_form import BadAddress
-from app.content.rendering import Brand, renderer_for
+from app.content.layout import Brand
+from app.content.rendering import renderer_for
 from app.db import Base, engine_options, prepare_engine
 from app.dispatch.wakeups import Wakeups
 from app.outbox.drafts import Outbox

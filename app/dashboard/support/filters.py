@@ -11,7 +11,7 @@ from app.paging import Cursor
 from app.vocabulary import Reason, Status
 from app.web import fields
 
-NAMES = ("q", "match", "status", "kind", "reason", "figure", "from", "to")
+NAMES = ("q", "match", "status", "kind", "version", "reason", "figure", "from", "to")
 
 _YEARS = range(2000, 2200)
 _UNREADABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
@@ -23,6 +23,7 @@ class Filters:
     as_part: bool = False
     status: Status | None = None
     kind: str = ""
+    version: int | None = None
     reason: Reason | None = None
     figure: str = ""
     since: datetime | None = None
@@ -39,12 +40,15 @@ def read_filters() -> Filters:
         as_part=fields.text("match") == "part",
         status=fields.choice("status", Status),
         kind=fields.text("kind").lower(),
+        version=fields.number("version"),
         reason=fields.choice("reason", Reason),
         figure=fields.text("figure").lower(),
         since=_moment("from"),
         until=_moment("to"),
         cursor=fields.cursor(),
     )
+    if filters.version and filters.version > 9999:
+        abort(400, "“version” must be at most 9999.")
     if filters.figure and filters.figure not in FIGURES:
         abort(400, f"“figure” must be one of: {', '.join(FIGURES)}.")
     if filters.since and filters.until and filters.since >= filters.until:

@@ -94,6 +94,8 @@ def _period(filters: Filters) -> list[ColumnElement[bool]]:
 def _narrowing(filters: Filters, now: datetime) -> list[Any]:
     chosen = [(Job.status, filters.status), (Job.reason, filters.reason), (Job.kind, filters.kind)]
     conditions: list[Any] = [column == value for column, value in chosen if value]
+    if filters.version is not None:
+        conditions.append(Job.template_version == filters.version)
     if filters.status in _UNSENT:
         conditions.append(HAS_REASON)
     if filters.figure:

@@ -108,7 +108,9 @@ def preview_of(renderer: Renderer, job: Job) -> Rendered | str:
     if not job.recipient:
         return STATES[Reason.ERASED].sentence
     try:
-        return renderer.preview(job.kind, job.template_version, job.locale, job.variables)
+        return renderer.preview(
+            job.kind, job.template_version, job.locale, job.variables, job.created_at
+        )
     except RenderError as error:
         return f"{str(error).rstrip('.')}."
 

@@ -42,6 +42,7 @@ EVENTS: dict[EventType, tuple[str, str]] = {
     EventType.CANCELLED: (N_("Cancelled."), ""),
     EventType.REQUEUED: (N_("Requeued, with all its retries and a new deadline."), ""),
     EventType.MADE_DUE: (N_("Brought forward."), ""),
+    EventType.MOVED: (N_("Moved to another version of its template."), ""),
     EventType.LATE_REPLY: (N_("This answer came too late to change anything."), "warn"),
     EventType.SECRETS_WIPED: (N_("Its link was deleted, so it can no longer be requeued."), ""),
     EventType.DELIVERED: (STATES[Delivery.DELIVERED].sentence, "ok"),

@@ -152,6 +152,8 @@ def test_filters_narrow_the_list(site, smtp, viewer):
         ({"status": "pending"}, [pending]),
         ({"reason": "bad_address"}, [failed]),
         ({"kind": "reset"}, [pending, failed]),
+        ({"kind": "reset", "version": "2"}, [pending, failed]),
+        ({"version": "1"}, [sent]),
         ({"kind": "reset", "status": "pending"}, [pending]),
         ({"kind": "reset", "q": "ana@"}, [pending]),
         ({"kind": "removed_long_ago"}, []),
