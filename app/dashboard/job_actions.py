@@ -57,7 +57,7 @@ def send_job_now(job_id: str) -> ResponseReturnValue:
 @ops.post("/jobs/<job_id>/copy")
 def copy_job(job_id: str) -> ResponseReturnValue:
     with or_refused("No copy was sent."):
-        copy = send_copy(job_id, actor=actor())
+        copy = send_copy(database.session.connection(), job_id, actor=actor())
         if copy.duplicate:
             report_queued(f"A copy was just made ({copy.id}), so no other was.", copy)
         else:

@@ -3,21 +3,20 @@
 from sqlalchemy import Connection
 
 from app import db
+from app.languages import N_
 from app.outbox import messages
 from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Job
+from app.outbox.states import STATES
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
 from app.vocabulary import Reason, Status
 
-MAYBE_SENT_WARNING = (
+MAYBE_SENT_WARNING = N_(
     "An earlier attempt was probably delivered, so this person may get the mail twice."
 )
-_STATE = {
-    Status.PENDING: "is already waiting to be sent",
-    Status.PROCESSING: "is being sent right now",
-    Status.SENT: "has already been sent",
-    Status.FAILED: "has failed and is waiting for review",
-    Status.CANCELLED: "has already been cancelled",
+_STOPS = {
+    Reason.SUPPRESSED: N_("This address is suppressed. Lift the suppression first."),
+    Reason.UNSUBSCRIBED: N_("This person has unsubscribed from mail like this."),
 }
 
 
@@ -25,10 +24,12 @@ class Refused(Exception):
     """Raised before anything is changed. `code` is stable; the message is a sentence."""
 
     def __init__(self, code: str, message: str, *, other_job_id: str | None = None) -> None:
-        super().__init__(message)
         self.code = code
-        self.message = message
+        # As a catalogue knows it.
+        self.sentence = message
+        self.message = message % {"id": other_job_id} if other_job_id else message
         self.other_job_id = other_job_id
+        super().__init__(self.message)
 
 
 def not_found(job_id: str) -> Refused:
@@ -36,26 +37,32 @@ def not_found(job_id: str) -> Refused:
 
 
 def wrong_status(job: Job) -> Refused:
-    return Refused("wrong_status", f"This mail {_STATE[job.status]}.")
+    return Refused("wrong_status", STATES[job.status].sentence)
+
+
+def suppression_refusal(conn: Connection, job: Job) -> Refused | None:
+    suppressed = suppressed_scopes(conn, [job.address_hash])
+    stop = suppression_reason(suppressed, job.address_hash, job.unsubscribable)
+    return Refused(stop.value, _STOPS[stop]) if stop else None
+
+
+def staleness_refusal(conn: Connection, job: Job) -> Refused | None:
+    if messages.is_gone(conn, job):
+        return Refused("message_gone", messages.GONE)
+    if job.expires_at is not None and job.expires_at <= db.now(conn):
+        return Refused("expired", N_("It is past the expiry time that its sender set."))
+    return None
 
 
 def requeue_refusal(conn: Connection, job: Job) -> Refused | None:
     if job.status is not Status.FAILED:
         return wrong_status(job)
-    suppressed = suppressed_scopes(conn, [job.address_hash])
-    stop = suppression_reason(suppressed, job.address_hash, job.unsubscribable)
-    if stop is Reason.SUPPRESSED:
-        return Refused("suppressed", "This address is suppressed. Lift the suppression first.")
-    if stop is Reason.UNSUBSCRIBED:
-        return Refused("unsubscribed", "This person has unsubscribed from mail like this.")
+    if refusal := suppression_refusal(conn, job):
+        return refusal
     latest = latest_job_id(conn, job.dedupe_key)
     if latest not in (None, job.id):
-        message = f"A newer mail ({latest}) has taken this one's place."
+        message = N_("A newer mail (%(id)s) has taken this one's place.")
         return Refused("superseded", message, other_job_id=latest)
     if job.has_secrets and job.secrets is None:
-        return Refused("link_dead", "Its link is no longer kept. Ask for a fresh mail instead.")
-    if messages.is_gone(conn, job):
-        return Refused("message_gone", messages.GONE)
-    if job.expires_at is not None and job.expires_at <= db.now(conn):
-        return Refused("expired", "It is past the expiry time that its sender set.")
-    return None
+        return Refused("link_dead", N_("Its link is no longer kept. Ask for a fresh mail instead."))
+    return staleness_refusal(conn, job)
