@@ -10,11 +10,10 @@ from app.languages import N_
 from app.outbox import messages
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
-from app.outbox.recipients import record_skipped
 from app.outbox.refusals import Refused, staleness_refusal, suppression_refusal
 from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
-from app.vocabulary import Reason, SkipReason, Status
+from app.vocabulary import Reason, Status
 
 TRIGGER = "staff_copy"
 # The worker is faster than a double click.
@@ -44,9 +43,6 @@ def send_copy(conn: Connection, job_id: str, *, actor: str) -> JobView:
     if refusal := copy_refusal(conn, job):
         raise refusal
     if recent := _recent_copy(conn, job):
-        record_skipped(
-            conn, job.recipient, job.kind, SkipReason.DUPLICATE, trigger=TRIGGER, job_id=recent.id
-        )
         return JobView.of(recent, duplicate=True)
     return submit_copy(job, TRIGGER, actor=actor)
 

@@ -189,7 +189,8 @@ class _Intake:
                     return False
                 if may_conflict:
                     raise KeyConflict(latest.id)
-            if request.replace:
+            # Without its key it cannot be requeued, and these leave nothing to look into.
+            if request.replace or latest.reason in (Reason.EXHAUSTED, Reason.EXPIRED):
                 transitions.cancel_open(conn, Job.id == latest.id, Reason.SUPERSEDED, actor=actor)
             if request.replace == "after_cooldown":
                 self._wait_out_cooldown(job, transitions.lock_job(conn, latest.id))
@@ -199,7 +200,11 @@ class _Intake:
 
     def _count_duplicate(self, job: NewJob, holder: Job) -> JobView:
         conn, why = self._conn, SkipReason.DUPLICATE
-        record_skipped(conn, job.recipient, job.kind, why, trigger=job.trigger, job_id=holder.id)
+        # A member of staff is told that the mail exists. Their click was no request to count.
+        if not self._origin.actor.startswith("staff:"):
+            record_skipped(
+                conn, job.recipient, job.kind, why, trigger=job.trigger, job_id=holder.id
+            )
         if self._origin.by_person and schedule.hurry(
             conn, holder, self._now, actor=self._origin.actor
         ):

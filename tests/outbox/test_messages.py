@@ -8,11 +8,11 @@ import pytest
 from sqlalchemy import func, select
 
 from app import InvalidEmail, KeyConflict, send_email
-from app.dashboard.copies import send_copy
+from app.dashboard import copies
 from app.dispatch import actions, due
 from app.dispatch.claims import Claims
 from app.dispatch.models import ProviderState
-from app.dispatch.runtime import runtime
+from app.dispatch.runtime import database, runtime
 from app.outbox.models import Message, MessageChunk, SkippedRequest
 from app.outbox.refusals import Refused
 from app.outbox.suppressions import suppress
@@ -46,6 +46,10 @@ def by_recipient(smtp):
 
 def count(site, model):
     return site.rows(select(func.count()).select_from(model))[0][0]
+
+
+def send_copy(job_id, actor):
+    return copies.send_copy(database.session.connection(), job_id, actor=actor)
 
 
 def refusal_of(site, action, job):
