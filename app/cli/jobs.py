@@ -11,6 +11,7 @@ from app import db
 from app.cli import options
 from app.dispatch import actions
 from app.dispatch.runtime import database
+from app.monitoring import audit_log
 from app.outbox import refusals
 from app.outbox.job_json import JobView, events_as_json, find_job
 from app.outbox.models import Job
@@ -77,6 +78,7 @@ def requeue(job_ids: Sequence[str]) -> None:
 
     def act(job_id: str) -> str:
         job = actions.requeue(job_id, actor=options.ACTOR)
+        audit_log.record(database.session.connection(), options.ACTOR, "requeue", job.id)
         return f"requeued. {refusals.MAYBE_SENT_WARNING}" if job.maybe_sent else "requeued."
 
     _for_each(job_ids, act)
@@ -89,7 +91,9 @@ def cancel(job_ids: Sequence[str]) -> None:
 
     def act(job_id: str) -> str:
         job = actions.cancel(job_id, Reason.BY_STAFF, actor=options.ACTOR)
-        return "cancelled." if job.status is Status.CANCELLED else actions.TOO_LATE_TO_CANCEL
+        late = None if job.status is Status.CANCELLED else "during handover"
+        audit_log.record(database.session.connection(), options.ACTOR, "cancel", job.id, late)
+        return actions.TOO_LATE_TO_CANCEL if late else "cancelled."
 
     _for_each(job_ids, act)
 

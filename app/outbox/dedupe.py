@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, Executable, Text, select, true, update
+from sqlalchemy import Connection, Executable, Text, delete, select, true, update
 
 from app.db import built_once, upsert
 from app.outbox import batches
@@ -60,6 +60,11 @@ def lock_key(conn: Connection, key: str, job_id: str) -> str:
 
 def pass_key(conn: Connection, key: str, job_id: str) -> None:
     conn.execute(update(DedupeKey).where(DedupeKey.key_hash == key_hash(key)).values(job_id=job_id))
+
+
+def free_keys(conn: Connection, keys: Sequence[str]) -> None:
+    """The next request under each of these makes a job, whatever its last one is doing."""
+    conn.execute(delete(DedupeKey).where(DedupeKey.key_hash.in_([*map(key_hash, keys)])))
 
 
 def holds_key(job: Job, now: datetime) -> bool:
