@@ -44,6 +44,17 @@ def database_url(backend, request, tmp_path):
 
 
 @pytest.fixture
+def empty_database_url(backend, request, tmp_path):
+    if backend == "sqlite":
+        yield f"sqlite:///{tmp_path / 'empty.db'}"
+    else:
+        server = request.getfixturevalue("postgres_server")
+        url = server.create_database()
+        yield url
+        server.drop_database(url)
+
+
+@pytest.fixture
 def site(database_url, redis_server, smtp, tmp_path):
     redis_server.flush()
     with Site(database_url, redis_server.url, smtp.port, tmp_path) as site:

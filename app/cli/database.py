@@ -12,5 +12,8 @@ db = AppGroup("db", help="The database's schema.")
 @db.command()
 def upgrade() -> None:
     """Create the tables, or bring them up to date."""
-    migrations.upgrade(database.engine)
+    try:
+        migrations.upgrade(database.engine)
+    except migrations.UpgradeRefused as refusal:
+        raise click.ClickException(str(refusal)) from None
     click.echo("The database is up to date.")
