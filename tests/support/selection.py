@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 TESTS = Path(__file__).parents[1]
 SLOW_PATHS = {
     TESTS / name for name in ("faults", "browser", "clients", "bench", "test_packaging.py")
@@ -15,6 +17,12 @@ def pytest_addoption(parser):
         action="store_true",
         help="add PostgreSQL, faults, the browser, other clients, the benchmark and packaging",
     )
+
+
+@pytest.hookimpl(optionalhook=True, wrapper=True)
+def pytest_xdist_auto_num_workers(config):
+    # Fault tests spend half their time waiting for a lease or a timeout.
+    return (yield) + 2 * config.option.all
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -36,7 +36,9 @@ def _compiled_once(compile_template):
     def compile_once(environment, source, *arguments, **options):
         if not isinstance(source, str) or options:
             return compile_template(environment, source, *arguments, **options)
-        key = (type(environment), *environment.extensions, *environment.filters, source, arguments)
+        # A filter on a constant runs at compile time, in the environment's language.
+        dialect = (*environment.extensions, *environment.filters, environment.globals.get("locale"))
+        key = (type(environment), dialect, source, arguments)
         if key not in compiled:
             compiled[key] = compile_template(environment, source, *arguments)
         return compiled[key]
