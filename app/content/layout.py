@@ -8,6 +8,7 @@ from pathlib import Path
 from app.content.colours import plain_on
 from app.content.kinds import KindError, read_toml
 from app.languages import N_, catalogue, known_language
+from app.settings import Settings
 
 PHRASES = {
     "hello": N_("Hello,"),
@@ -32,6 +33,17 @@ class Brand:
     color: str
     reply_to: str | None
     accounts_enabled: bool
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Brand":
+        return cls(
+            product_name=settings.product_name,
+            base_url=settings.base_url,
+            logo_url=settings.logo_url,
+            color=settings.brand_color,
+            reply_to=settings.mail_reply_to,
+            accounts_enabled=settings.accounts_enabled,
+        )
 
     @cached_property
     def reply_address(self) -> str:

@@ -1,6 +1,7 @@
 """Turns a kind, a version, a locale and values into the subject, text and HTML of a mail."""
 
 import time
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -228,14 +229,14 @@ class Renderer:
         return MASKED_URL if self._kind(kind).unsubscribable else None
 
 
+_renderers: dict[int, Renderer] = {}
+
+
 def renderer_for(settings: Settings) -> Renderer:
-    brand = Brand(
-        product_name=settings.product_name,
-        base_url=settings.base_url,
-        logo_url=settings.logo_url,
-        color=settings.brand_color,
-        reply_to=settings.mail_reply_to,
-        accounts_enabled=settings.accounts_enabled,
-    )
-    own = settings.email_templates_dir
-    return Renderer((own, BUILT_IN_KINDS) if own else (BUILT_IN_KINDS,), brand)
+    """One for each Settings object, and so for each app."""
+    if id(settings) not in _renderers:
+        own = settings.email_templates_dir
+        folders = (own, BUILT_IN_KINDS) if own else (BUILT_IN_KINDS,)
+        _renderers[id(settings)] = Renderer(folders, Brand.of(settings))
+        weakref.finalize(settings, _renderers.pop, id(settings))
+    return _renderers[id(settings)]

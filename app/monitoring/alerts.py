@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Engine, func, select
 
 from app import db
 from app.content.kinds import Priority
+from app.content.rendering import renderer_for
 from app.dispatch import breaker
 from app.dispatch.heartbeats import SILENT_AFTER, live_workers
 from app.dispatch.pauses import EVERYTHING, paused_kinds
@@ -68,6 +69,7 @@ def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
         *_workers(conn),
         *_providers(conn, settings, now),
         *_old_mail(conn, now),
+        *_broken_kinds(settings),
         *_review(conn, now),
         *_reputation(conn, now),
     ]
@@ -144,6 +146,19 @@ def _old_mail(conn: Connection, now: datetime) -> Iterator[Alert]:
                 stops_mail=True,
             )
             return
+
+
+def _broken_kinds(settings: Settings) -> Iterator[Alert]:
+    if faults := renderer_for(settings).faults():
+        yield Alert(
+            "broken_kind",
+            "Mail templates are broken",
+            f"These have a fault in their files: {', '.join(sorted(faults))}.",
+            "Mail that they cannot render is kept in review. Other mail is sent as usual.",
+            "Run `acuse kinds check`, and mend the file that it names. Then requeue the kind's "
+            "mail in /ops/review.",
+            stops_mail=False,
+        )
 
 
 def _review(conn: Connection, now: datetime) -> Iterator[Alert]:
