@@ -75,7 +75,7 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
                 return
             if cells and cells[-1].endswith(_END):
                 break
-            if any(cells := [cell.strip() for cell in cells]):
+            if any(cells := [*map(str.strip, cells)]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:

@@ -68,9 +68,11 @@ def normalise(typed: str) -> str:
     """The lower-case ASCII form of what someone typed or pasted, or BadAddress."""
     if len(typed) > MAX_TYPED:
         raise BadAddress(Problem.TOO_LONG)
-    text = typed if _PLAIN.fullmatch(typed) else _unwrap(_retype(typed))
-    local_part, domain = _split(text)
-    _check_local_part(local_part)
+    if plain := len(typed) <= MAX_LOCAL_PART and _PLAIN.fullmatch(typed):
+        local_part, domain = plain.groups()
+    else:
+        local_part, domain = _split(_unwrap(_retype(typed)))
+        _check_local_part(local_part)
     address = f"{local_part.lower()}@{_domain_forms(domain)[0]}"
     if len(address) > MAX_ADDRESS:
         raise BadAddress(Problem.TOO_LONG)
@@ -79,7 +81,11 @@ def normalise(typed: str) -> str:
 
 def address_hash(address: str) -> str:
     """SHA-256 of the normal form, in hex. Raises BadAddress if there is none."""
-    return hashlib.sha256(normalise(address).encode()).hexdigest()
+    return hash_of_normal(normalise(address))
+
+
+def hash_of_normal(address: str) -> str:
+    return hashlib.sha256(address.encode()).hexdigest()
 
 
 def mask(address: str) -> str:
@@ -100,7 +106,8 @@ def display(address: str) -> str:
     return f"{local_part}@{_domain_forms(domain)[1]}"
 
 
-_PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]*@[A-Za-z0-9.-]*[A-Za-z0-9]")
+# Nearly every address, and one that needs no cleaning.
+_PLAIN = re.compile(r"([\w+-]++(?:\.[\w+-]++)*+)@([\w-]++(?:\.[\w-]++)*+)", re.ASCII)
 
 # Not NFKC, which would also turn the "ª" of "mª" into a letter, and so pick another mailbox.
 _SAME_KEY = {

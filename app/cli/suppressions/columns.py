@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import filterfalse
 
 from app.feedback.bounces import judge
 from app.providers.reports import Hardness, Report
@@ -76,8 +77,8 @@ _LISTS = {
 }
 _SMTP_CODE = re.compile(r"(?i)(smtp; ?)?([456]\d\d|[45]\.\d+\.\d+)\b")
 _TELLS_OF_UNSUBSCRIBING = re.compile(r"(?i)(\w+ )?(has )?(unsubscribed|opted[ -]out)\b")
-# An address or a queue id, without which most rows quote one of a few replies.
-_PARTICULARS = re.compile(r"(?<!\S)(?:(\S*@\S*)|(?=[\w.-]*\d)[\w.-]{16,})")
+# Without this and the address, most rows quote one of a few replies, each judged once.
+_QUEUE_ID = re.compile(r" (?=[a-z-]*+\d)[\w.-]{16,}+(?!\S)")
 _MOST_WORDS = 4
 
 
@@ -150,8 +151,7 @@ def flagged(header: Header, cells: Sequence[str]) -> Meaning | None:
 
 def meaning_of(row: Mapping[str, str], flag: Meaning | None, of_list: Meaning | None) -> Meaning:
     """From the row's labels, its flags, the list's own reason, and last from a quoted reply."""
-    labels = (label(row[name]) for name in _LABELS if row.get(name))
-    meaning = next(filter(None, labels), None)
+    meaning = next(filter(None, map(label, filter(None, map(row.get, _LABELS)))), None)
     if row.get("scope"):
         # Our own export, whose rows were judged when they were made.
         return meaning if isinstance(meaning, SuppressionReason) else IMPORTED
@@ -163,10 +163,9 @@ def meaning_of(row: Mapping[str, str], flag: Meaning | None, of_list: Meaning | 
     if meaning not in (None, HARD_BOUNCE):
         return meaning
     texts = [row[name] for name in ("code", "reason", "detail") if row.get(name)]
-    reply = " ".join(text for text in texts if not label(text))
-    reply = _PARTICULARS.sub(lambda found: "a@b.c" if found[1] else "", reply)
+    reply = " ".join(filterfalse(label, texts)).replace(row["address"] or "@", "a@b.c")
     is_bounce = meaning is HARD_BOUNCE or any(map(_SMTP_CODE.match, texts))
-    if _shows_dead(reply, is_bounce):
+    if _shows_dead(_QUEUE_ID.sub("", reply), is_bounce):
         return HARD_BOUNCE
     if is_bounce:
         return NoReason.NONE

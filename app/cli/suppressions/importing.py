@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import IO, NamedTuple
 
 from sqlalchemy import Connection, Text, bindparam, select, true
 
 from app import db
-from app.addresses.normal_form import BadAddress, address_hash, normalise
+from app.addresses.normal_form import BadAddress, hash_of_normal, normalise
 from app.cli.suppressions import columns
 from app.cli.suppressions.columns import Header, Meaning, NoReason
 from app.outbox import batches
@@ -156,8 +157,8 @@ def _why_no_address(cell: str) -> str:
 
 def _under_header(header: columns.Header, cells: Sequence[str]) -> dict[str, str]:
     row = header.name(cells)
-    beyond = {*map(_address_in, cells[header.width :])} - {None}
-    if beyond and beyond != {_address_in(row["address"])}:
+    beyond = cells[header.width :]
+    if beyond and {*map(_address_in, beyond)} - {None, _address_in(row["address"])}:
         raise _BadRow("There is an address beyond the last column. Give each its own line.")
     return row
 
@@ -178,7 +179,7 @@ def _who(row: dict[str, str]) -> tuple[str, str | None]:
     """The hash, and the address unless the person was erased."""
     typed, hashed = row.get("address", ""), row.get("address_hash", "")
     if address := _address_in(typed):
-        return address_hash(address), address
+        return hash_of_normal(address), address
     if typed or not hashed:
         raise _BadRow(_why_no_address(typed))
     if not _HASH.fullmatch(hashed):
@@ -191,10 +192,8 @@ def store(conn: Connection, entries: Iterable[Entry], *, actor: str) -> int:
     now = db.now(conn)
     # SQLite compares times as text, which it holds without a zone.
     width = 26 if conn.dialect.name == "sqlite" else None
-    rows = (
-        (*entry[:-1], min(entry.created_at or now, now).isoformat(" ", "microseconds")[:width])
-        for entry in entries
-    )
+    stamp = cache(lambda moment: min(moment or now, now).isoformat(" ", "microseconds")[:width])
+    rows = ((*entry[:-1], stamp(entry.created_at)) for entry in entries)
     fields = batches.fields(*[Text()] * 5, db.UtcDateTime())
     given = select(*fields, bindparam("actor", type_=Text)).where(true())
     insert = db.upsert(conn, Suppression).from_select([*Entry._fields, "actor"], given)
