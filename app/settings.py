@@ -1,6 +1,7 @@
 """Every setting, read and checked once at start-up. docs/reference.md describes them."""
 
 import base64
+import hashlib
 import os
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, fields
@@ -27,7 +28,7 @@ _REQUIRED = ("database_url", "redis_url", "mail_server", "mail_default_sender")
 # What the fallback takes from the first provider, unless it has its own.
 _INHERITED = ("default_sender", "timeout")
 
-ProviderName = Literal["smtp", "ses", "sendgrid", "mailgun", "postmark"]
+ProviderName = Literal["smtp", "ses", "sendgrid", "mailgun", "postmark", "resend"]
 
 
 class SettingsError(Exception):
@@ -41,6 +42,10 @@ class ProviderSettings:
     role: str
     prefix: str
     name: Annotated[ProviderName, Field(validation_alias="provider")] = "smtp"
+    transport: Literal["smtp", "http"] = "smtp"
+    api_key: Annotated[str, Field(pattern=r"^[!-~]+$")] | None = field(default=None, repr=False)
+    api_url: types.WebUrl | None = None
+    mailgun_domain: types.Host | None = None
     server: types.Host = "127.0.0.1"
     port: types.Port = 25
     use_tls: bool = False
@@ -55,11 +60,26 @@ class ProviderSettings:
 
     @cached_property
     def password_forms(self) -> list[str]:
-        """Also as AUTH encodes it: a server may quote the command that it refuses."""
-        if self.password is None:
+        """Also as a login encodes it: a server may quote what it refuses."""
+        secret = self.api_key if self.transport == "http" else self.password
+        if secret is None:
             return []
-        spoken = (f"\0{self.username}\0{self.password}", self.password)
-        return [*(base64.b64encode(text.encode()).decode() for text in spoken), self.password]
+        spoken = (f"\0{self.username}\0{secret}", f"api:{secret}", secret)
+        return [*(base64.b64encode(text.encode()).decode() for text in spoken), secret]
+
+    @property
+    def place(self) -> str:
+        """Where mail goes, for people to read."""
+        if self.transport == "smtp":
+            return self.server
+        return urlsplit(self.api_url or "").hostname or f"the {self.name} API"
+
+    @cached_property
+    def account(self) -> str:
+        """Differs wherever the provider might not know of the requests made before."""
+        where = self.api_url if self.transport == "http" else (self.server, self.port)
+        facts = (self.name, where, self.password_forms[-1:])
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
 
 
 class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
@@ -184,13 +204,21 @@ def _describe(problem: Mapping[str, Any], typed: Container[str]) -> str | None:
 
 def _misfits(settings: Settings, typed: Container[str]) -> Iterator[str]:
     if not settings.is_loopback:
-        yield from (f"{name.upper()} is not set" for name in _REQUIRED if name not in typed)
+        needless = "mail_server" if settings.mail.transport == "http" else None
+        for name in _REQUIRED:
+            if name not in typed and name != needless:
+                yield f"{name.upper()} is not set"
         if len(settings.secret_keys[0]) < _SHORTEST_PUBLIC_KEY:
             yield f"SECRET_KEY must have at least {_SHORTEST_PUBLIC_KEY} characters"
-    if settings.mail_fallback and "mail_fallback_server" not in typed:
-        yield "MAIL_FALLBACK_SERVER is not set, but other MAIL_FALLBACK_* are"
     for provider in settings.providers:
         prefix = provider.prefix
+        if provider.transport == "http":
+            if provider.name == "smtp":
+                yield f"{prefix}PROVIDER must name a provider when {prefix}TRANSPORT is http"
+            elif provider.name != "ses" and provider.api_key is None:
+                yield f"{prefix}API_KEY is not set"
+        elif provider is settings.mail_fallback and "mail_fallback_server" not in typed:
+            yield "MAIL_FALLBACK_SERVER is not set, but other MAIL_FALLBACK_* are"
         if provider.use_tls and provider.use_ssl:
             yield f"{prefix}USE_TLS and {prefix}USE_SSL cannot both be true"
         if (provider.username is None) != (provider.password is None):

@@ -76,12 +76,21 @@ def test_a_public_site_names_all_that_it_lacks():
     ]
 
 
+def test_a_public_site_that_sends_over_http_needs_no_smtp_server():
+    http = {"BASE_URL": "https://example.com", "MAIL_TRANSPORT": "http", "MAIL_PROVIDER": "ses"}
+
+    assert "MAIL_SERVER" not in refusal(LOOPBACK | http)
+
+
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
         ({"MAIL_USE_TLS": "true", "MAIL_USE_SSL": "true"}, "MAIL_USE_TLS and MAIL_USE_SSL"),
         ({"MAIL_PASSWORD": SECRET}, "MAIL_USERNAME and MAIL_PASSWORD"),
         ({"MAIL_FALLBACK_PORT": "587"}, "MAIL_FALLBACK_SERVER is not set"),
+        ({"MAIL_TRANSPORT": "http"}, "MAIL_PROVIDER must name a provider"),
+        ({"MAIL_TRANSPORT": "http", "MAIL_PROVIDER": "resend"}, "MAIL_API_KEY is not set"),
+        ({"MAIL_API_KEY": "two words"}, "MAIL_API_KEY: "),
         ({"SECRET_KEY": "  "}, "SECRET_KEY is not set"),
     ],
 )

@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import structlog
 
@@ -16,16 +17,19 @@ from app.dispatch.wakeups import Wakeup
 from app.outbox.attempts import Attempt, ClaimedJob
 from app.outbox.messages import MessageGone
 from app.outbox.vault import SecretsUnreadable
-from app.providers.interface import Mail, Outcome, Transport
+from app.providers.interface import Outcome, Transport
 from app.providers.registry import transport_for
+from app.providers.replies.causes import Cause
 from app.settings import ProviderSettings
 from app.vocabulary import Ending
 from workers.compose import compose
+from workers.hand_over import CANNOT_ASK, hand_over, provider_to_ask, raised
 from workers.shared_commits import SharedCommits
 
 # An RQ job then ends and leaves a successor, so that RQ's own heartbeat keeps going.
 TURN_SECONDS = 10
 _SENDER_RULES = ("sender_refused", "sender_unproven")
+_LOOK_UPS = (Cause.FOUND, Cause.NOT_FOUND, Cause.LOOK_UP_FAILED)
 
 log = structlog.get_logger()
 this_thread = threading.local()
@@ -68,17 +72,22 @@ def deliver_due() -> None:
 
 
 def _carry_out(context: SendingContext, assignment: Assignment) -> None:
-    job, provider = assignment.job, assignment.provider
-    transport = context.transports[provider.role]
+    job = assignment.job
+    provider: ProviderSettings | None = assignment.provider
+    if job and job.doubt_since:
+        # Even while it is blocked: any other provider would send a second copy.
+        provider = provider_to_ask(job, context.runtime.settings.providers)
     started = time.monotonic()
-    if job is None:
-        outcome = transport.probe().without(provider.password_forms)
+    if provider is None:
+        outcome = CANNOT_ASK
+    elif job is None:
+        outcome = context.transports[provider.role].probe().without(provider.password_forms)
     else:
         outcome = _render_and_send(context, job, provider)
     duration_ms = round((time.monotonic() - started) * 1000)
-    if outcome.is_provider_fault:
-        transport.close()
-    _record(context, assignment, outcome, duration_ms)
+    if provider and outcome.is_provider_fault:
+        context.transports[provider.role].close()
+    _record(context, assignment, provider.role if provider else None, outcome, duration_ms)
 
 
 def _render_and_send(
@@ -93,41 +102,36 @@ def _render_and_send(
     except DATABASE_AWAY:
         outcome = Outcome(Ending.INTERRUPTED, "The worker could not read the stored message.")
     except Exception as error:
-        outcome = _raised(Ending.BROKEN, error)
+        outcome = raised(Ending.BROKEN, error)
     else:
-        outcome = _send(context, job, mail, context.transports[provider.role])
+        mark = partial(context.commits.mark_handing_over, job.lease)
+        outcome = hand_over(job, mail, provider, context.transports[provider.role], mark)
         if outcome.rule in _SENDER_RULES and mail.sender.lower() not in context.runtime.senders:
             # One caller's From says nothing of the provider, and no retry would mend it.
             outcome = replace(outcome, ending=Ending.MESSAGE)
     return outcome.without([*secrets.values(), *provider.password_forms])
 
 
-def _send(context: SendingContext, job: ClaimedJob, mail: Mail, transport: Transport) -> Outcome:
-    is_marked = False
-
-    def hand_over() -> bool:
-        nonlocal is_marked
-        is_marked = context.commits.mark_handing_over(job.lease)
-        return is_marked
-
-    try:
-        return transport.send(mail, hand_over)
-    except Exception as error:
-        return _raised(Ending.UNKNOWN if is_marked else Ending.PROVIDER, error)
-
-
-def _raised(ending: Ending, error: Exception) -> Outcome:
-    # No traceback in the log: its last line could quote a secret.
-    return Outcome(ending, f"The worker raised {type(error).__name__}: {error}")
+def _contact(assignment: Assignment, role: str | None, outcome: Outcome) -> Contact | None:
+    """What the breaker needs to hear about the provider that the job was assigned to."""
+    job, assigned = assignment.job, assignment.provider.role
+    if role != assigned:
+        outcome = Outcome(Ending.INTERRUPTED)
+    # A look-up does not show that the provider takes mail.
+    clears_faults = assignment.is_suspect and outcome.rule not in _LOOK_UPS
+    if outcome.is_provider_fault or assignment.is_probe or clears_faults:
+        return Contact(assigned, assignment.is_probe, outcome, job.id if job else None)
+    return None
 
 
 def _record(
-    context: SendingContext, assignment: Assignment, outcome: Outcome, duration_ms: int
+    context: SendingContext,
+    assignment: Assignment,
+    role: str | None,
+    outcome: Outcome,
+    duration_ms: int,
 ) -> None:
-    job, role = assignment.job, assignment.provider.role
-    contact = None
-    if outcome.is_provider_fault or assignment.is_probe or assignment.is_suspect:
-        contact = Contact(role, assignment.is_probe, outcome, job.id if job else None)
+    job, contact = assignment.job, _contact(assignment, role, outcome)
     if job is None:
         context.commits.report(None, contact)
         return

@@ -40,6 +40,7 @@ class _Claim:
 @dataclass(frozen=True)
 class _Mark:
     lease: Lease
+    request_key: str | None
     asked_at: float = field(default_factory=time.monotonic)
     answer: SimpleQueue[bool] = field(default_factory=SimpleQueue)
 
@@ -71,8 +72,8 @@ class SharedCommits:
         self._entries.put(entry)
         return entry.answer.get()
 
-    def mark_handing_over(self, lease: Lease) -> bool:
-        entry = _Mark(lease)
+    def mark_handing_over(self, lease: Lease, request_key: str | None = None) -> bool:
+        entry = _Mark(lease, request_key)
         self._entries.put(entry)
         return entry.answer.get()
 
@@ -140,8 +141,8 @@ class SharedCommits:
         reports = [entry for entry in batch if isinstance(entry, _Report)]
         if attempts := [report.attempt for report in reports if report.attempt]:
             transitions.settle(conn, attempts, self._settings.retry_intervals)
-        leases = [entry.lease for entry in batch if isinstance(entry, _Mark)]
-        marked = transitions.mark_handing_over(conn, leases) if leases else set()
+        keys = {entry.lease: entry.request_key for entry in batch if isinstance(entry, _Mark)}
+        marked = transitions.mark_handing_over(conn, [*keys], keys) if keys else set()
         for report in reports:
             if report.contact:
                 breaker.record(conn, report.contact, self._settings.providers)

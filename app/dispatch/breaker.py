@@ -109,13 +109,13 @@ def _record_fault(conn: Connection, state: ProviderState, contact: Contact) -> N
     )
     limit = FAULTS_THAT_BLOCK if contact.outcome.answered else SILENCES_THAT_BLOCK
     if is_blocked(state) or contact.outcome.blocks_provider or len(job_ids) >= limit:
-        _block(conn, state)
+        _block(conn, state, contact.outcome.blocks_for or 0)
 
 
-def _block(conn: Connection, state: ProviderState) -> None:
+def _block(conn: Connection, state: ProviderState, least_wait: float = 0) -> None:
     now = db.now(conn)
     failed_probes = state.failed_probes + 1 if is_blocked(state) else 0
-    wait = min(2 ** min(failed_probes, 10), LONGEST_PROBE_INTERVAL)
+    wait = max(min(2 ** min(failed_probes, 10), LONGEST_PROBE_INTERVAL), least_wait)
     set_state(
         conn,
         state.role,

@@ -14,6 +14,7 @@ from app.dispatch.wakeups import Wakeups
 from app.outbox.drafts import Outbox
 from app.outbox.suppressions import AllowList
 from app.outbox.vault import Vault
+from app.providers.interface import Mail
 from app.providers.registry import PROVIDERS
 from app.setting_types import split_sender
 from app.settings import Settings, SettingsError
@@ -48,7 +49,7 @@ def _provider_headers(settings: Settings) -> frozenset[str]:
     return frozenset(
         name.lower()
         for provider in named
-        for name in PROVIDERS[provider.name].headers(provider, "")
+        for name in PROVIDERS[provider.name].headers(provider, Mail("", "", "", "", b""))
     )
 
 

@@ -113,7 +113,7 @@ def _backlog(rows: Sequence[Row[*tuple[Any, ...]]], now: datetime) -> Backlog:
 
 
 def _health(provider: ProviderSettings, state: ProviderState | None) -> ProviderHealth:
-    names = (provider.role, provider.name, provider.server)
+    names = (provider.role, provider.name, provider.place)
     if state is None or not (breaker.is_blocked(state) or state.faults_in_a_row):
         return ProviderHealth(*names, Health.WORKING)
     health = Health.FALTERING

@@ -32,6 +32,8 @@ class ClaimedJob(NamedTuple):
     first_attempt_at: datetime
     group_id: str | None
     message_size: int | None
+    request_key: str | None
+    doubt_since: datetime | None
 
     @property
     def lease(self) -> Lease:

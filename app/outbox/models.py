@@ -95,6 +95,9 @@ class Job(Base):
     # The mark of the attempt under way, and the time of the latest such mark.
     handing_over: Mapped[bool] = mapped_column(default=False)
     handed_over_at: Mapped[datetime | None]
+    # See `doubt`. Both are wiped when the job ends.
+    request_key: Mapped[str | None]
+    doubt_since: Mapped[datetime | None]
     sent_at: Mapped[datetime | None]
     # When it became sent, failed or cancelled.
     ended_at: Mapped[datetime | None]

@@ -10,10 +10,12 @@ from app.outbox import refusals
 from app.outbox.events import NewEvent, append
 from app.outbox.models import IS_FAILED_WITH_SECRETS, IS_PENDING, Job
 from app.outbox.transitions import SWEEP_BATCH, SWEEPER, lock_job
+from app.providers.replies.causes import Cause
 from app.providers.replies.table import CONNECTION_LOST
 from app.vocabulary import Ending, EventType, Status
 
 FAILED_SECRETS_KEPT = timedelta(days=7)
+_OUTAGE_RULES = (CONNECTION_LOST, Cause.PROVIDER_ERROR.value)
 
 
 def _make_due(
@@ -51,7 +53,7 @@ def hurry(conn: Connection, job: Job, now: datetime, *, actor: str) -> bool:
 
 def release_delayed(conn: Connection, *which: Any, actor: str) -> int:
     """A provider works: the jobs that an outage delayed need not sit out their intervals."""
-    met_outage = (Job.last_ending == Ending.PROVIDER) | (Job.last_rule == CONNECTION_LOST)
+    met_outage = (Job.last_ending == Ending.PROVIDER) | Job.last_rule.in_(_OUTAGE_RULES)
     delayed = select(Job.id).where(IS_PENDING, met_outage, *which)
     unlocked = db.locking(conn, delayed, skip_locked=True)
     return _make_due(conn, db.now(conn), Job.id.in_(unlocked), actor=actor, why="provider_works")

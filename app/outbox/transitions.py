@@ -1,6 +1,6 @@
 """The state machine. Every change of a job's status is a guarded UPDATE here, with its event."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -13,6 +13,7 @@ from sqlalchemy import (
     Integer,
     Text,
     bindparam,
+    case,
     false,
     func,
     null,
@@ -23,7 +24,7 @@ from sqlalchemy import (
 )
 
 from app import db
-from app.outbox import batches, dedupe, messages, policy, refusals
+from app.outbox import batches, dedupe, doubt, messages, policy, refusals
 from app.outbox.attempts import CLAIMED_COLUMNS, Attempt, ClaimedJob, Lease
 from app.outbox.events import NewEvent, append, with_events
 from app.outbox.job_json import find_job, iso
@@ -56,6 +57,10 @@ def _entering(status: Status, now: object) -> dict[str, Any]:
         "cancel_reason": null(),
         "ended_at": null() if status in (PENDING, PROCESSING) else now,
     }
+    if status not in (PENDING, PROCESSING):
+        values |= {"request_key": null(), "doubt_since": null()}
+    if status in (FAILED, CANCELLED):
+        values["maybe_sent"] = Job.maybe_sent | Job.doubt_since.is_not(None)
     if not NEXT[status]:
         values["secrets"] = null()
     if status is SENT:
@@ -91,6 +96,8 @@ _UNTIL = db.SecondsFromNow(bindparam("lease_seconds", type_=Float))
 _ID, _ATTEMPT, _REPLY, _PROVIDER_ID, _ACTOR, _DURATION = batches.fields(
     Text(), Integer(), Text(), Text(), Text(), Integer()
 )
+# A mark's rows have their key where an outcome's have their reply.
+_REQUEST_KEY = _REPLY
 _LEASE = (Job.id, Job.attempts)
 
 # The schema ties a due time to `pending` and a lease to `processing`. Guarding on those, and not
@@ -105,7 +112,9 @@ _CLAIMING = update(Job).values(
         "attempts": Job.attempts + 1,
         "lease_expires_at": _UNTIL,
         "first_attempt_at": func.coalesce(Job.first_attempt_at, _NOW),
-        "provider": bindparam("role"),
+        "provider": case(
+            (Job.doubt_since.is_(None), bindparam("role", type_=Text)), else_=Job.provider
+        ),
     }
 )
 _CLAIM = _CLAIMING.where(_IS_WAITING).returning(*CLAIMED_COLUMNS)
@@ -117,7 +126,7 @@ _RENEW = update(Job).where(Job.id.in_(_RENEWABLE.correlate(None))).values(lease_
 _MARK = (
     update(Job)
     .where(_IS_HELD, or_(Job.expires_at.is_(None), Job.expires_at > _NOW))
-    .values(handing_over=true(), handed_over_at=_NOW)
+    .values(handing_over=true(), handed_over_at=_NOW, request_key=_REQUEST_KEY)
     .returning(*_LEASE)
 )
 _ACCEPTING = (
@@ -169,14 +178,19 @@ def renew_leases(conn: Connection, leases: Collection[Lease], lease_seconds: flo
     conn.execute(_RENEW, batches.parameters(leases, lease_seconds=lease_seconds))
 
 
-def mark_handing_over(conn: Connection, leases: Collection[Lease]) -> set[Lease]:
-    """The leases that may write the final dot, once this is committed."""
-    return {Lease(*row) for row in conn.execute(_MARK, batches.parameters(leases)).all()}
+def mark_handing_over(
+    conn: Connection, leases: Collection[Lease], keys: Mapping[Lease, str | None] | None = None
+) -> set[Lease]:
+    """The leases that may write the final dot, or the request, once this is committed."""
+    rows = batches.parameters((*lease, (keys or {}).get(lease)) for lease in leases)
+    return {Lease(*row) for row in conn.execute(_MARK, rows).all()}
 
 
 def settle(conn: Connection, attempts: Sequence[Attempt], intervals: Sequence[float]) -> None:
     """processing -> sent, pending, failed or cancelled. Safe to repeat after a lost commit."""
-    accepted = _accept_in_time(conn, [a for a in attempts if a.outcome.ending is Ending.ACCEPTED])
+    # An acceptance with a rule has more to tell than the batch writes.
+    plain = [a for a in attempts if a.outcome.ending is Ending.ACCEPTED and not a.outcome.rule]
+    accepted = _accept_in_time(conn, plain)
     for attempt in attempts:
         if attempt.lease not in accepted:
             _settle_one(conn, attempt, intervals)
@@ -216,8 +230,9 @@ def _settle_one(conn: Connection, attempt: Attempt, intervals: Sequence[float]) 
 
 def _event_of(attempt: Attempt, type: EventType, now: datetime, **facts: Any) -> NewEvent:
     outcome = attempt.outcome
+    facts["rule"] = outcome.rule
     if outcome.ending is not Ending.ACCEPTED:
-        facts |= {"ending": outcome.ending, "stage": outcome.stage, "rule": outcome.rule}
+        facts |= {"ending": outcome.ending, "stage": outcome.stage}
     return NewEvent(
         attempt.lease.job_id,
         now,
@@ -244,13 +259,17 @@ def _turn_back(
     conn: Connection, job: Job, attempt: Attempt, now: datetime, intervals: Sequence[float]
 ) -> None:
     outcome = attempt.outcome
-    step = policy.next_step(job, outcome.ending, now, intervals)
+    ending = doubt.ending_of(job, outcome)
+    asking = doubt.next_step(job, outcome, now, intervals, worker_died=attempt.actor == SWEEPER)
+    step = asking or policy.next_step(job, ending, now, intervals)
     event = _event_of(
         attempt,
         EventType.RETRY_SCHEDULED if step.status is PENDING else EventType(step.status),
         now,
         reason=step.reason,
         next_attempt_at=step.next_attempt_at and iso(step.next_attempt_at),
+        remedy=asking and doubt.remedy_of(job),
+        was_in_doubt=job.doubt_since and True,
     )
     _move(
         conn,
@@ -260,10 +279,10 @@ def _turn_back(
         reason=step.reason,
         next_attempt_at=step.next_attempt_at,
         retries_used=job.retries_used + step.spends_retry,
-        maybe_sent=job.maybe_sent or outcome.ending is Ending.UNKNOWN,
         last_error=outcome.reply,
         last_ending=outcome.ending,
         last_rule=outcome.rule,
+        **doubt.columns_after(job, ending, stays_in_doubt=asking is not None),
     )
     if outcome.ending is Ending.RECIPIENT:
         suppress(

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from enum import StrEnum, auto
 from typing import Protocol
 
+from app.providers.replies.causes import Cause
 from app.providers.replies.scrubbing import scrub
 from app.vocabulary import CONNECTING, Ending, Stage
 
@@ -18,6 +20,17 @@ class Mail:
     recipient: str
     message_id: str
     mime: bytes
+    # The same for every repeat of one request. Empty where the provider has no remedy.
+    request_key: str = ""
+
+
+class Remedy(StrEnum):
+    """What can be done after a lost reply."""
+
+    # Send the very same request again, under its idempotency key.
+    REPEAT = auto()
+    # Search the provider's records, where a hit is proof and a miss is not.
+    LOOK_UP = auto()
 
 
 @dataclass(frozen=True)
@@ -26,20 +39,24 @@ class Outcome:
     # The provider's reply, or our own error.
     reply: str | None = None
     stage: Stage | None = None
-    # The rule of `replies.table` that understood a refusal.
+    # The rule of `replies.table` that understood a refusal, or one of `replies.causes`.
     rule: str | None = None
     # False when the connection dropped or went silent, or was never used.
     answered: bool = False
     provider_message_id: str | None = None
+    # Set when no other mail would get through either: the least wait, in seconds.
+    blocks_for: float | None = None
 
     @property
     def blocks_provider(self) -> bool:
-        return self.ending is Ending.THROTTLED or self.stage in CONNECTING
+        is_general = self.ending is Ending.THROTTLED or self.stage in CONNECTING
+        return is_general or self.blocks_for is not None
 
     @property
     def is_provider_fault(self) -> bool:
         is_silence = not self.answered and self.ending in (Ending.TEMPORARY, Ending.UNKNOWN)
-        return self.blocks_provider or self.ending is Ending.PROVIDER or is_silence
+        is_its_own = self.ending is Ending.PROVIDER or self.rule == Cause.PROVIDER_ERROR
+        return self.blocks_provider or is_its_own or is_silence
 
     def without(self, secrets: Iterable[str]) -> "Outcome":
         """Fit to store: a reply can quote the mail's link, or the provider's password."""
@@ -65,6 +82,9 @@ class Transport(Protocol):
 
     def send(self, mail: Mail, hand_over: HandOver) -> Outcome:
         """Calls `hand_over` just before the step after which the provider may have the mail."""
+
+    def look_up(self, mail: Mail) -> Outcome:
+        """Accepted if the provider's records hold the mail, and otherwise unknown."""
 
     def probe(self, sender: str | None = None) -> Outcome:
         """Connect and log in afresh, and ask whether `sender` may send. No mail leaves."""

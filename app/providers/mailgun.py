@@ -1,17 +1,101 @@
-"""Mailgun's JSON webhooks."""
+"""Mailgun: its API for MIME, and its JSON webhooks."""
 
 import hmac
 import json
+import re
+from base64 import b64encode
 from datetime import UTC, datetime
+from urllib.parse import quote, urlencode
 
 from werkzeug import Request
 from werkzeug.exceptions import Forbidden
 
 from app.providers.authentication import SIGNATURE_LIFE, is_same
+from app.providers.http import api
+from app.providers.interface import Mail
 from app.providers.payloads import Payload, diagnostic
+from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report
 from app.settings import ProviderSettings
 from app.vocabulary import EventType
+
+# Sending
+
+
+def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
+    return {"X-Mailgun-Variables": json.dumps({"job_id": mail.job_id})}
+
+
+def _url(provider: ProviderSettings) -> str:
+    return api.base_url(provider, "https://api.mailgun.net")
+
+
+def _login(provider: ProviderSettings) -> dict[str, str]:
+    return {"Authorization": "Basic " + b64encode(f"api:{provider.api_key}".encode()).decode()}
+
+
+def _domain(provider: ProviderSettings, sender: str) -> str:
+    return quote(provider.mailgun_domain or sender.partition("@")[2].lower(), safe="")
+
+
+def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
+    # Imported here, so that those who send over SMTP never load it.
+    from urllib3 import encode_multipart_formdata
+
+    body, content_type = encode_multipart_formdata(
+        {"to": mail.recipient, "v:job_id": mail.job_id, "message": ("message.mime", mail.mime)}
+    )
+    url = f"{_url(provider)}/v3/{_domain(provider, mail.sender)}/messages.mime"
+    return api.Request(url, _login(provider) | {"Content-Type": content_type}, body)
+
+
+def _complaint(reply: api.Reply) -> str:
+    # Some of its refusals are plain text, as are a proxy's: only its known words count there.
+    is_its_own = reply.json.value is None and re.match(_PLAIN_REFUSALS, reply.text)
+    return reply.text if is_its_own else reply.json["message"].text
+
+
+def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool:
+    url = f"{_url(provider)}/v4/domains/{_domain(provider, sender)}"
+    found = ask(api.Request(url, _login(provider)), unless="404 Domain not found")
+    return found is not None and found["domain"]["state"].word == "active"
+
+
+def _look_up(provider: ProviderSettings, mail: Mail, ask: api.Ask) -> str:
+    # The recipients of one message share its id.
+    message_id = mail.message_id.strip("<>")
+    query = urlencode({"message-id": message_id, "recipient": mail.recipient})
+    url = f"{_url(provider)}/v3/{_domain(provider, mail.sender)}/events?{query}"
+    for event in (ask(api.Request(url, _login(provider))) or Payload(None))["items"].items:
+        job_id = event["user-variables"]["job_id"].word
+        is_ours = job_id == mail.job_id if job_id else event["recipient"].word == mail.recipient
+        if is_ours and event["event"].word != "rejected":
+            return message_id
+    return ""
+
+
+_PLAIN_REFUSALS = r"Mailgun Magnificent API|Domain |Sandbox subdomains|'?\w+'? parameter "
+API = api.Api(
+    base_url=_url,
+    largest_mail=25 * api.MEGABYTE,
+    request=_request,
+    accepted_id=lambda reply: reply.json["id"].word.strip("<>"),
+    complaint=_complaint,
+    causes={
+        # Its answer to a path that it does not know.
+        r"200 Mailgun Magnificent API": Cause.NOT_THE_API,
+        r"420|40[03] .*(limit exceeded|sending too fast)": Cause.RATE_LIMITED,
+        r"40[03] .*(sandbox subdomains|authorized recipients)": Cause.ACCOUNT_ON_TRIAL,
+        r"404 Domain not found|40[03] .*(unverified|not verified)": Cause.SENDER_REFUSED,
+        r"400 '?from'? parameter": Cause.SENDER_REFUSED,
+        r"400 .*not allowed to send": Cause.ACCOUNT_RESTRICTED,
+        r"400 '?to'? parameter is not a valid address": Cause.BAD_RECIPIENT,
+    },
+    verifies=_verifies,
+    look_up=_look_up,
+)
+
+# Events
 
 _EVENTS = {
     "delivered": EventType.DELIVERED,
@@ -22,10 +106,6 @@ _EVENTS = {
 }
 # "Permanent" also covers retries used up, and blocks.
 _HARDNESS = {"bounce": Hardness.HARD, "old": Hardness.SOFT, "espblock": Hardness.SOFT}
-
-
-def headers(provider: ProviderSettings, job_id: str) -> dict[str, str]:
-    return {"X-Mailgun-Variables": json.dumps({"job_id": job_id})}
 
 
 def authenticate(request: Request, secret: str) -> None:

@@ -1,10 +1,104 @@
-"""Postmark's delivery, bounce, spam complaint and subscription change webhooks."""
+"""Postmark: its API, and its delivery, bounce, complaint and subscription webhooks."""
 
 from app.providers.authentication import require_basic_auth
+from app.providers.http import api
+from app.providers.http.parts import parts_of
+from app.providers.interface import Mail
 from app.providers.payloads import Payload
+from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report
 from app.settings import ProviderSettings
 from app.vocabulary import EventType
+
+# Sending
+
+
+def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
+    return {"X-PM-Metadata-job-id": mail.job_id, "X-PM-KeepID": "true"}
+
+
+def _url(provider: ProviderSettings) -> str:
+    return api.base_url(provider, "https://api.postmarkapp.com")
+
+
+def _login(provider: ProviderSettings) -> dict[str, str]:
+    return {"X-Postmark-Server-Token": provider.api_key or ""}
+
+
+def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
+    parts = parts_of(mail)
+    own_headers = parts.headers | {"X-PM-KeepID": "true"}
+    # Over SMTP this header picks the stream.
+    streams = [value for name, value in own_headers.items() if name.lower() == _STREAM]
+    return api.post_json(
+        f"{_url(provider)}/email",
+        _login(provider),
+        {
+            "From": str(parts.sender),
+            "To": str(parts.to),
+            "ReplyTo": ", ".join(map(str, parts.reply_to)),
+            "Subject": parts.subject,
+            "TextBody": parts.text,
+            "HtmlBody": parts.html,
+            "Headers": [{"Name": name, "Value": value} for name, value in own_headers.items()],
+            "Attachments": [
+                {"Name": file.name, "Content": file.base64, "ContentType": file.content_type}
+                | ({"ContentID": f"cid:{file.content_id}"} if file.content_id else {})
+                for file in parts.files
+            ],
+            "Metadata": {"job-id": mail.job_id},
+            "MessageStream": "".join(streams),
+        },
+    )
+
+
+def _accepted_id(reply: api.Reply) -> str:
+    # ErrorCode is missing during delays. A 200 can also name an address that was skipped.
+    is_refused = reply.json["ErrorCode"].value or "inactive addresses" in reply.json["Message"].text
+    return "" if is_refused else reply.json["MessageID"].word
+
+
+def _complaint(reply: api.Reply) -> str:
+    code = reply.json["ErrorCode"].word
+    return code and f"code {code}: {reply.json['Message'].text}"
+
+
+def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> None:
+    """Only an account's token may read the senders, and we have a server's."""
+    ask(api.Request(f"{_url(provider)}/server", _login(provider)))
+
+
+def _look_up(provider: ProviderSettings, mail: Mail, ask: api.Ask) -> str:
+    url = f"{_url(provider)}/messages/outbound?count=1&offset=0&metadata_job-id={mail.job_id}"
+    found = ask(api.Request(url, _login(provider))) or Payload(None)
+    for message in found["Messages"].items:
+        if message["Metadata"].value is None or message["Metadata"]["job-id"].word == mail.job_id:
+            return message["MessageID"].word
+    return ""
+
+
+_STREAM = "x-pm-message-stream"
+API = api.Api(
+    base_url=_url,
+    largest_mail=10 * api.MEGABYTE,
+    request=_request,
+    accepted_id=_accepted_id,
+    complaint=_complaint,
+    causes={
+        r"... code (406:|0:.*inactive addresses)": Cause.INACTIVE_RECIPIENT,
+        r"... code 300: (invalid|error parsing) 'To'": Cause.BAD_RECIPIENT,
+        r"... code (40[01]:|300: (invalid|error parsing) 'From')": Cause.SENDER_REFUSED,
+        r"... code (300|402|403|411):": Cause.REFUSED,
+        r"... code 10:": Cause.KEY_REFUSED,
+        r"... code 100:": Cause.PROVIDER_ERROR,
+        r"... code (405|413):": Cause.ACCOUNT_RESTRICTED,
+        r"... code 412:": Cause.ACCOUNT_ON_TRIAL,
+    },
+    verifies=_verifies,
+    look_up=_look_up,
+)
+
+# Events
 
 _HARD = ("HardBounce", "BadEmailAddress")
 # Postmark calls nearly everything a bounce. Those left out, such as AutoResponder, are no news.
@@ -27,10 +121,6 @@ _BOUNCES = {
 }
 
 authenticate = require_basic_auth
-
-
-def headers(provider: ProviderSettings, job_id: str) -> dict[str, str]:
-    return {"X-PM-Metadata-job-id": job_id, "X-PM-KeepID": "true"}
 
 
 def read(body: bytes) -> Posted:

@@ -4,16 +4,19 @@ from typing import Protocol
 
 from werkzeug import Request
 
-from app.providers import mailgun, postmark, sendgrid, ses
-from app.providers.interface import Transport
+from app.providers import mailgun, postmark, resend, sendgrid, ses
+from app.providers.http.api import Api
+from app.providers.interface import Mail, Remedy, Transport
 from app.providers.reports import Posted
 from app.providers.smtp.transport import SmtpTransport
 from app.settings import ProviderSettings
 
 
 class Provider(Protocol):
-    def headers(self, provider: ProviderSettings, job_id: str) -> dict[str, str]:
-        """The mail headers that make the provider return our job id in its events."""
+    API: Api
+
+    def headers(self, provider: ProviderSettings, mail: Mail) -> dict[str, str]:
+        """Over SMTP: the mail headers that make the provider return our job id in its events."""
 
     def authenticate(self, request: Request, secret: str) -> None:
         """Raises Unauthorized or Forbidden, or UnusableSecret when the fault is ours."""
@@ -27,11 +30,26 @@ PROVIDERS: dict[str, Provider] = {
     "sendgrid": sendgrid,
     "mailgun": mailgun,
     "postmark": postmark,
+    "resend": resend,
 }
 
 
 def transport_for(settings: ProviderSettings) -> Transport:
     provider = PROVIDERS.get(settings.name)
+    if provider and settings.transport == "http":
+        # Imported here, so that those who send over SMTP never load an HTTP client.
+        from app.providers.http.transport import HttpTransport
+
+        return HttpTransport(settings, provider.API)
     return SmtpTransport(
-        settings, lambda job_id: provider.headers(settings, job_id) if provider else {}
+        settings, lambda mail: provider.headers(settings, mail) if provider else {}
     )
+
+
+def remedy_of(settings: ProviderSettings) -> Remedy | None:
+    provider = PROVIDERS.get(settings.name)
+    if provider and provider.API.takes_idempotency_key:
+        return Remedy.REPEAT
+    if provider and provider.API.look_up and settings.transport == "http":
+        return Remedy.LOOK_UP
+    return None

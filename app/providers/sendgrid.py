@@ -1,4 +1,4 @@
-"""SendGrid's signed Event Webhook."""
+"""SendGrid: its v3 API, and its signed Event Webhook."""
 
 import base64
 import json
@@ -12,10 +12,103 @@ from werkzeug import Request
 from werkzeug.exceptions import Forbidden
 
 from app.providers.authentication import UnusableSecret
+from app.providers.http import api
+from app.providers.http.parts import Mailbox, parts_of
+from app.providers.interface import Mail
 from app.providers.payloads import Payload, diagnostic
+from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report
 from app.settings import ProviderSettings
 from app.vocabulary import EventType
+
+# Sending
+
+
+def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
+    return {"X-SMTPAPI": json.dumps({"unique_args": {"job_id": mail.job_id}})}
+
+
+def _url(provider: ProviderSettings) -> str:
+    return api.base_url(provider, "https://api.sendgrid.com") + "/v3"
+
+
+def _login(provider: ProviderSettings) -> dict[str, str]:
+    return {"Authorization": f"Bearer {provider.api_key}"}
+
+
+def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
+    parts = parts_of(mail)
+    bodies = {"text/plain": parts.text, "text/html": parts.html}
+    reply_to = [*map(_mailbox, parts.reply_to)]
+    return api.post_json(
+        f"{_url(provider)}/mail/send",
+        _login(provider),
+        {
+            "personalizations": [{"to": [_mailbox(parts.to)]}],
+            "from": _mailbox(parts.sender),
+            **({"reply_to": reply_to[0]} if len(reply_to) == 1 else {"reply_to_list": reply_to}),
+            "subject": parts.subject,
+            "content": [{"type": type, "value": body} for type, body in bodies.items() if body],
+            "headers": parts.headers,
+            "attachments": [
+                # It refuses a type with parameters.
+                {"filename": file.name, "content": file.base64, "type": file.media_type}
+                | ({"disposition": "inline", "content_id": cid} if (cid := file.content_id) else {})
+                for file in parts.files
+            ],
+            "custom_args": {"job_id": mail.job_id},
+        },
+    )
+
+
+def _mailbox(mailbox: Mailbox) -> dict[str, str]:
+    return {"email": mailbox.address} | ({"name": mailbox.name} if mailbox.name else {})
+
+
+def _complaint(reply: api.Reply) -> str:
+    return "; ".join(
+        ": ".join(filter(None, (error["field"].word, error["message"].text)))
+        for error in reply.json["errors"].items
+    )
+
+
+def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool | None:
+    def read(path: str) -> Payload | None:
+        return ask(api.Request(_url(provider) + path, _login(provider)), unless="403 .")
+
+    scopes = read("/scopes")
+    if scopes and "mail.send" not in [scope.word for scope in scopes["scopes"].items]:
+        raise api.Unsendable(Cause.KEY_REFUSED, "The key lacks the Mail Send permission.")
+    domain = sender.partition("@")[2].lower()
+    domains, senders = read(f"/whitelabel/domains?domain={domain}"), read("/verified_senders")
+    verified = [
+        *(d["domain"] for d in (domains.items if domains else ()) if d["valid"].value),
+        *(
+            s["from_email"]
+            for s in (senders["results"].items if senders else ())
+            if s["verified"].value
+        ),
+    ]
+    if {domain, sender.lower()} & {each.word.lower() for each in verified}:
+        return True
+    return False if domains and senders else None
+
+
+API = api.Api(
+    base_url=_url,
+    largest_mail=30 * api.MEGABYTE,
+    request=_request,
+    accepted_id=lambda reply: Payload(reply.headers.get("X-Message-Id")).word,
+    complaint=_complaint,
+    causes={
+        r"40[13] .*(credits exceeded|messaging limits)": Cause.ACCOUNT_RESTRICTED,
+        r"40[03] (from\b|.*verified sender identity)": Cause.SENDER_REFUSED,
+        r"400 personalizations\.0\.to(\.0(\.email)?)?:": Cause.BAD_RECIPIENT,
+    },
+    verifies=_verifies,
+)
+
+# Events
 
 _EVENTS = {
     "delivered": EventType.DELIVERED,
@@ -29,10 +122,6 @@ _EVENTS = {
 _HARDNESS = {"bounce": Hardness.HARD, "": Hardness.UNEXPLAINED}
 # sg_message_id is the id of the 250 reply, then the name of one of SendGrid's machines.
 _MACHINE = re.compile(r"\.(?:filter|recvd|stfilter).*")
-
-
-def headers(provider: ProviderSettings, job_id: str) -> dict[str, str]:
-    return {"X-SMTPAPI": json.dumps({"unique_args": {"job_id": job_id}})}
 
 
 def authenticate(request: Request, secret: str) -> None:

@@ -1,16 +1,134 @@
-"""Amazon SES, through an SNS topic: event publishing and identity notifications alike."""
+"""Amazon SES: its v2 API, and its events through an SNS topic, published or notified alike."""
 
+import os
 import re
+import threading
+from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+from typing import Any
+from urllib.parse import quote
 
 from werkzeug.exceptions import BadRequest
 
 from app.providers.authentication import require_basic_auth
+from app.providers.http import api
+from app.providers.interface import Mail
 from app.providers.payloads import Payload, diagnostic
+from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report, SubscriptionRequest
 from app.settings import ProviderSettings
 from app.vocabulary import EventType
+
+# Sending
+
+
+def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
+    tags = {"X-SES-MESSAGE-TAGS": f"job_id={mail.job_id}"}
+    if provider.ses_configuration_set is None:
+        return tags
+    return tags | {"X-SES-CONFIGURATION-SET": provider.ses_configuration_set}
+
+
+@cache
+def _account() -> tuple[str, Any]:
+    """The region and the credentials, which renew themselves. A failure is not remembered."""
+    # Imported here: it is large, and only this provider needs it.
+    import botocore.session
+
+    session = botocore.session.Session()
+    region = os.environ.get("AWS_REGION") or session.get_config_variable("region")
+    if not region:
+        raise api.Unsendable(Cause.KEY_REFUSED, "AWS_REGION is not set.")
+    if credentials := session.get_credentials():
+        return region, credentials
+    raise api.Unsendable(Cause.KEY_REFUSED, "There are no AWS credentials.")
+
+
+def _login() -> tuple[str, Any]:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        with _FINDING_ACCOUNT:
+            region, credentials = _account()
+        return region, credentials.get_frozen_credentials()
+    except (BotoCoreError, ClientError) as error:
+        raise api.Unsendable(Cause.KEY_REFUSED, f"The AWS credentials: {error}") from None
+
+
+def _url(provider: ProviderSettings) -> str:
+    return api.base_url(provider, f"https://email.{_login()[0]}.amazonaws.com") + "/v2/email"
+
+
+def _signed(request: api.Request) -> api.Request:
+    """Only botocore's signer: its client would retry, and hide whether a request had left."""
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+
+    region, keys = _login()
+    signed = AWSRequest(request.method, request.url, dict(request.headers), request.body)
+    SigV4Auth(keys, "ses", region).add_auth(signed)
+    secrets = (keys.access_key, keys.secret_key, keys.token)
+    return replace(request, headers=dict(signed.headers), secrets=secrets)
+
+
+def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
+    fields = {
+        # The envelope alone: the headers stay as they are.
+        "Destination": {"ToAddresses": [mail.recipient]},
+        "Content": {"Raw": {"Data": b64encode(mail.mime).decode("ascii")}},
+        "EmailTags": [{"Name": "job_id", "Value": mail.job_id}],
+        "ConfigurationSetName": provider.ses_configuration_set,
+    }
+    return _signed(api.post_json(f"{_url(provider)}/outbound-emails", {}, fields))
+
+
+def _complaint(reply: api.Reply) -> str:
+    name = reply.headers.get("x-amzn-ErrorType") or reply.json["__type"].word
+    words = reply.json["message"].text or reply.json["Message"].text
+    return name and f"{name.partition(':')[0].rpartition('#')[2]}: {words}"
+
+
+def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool | None:
+    def read(path: str, unless: str) -> Payload | None:
+        return ask(_signed(api.Request(_url(provider) + path, {})), unless=unless)
+
+    account = read("/account", "403 AccessDenied")
+    if account and account["SendingEnabled"].value is False:
+        raise api.Unsendable(Cause.ACCOUNT_RESTRICTED, "Sending is paused for this account.")
+    if read("/identities?PageSize=1", "403 AccessDenied") is None:
+        return None
+    # A verified domain covers its subdomains.
+    labels = sender.partition("@")[2].split(".")
+    for name in (sender, *(".".join(labels[at:]) for at in range(len(labels) - 1))):
+        identity = read(f"/identities/{quote(name, safe='')}", "404 NotFound")
+        if identity and identity["VerifiedForSendingStatus"].value:
+            return True
+    return False
+
+
+_FINDING_ACCOUNT = threading.Lock()
+API = api.Api(
+    base_url=_url,
+    largest_mail=40 * api.MEGABYTE,
+    request=_request,
+    accepted_id=lambda reply: reply.json["MessageId"].word,
+    complaint=_complaint,
+    causes={
+        r"4.. (LimitExceeded|Throttling)": Cause.RATE_LIMITED,
+        r"4.. (AccountSuspended|SendingPaused|NotFound)": Cause.ACCOUNT_RESTRICTED,
+        # A sandbox wants its recipients verified too.
+        r"400 MessageRejected(?!.*<sender>).*not verified.*<recipient>": Cause.ACCOUNT_ON_TRIAL,
+        r"4.. (MailFromDomainNotVerified|MessageRejected.*not verified)": Cause.SENDER_REFUSED,
+        r"403 \w|400 \w*(Signature|Token)": Cause.KEY_REFUSED,
+        # A bare "Illegal address" may be about any in the headers.
+        r"400 BadRequest.*(illegal|invalid).*address.*<recipient>": Cause.BAD_RECIPIENT,
+    },
+    verifies=_verifies,
+)
+
+# Events
 
 # An admin will click this link, so it may lead only to SNS. "sns.s3…" would be someone's bucket.
 _SNS_URL = re.compile(r"https://sns\.[a-z]{2}(-[a-z]+)+-\d+\.amazonaws\.com(\.cn)?/[!-~]{0,2000}")
@@ -27,13 +145,6 @@ _HARDNESS = {"Permanent": Hardness.HARD, "Undetermined": Hardness.DOUBTFUL}
 _NOT_COMPLAINTS = ("not-spam", "auth-failure")
 
 authenticate = require_basic_auth
-
-
-def headers(provider: ProviderSettings, job_id: str) -> dict[str, str]:
-    tags = {"X-SES-MESSAGE-TAGS": f"job_id={job_id}"}
-    if provider.ses_configuration_set is None:
-        return tags
-    return tags | {"X-SES-CONFIGURATION-SET": provider.ses_configuration_set}
 
 
 def read(body: bytes) -> Posted:

@@ -228,7 +228,8 @@ def test_an_event_before_our_own_sent_gives_the_same_end(site, smtp, provider, c
 def test_an_event_settles_an_unknown_outcome(site, smtp, provider):
     smtp.on("dot", ACCEPT_THEN_DROP)
     job = sent(site)
-    assert site.job(job).reason == "unknown_outcome"
+    # Under Resend's idempotency key, it waits to be repeated.
+    assert site.job(job).reason == (None if provider.name == "resend" else "unknown_outcome")
 
     provider.tell("delivered", job)
 

@@ -1,4 +1,4 @@
-"""Stand-ins for the four providers: each words an event, and signs it, as its documents say."""
+"""Stand-ins for the providers' webhooks: each words and signs an event as its documents say."""
 
 import base64
 import hmac
@@ -218,7 +218,48 @@ class Postmark(StandIn):
         }
 
 
-STAND_INS = {stand_in.name: stand_in for stand_in in (Ses, SendGrid, Mailgun, Postmark)}
+class Resend(StandIn):
+    name = "resend"
+    refusal = 403
+    secret, wrong_secret = (f"whsec_{base64.b64encode(key * 24).decode()}" for key in (b"a", b"b"))
+
+    def job_id_in(self, mail):
+        assert mail.message["Resend-Idempotency-Key"].startswith(mail.job_id)
+        return mail.job_id
+
+    def sign(self, body, secret, age=0):
+        id, timestamp = f"msg_{uuid.uuid4().hex}", int(time.time() - age)
+        key = base64.b64decode(secret.removeprefix("whsec_"))
+        signature = hmac.digest(key, f"{id}.{timestamp}.".encode() + body, "sha256")
+        signatures = f"v1,b2xkIGtleQ== v1,{base64.b64encode(signature).decode()}"
+        return {"svix-id": id, "svix-timestamp": str(timestamp), "svix-signature": signatures}
+
+    def event(self, news):
+        def bounce(type, subtype):
+            prose = "Sending to addresses that bounce can harm your reputation as a sender."
+            facts = {"type": type, "subType": subtype, "message": prose}
+            return {"bounce": facts | {"diagnosticCode": [news.text and f"smtp; {news.text}"]}}
+
+        name, facts = {
+            "delivered": ("delivered", {}),
+            "deferred": ("delivery_delayed", {}),
+            "hard": ("bounced", bounce("Permanent", "General")),
+            "soft": ("bounced", bounce("Transient", "MailboxFull")),
+            "withheld": ("suppressed", {"suppressed": {"message": "It is on your list."}}),
+            "complained": ("complained", {}),
+            "opened": ("opened", {}),
+        }[news.what]
+        mail = {
+            "email_id": news.provider_id,
+            "message_id": news.message_id,
+            "to": [news.to],
+            "tags": {"job_id": news.job_id} if news.job_id else {},
+        }
+        when = "2026-03-01T10:00:00.000Z"
+        return {"type": f"email.{name}", "created_at": when, "data": mail | facts}
+
+
+STAND_INS = {stand_in.name: stand_in for stand_in in (Ses, SendGrid, Mailgun, Postmark, Resend)}
 
 
 def connect(site, name):

@@ -2,7 +2,7 @@
 
 import secrets
 import socket
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from email.utils import formatdate
@@ -19,6 +19,7 @@ from app.dispatch.runtime import Runtime
 from app.providers.authentication import UnusableSecret
 from app.providers.interface import Mail, Outcome, Transport
 from app.providers.registry import PROVIDERS, transport_for
+from app.providers.replies.causes import Cause
 from app.providers.replies.scrubbing import scrub
 from app.providers.replies.verdicts import explain
 from app.providers.smtp.client import describe
@@ -39,6 +40,14 @@ _CERTIFICATE = (
 _LOGIN = "Check {0}USERNAME and {0}PASSWORD."
 _SENDER = "Check {0}DEFAULT_SENDER: the provider must have verified its address or domain."
 _SANDBOX = " An account in a sandbox also needs the recipient verified."
+_KEY = "Check {0}API_KEY, and that {0}API_URL is the account's region."
+_KEYS = {
+    "ses": "Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION.",
+    "mailgun": f"{_KEY} A domain's sending key is refused here too: it can send, but not look up.",
+}
+
+# A level, a finding and its remedy.
+_Line = tuple[Level, str, str]
 
 
 def check_provider(
@@ -52,27 +61,48 @@ def check_provider(
             yield Finding(level, subject, text, remedy.format(provider.prefix))
 
 
-def _try(
-    runtime: Runtime, provider: ProviderSettings, transport: Transport, send_to: str | None
-) -> Iterator[tuple[Level, str, str]]:
+def _try_api(provider: ProviderSettings, transport: Transport) -> Generator[_Line, None, bool]:
+    outcome = transport.probe(split_sender(provider.default_sender)[1])
+    if outcome.ending is not Ending.ACCEPTED:
+        yield Level.FAIL, f"{provider.place}: {outcome.reply}", _api_remedy(provider, outcome)
+        return False
+    if outcome.rule == Cause.SENDER_UNCHECKED:
+        yield Level.OK, f"Connected to {provider.place}, which knows the key.", ""
+        yield Level.NOTE, explain(outcome.rule) or "", "Run this again with --send-to."
+    else:
+        yield Level.OK, f"Connected to {provider.place}, which knows the key and the sender.", ""
+    if (provider.api_url or "").lower().startswith("http:"):
+        yield Level.NOTE, "The key travels unencrypted.", "Begin {0}API_URL with https."
+    return True
+
+
+def _try_smtp(provider: ProviderSettings, transport: Transport) -> Generator[_Line, None, bool]:
     place = f"{provider.server}:{provider.port}"
     try:
         # By itself first, to tell a wrong address from the wrong kind of encryption.
         socket.create_connection((provider.server, provider.port), provider.timeout).close()
     except (OSError, UnicodeError) as error:
         yield Level.FAIL, f"Cannot connect to {place}: {describe(error)}", _PLACE
-        return
+        return False
     outcome = transport.probe(split_sender(provider.default_sender)[1])
     if outcome.ending is not Ending.ACCEPTED:
         yield Level.FAIL, f"{place}: {outcome.reply}", _remedy(provider, outcome)
-        return
+        return False
     is_encrypted = provider.use_tls or provider.use_ssl
     how = "over verified TLS" if is_encrypted else "unencrypted"
     login = "logged in" if provider.username else "with no login"
     yield Level.OK, f"Connected to {place} {how}, {login}, and named the sender.", ""
     if provider.password and not is_encrypted:
         yield Level.NOTE, "The password travels unencrypted.", _ENCRYPTION
-    if not send_to:
+    return True
+
+
+def _try(
+    runtime: Runtime, provider: ProviderSettings, transport: Transport, send_to: str | None
+) -> Iterator[_Line]:
+    is_api = provider.transport == "http"
+    works = yield from (_try_api if is_api else _try_smtp)(provider, transport)
+    if not (works and send_to):
         return
     if not runtime.outbox.allow_list.allows(send_to):
         remedy = "Add it to MAIL_ALLOWED_RECIPIENTS, or give another to --send-to."
@@ -82,8 +112,21 @@ def _try(
     if outcome.ending is Ending.ACCEPTED:
         reply = scrub(outcome.reply or "", provider.password_forms).partition("\n")[0]
         yield Level.OK, f"It accepted a test mail to {send_to}: {reply}", ""
+    elif is_api:
+        yield Level.FAIL, f"{provider.place}: {outcome.reply}", _api_remedy(provider, outcome)
     else:
+        place = f"{provider.server}:{provider.port}"
         yield Level.FAIL, f"{place}: {outcome.reply}", _remedy(provider, outcome)
+
+
+def _api_remedy(provider: ProviderSettings, outcome: Outcome) -> str:
+    if outcome.rule == Cause.KEY_REFUSED:
+        return _KEYS.get(provider.name, _KEY)
+    if outcome.rule == Cause.SENDER_REFUSED:
+        return _SENDER + (" Check {0}MAILGUN_DOMAIN too." if provider.name == "mailgun" else "")
+    if outcome.rule == Cause.NOT_THE_API or not outcome.answered:
+        return "Check {0}API_URL, {0}TIMEOUT, and that this network lets HTTPS out."
+    return explain(outcome.rule or "") or ""
 
 
 def _remedy(provider: ProviderSettings, outcome: Outcome) -> str:

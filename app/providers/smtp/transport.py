@@ -21,16 +21,16 @@ _IDLE_BEFORE_CHECK = 1.0
 
 class SmtpTransport:
     def __init__(
-        self, provider: ProviderSettings, headers_for: Callable[[str], Mapping[str, str]]
+        self, provider: ProviderSettings, headers_for: Callable[[Mail], Mapping[str, str]]
     ) -> None:
-        """`headers_for` gives the provider's own headers for a job's id."""
+        """`headers_for` gives the provider's own headers for a mail."""
         self._connection = Connection(provider)
         self._headers_for = headers_for
         self._last_used = 0.0
         self._is_aborted = False
 
     def send(self, mail: Mail, hand_over: HandOver) -> Outcome:
-        message = Message(mail, self._headers_for(mail.job_id))
+        message = Message(mail, self._headers_for(mail))
         try:
             return accepted(self._deliver(message, lambda: not self._is_aborted and hand_over()))
         except SmtpFailure as failure:
@@ -39,6 +39,9 @@ class SmtpTransport:
             return no_reply(str(error))
         except NotHandedOver:
             return NOT_HANDED_OVER
+
+    def look_up(self, mail: Mail) -> Outcome:
+        raise NotImplementedError("SMTP has no records to search")
 
     def probe(self, sender: str | None = None) -> Outcome:
         """With a `sender` it also begins a mail: many servers ask for TLS or a login only then."""

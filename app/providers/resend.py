@@ -1,0 +1,160 @@
+"""Resend: its API, its idempotency key over either transport, and its signed webhook."""
+
+import base64
+import hmac
+from datetime import UTC, datetime, timedelta
+from email.utils import parseaddr
+
+from werkzeug import Request
+from werkzeug.exceptions import Forbidden
+
+from app.providers.authentication import UnusableSecret, is_same
+from app.providers.http import api
+from app.providers.http.parts import File, known_types, parts_of
+from app.providers.interface import Mail
+from app.providers.payloads import Payload
+from app.providers.replies.causes import Cause
+from app.providers.reports import Hardness, Posted, Report
+from app.settings import ProviderSettings
+from app.vocabulary import EventType
+
+# Sending
+
+
+def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
+    # Its events return the mail's own headers, and so X-Acuse-Job.
+    return {"Resend-Idempotency-Key": mail.request_key or mail.job_id}
+
+
+def _url(provider: ProviderSettings) -> str:
+    return api.base_url(provider, "https://api.resend.com")
+
+
+def _login(provider: ProviderSettings) -> dict[str, str]:
+    return {"Authorization": f"Bearer {provider.api_key}"}
+
+
+def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
+    parts = parts_of(mail)
+    return api.post_json(
+        f"{_url(provider)}/emails",
+        _login(provider) | {"Idempotency-Key": mail.request_key or mail.job_id},
+        {
+            "from": str(parts.sender),
+            "to": [str(parts.to)],
+            "reply_to": [*map(str, parts.reply_to)],
+            "subject": parts.subject,
+            "text": parts.text,
+            "html": parts.html,
+            "headers": parts.headers,
+            "attachments": [*map(_attachment, parts.files)],
+            "tags": [{"name": "job_id", "value": mail.job_id}],
+        },
+    )
+
+
+def _attachment(file: File) -> dict[str, str]:
+    fields = {"filename": file.name, "content": file.base64}
+    # Resend accepts, and then drops, a mail whose file has a type that its name contradicts.
+    # Given no type, it takes the name's.
+    named_type = known_types().guess_type(file.name)[0] or file.media_type
+    if named_type == file.media_type != "application/octet-stream":
+        fields["content_type"] = file.content_type
+    return fields | ({"content_id": file.content_id} if file.content_id else {})
+
+
+def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool | None:
+    request = api.Request(f"{_url(provider)}/domains", _login(provider))
+    domains = ask(request, unless="401 restricted_api_key")
+    domain = sender.partition("@")[2].lower()
+    # Any account may send from resend.dev, to its owner.
+    if domains is None or domain == "resend.dev":
+        return None
+    states = {each["name"].word.lower(): each["status"].word for each in domains["data"].items}
+    if states.get(domain, "").startswith("partially"):
+        return None
+    return states.get(domain) == "verified"
+
+
+API = api.Api(
+    base_url=_url,
+    largest_mail=40 * api.MEGABYTE,
+    request=_request,
+    accepted_id=lambda reply: reply.json["id"].word,
+    complaint=lambda reply: (
+        reply.json["name"].word and f"{reply.json['name'].word}: {reply.json['message'].text}"
+    ),
+    causes={
+        r"409 concurrent_idempotent_requests": Cause.STILL_RUNNING,
+        r"409 invalid_idempotent_request": Cause.REQUEST_CHANGED,
+        r"4.. (\w+_api_key|\w+: API key is invalid)": Cause.KEY_REFUSED,
+        r"403 .*only send testing emails": Cause.ACCOUNT_ON_TRIAL,
+        r"403 .*(domain is not verified|not authorized to send)": Cause.SENDER_REFUSED,
+        r"4.. (invalid_from_address|\w+: Invalid `from`)": Cause.SENDER_REFUSED,
+        r"4.. \w+: Invalid `to`": Cause.BAD_RECIPIENT,
+    },
+    verifies=_verifies,
+    takes_idempotency_key=True,
+)
+
+# Events
+
+_EVENTS = {
+    "email.delivered": EventType.DELIVERED,
+    "email.delivery_delayed": EventType.DEFERRED,
+    "email.bounced": EventType.BOUNCED,
+    "email.complained": EventType.COMPLAINED,
+    "email.failed": EventType.WITHHELD,
+    "email.suppressed": EventType.WITHHELD,
+}
+# Each retry is signed afresh.
+_SIGNATURE_LIFE = timedelta(minutes=5)
+
+
+def authenticate(request: Request, secret: str) -> None:
+    try:
+        key = base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+    except ValueError:
+        key = b""
+    if not key:
+        raise UnusableSecret("is not the signing secret of a Resend webhook (whsec_...).")
+    timestamp = request.headers.get("svix-timestamp", "")
+    signed = f"{request.headers.get('svix-id', '')}.{timestamp}.".encode() + request.get_data()
+    expected = "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
+    if not any(is_same(one, expected) for one in request.headers.get("svix-signature", "").split()):
+        raise Forbidden("The signature is missing or wrong.")
+    signed_at = Payload(timestamp).time
+    if signed_at is None or abs(datetime.now(UTC) - signed_at) > _SIGNATURE_LIFE:
+        raise Forbidden("The signature's timestamp is more than five minutes from now.")
+
+
+def read(body: bytes) -> Posted:
+    event = Payload.parse(body)
+    type, mail = _EVENTS.get(event["type"].word), event["data"]
+    if type is None:
+        return Posted()
+    bounce = mail["bounce"]
+    own_headers = {h["name"].word.lower(): h["value"].word for h in mail["headers"].items}
+    is_hard = bounce["type"].word == "Permanent"
+    words = " ".join(line.text for line in bounce["diagnosticCode"].items).strip()
+    if "Suppress" in bounce["subType"].word:
+        type, is_hard = EventType.WITHHELD, False
+    if not (words or is_hard):
+        # Resend's own prose. For a hard bounce it speaks of reputation, and would read as a block.
+        words = bounce["message"].text or mail["suppressed"]["message"].text
+    reports = (
+        Report(
+            type,
+            parseaddr(recipient.word)[1],
+            identity=(mail["email_id"].word, event["created_at"].word),
+            happened_at=event["created_at"].time,
+            job_id=mail["tags"]["job_id"].word or own_headers.get("x-acuse-job", ""),
+            provider_message_id=mail["email_id"].word,
+            message_id=mail["message_id"].word,
+            label="/".join(filter(None, (bounce["type"].word, bounce["subType"].word))),
+            diagnostic=words or mail["failed"]["reason"].text,
+            hardness=Hardness.HARD if is_hard else Hardness.SOFT,
+        )
+        for recipient in mail["to"].items
+    )
+    return Posted(tuple(reports))
