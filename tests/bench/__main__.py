@@ -10,13 +10,13 @@ from tests.bench.figures import FULL, SMOKE
 from tests.bench.latency import idle, priority, signup
 from tests.bench.scale import scale
 from tests.bench.sizing import sizing
-from tests.bench.throughput import memory, throughput
+from tests.bench.throughput import http, memory, throughput
 from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 
 PARTS = {
     part.__name__: part
-    for part in (throughput, memory, idle, priority, signup, scale, crashes, sizing)
+    for part in (throughput, http, memory, idle, priority, signup, scale, crashes, sizing)
 }
 
 

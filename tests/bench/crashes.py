@@ -1,11 +1,15 @@
 """What each system loses, doubles and admits to when its workers die or Redis forgets."""
 
+import random
 import time
 from collections import Counter
 
 from tests.bench.figures import interleaved, table
 from tests.bench.sink import Profile, Sink
 from tests.bench.systems import Acuse, Celery, PostOffice, Rq
+from tests.providers.apis import APIS
+from tests.support.smtp_script import ACCEPT_THEN_DROP, DROP
+from tests.support.waiting import wait_for
 
 # Quick enough for RQ's two connections, slow enough that a kill finds mail in flight.
 PROFILE = Profile(0.002, 0.010)
@@ -13,6 +17,39 @@ CONNECTIONS = 8
 # Acuse's lease and Celery's visibility timeout are both set to this.
 RECOVERY_SECONDS = 5
 QUIET_SECONDS = RECOVERY_SECONDS + 4
+
+
+class LossyApi:
+    """A sink that is a provider's stand-in. Of 100 requests, it loses 1, and the reply to 4."""
+
+    def __init__(self, name):
+        self._api = APIS[name]()
+        faults = random.Random(1).choices((DROP, ACCEPT_THEN_DROP, None), (1, 4, 95), k=10_000)
+        self._api.script = faults
+        self.port = self._api.port
+        # The intervals bound the search for a mail that never arrived.
+        self.settings = self._api.settings() | {"RETRY_INTERVALS": "1,1,1,1,1"}
+
+    def __enter__(self):
+        self._api.__enter__()
+        return self
+
+    def __exit__(self, *error):
+        self._api.__exit__(*error)
+
+    def arrivals(self):
+        return [(to, mail.at) for mail in self._api.received[:] for to in mail.recipients]
+
+    def wait_for(self, count):
+        wait_for(lambda: len(self._api.received) >= count, 900, f"{count} mails")
+
+
+# A row's name, its system, and the provider whose API it sends to.
+OVER_SMTP = {kind.name: (kind, None) for kind in (Acuse, Celery, PostOffice, Rq)}
+OVER_HTTP = {
+    f"Acuse, {name.title()}'s API, which also drops replies": (Acuse, name)
+    for name in ("resend", "postmark", "mailgun")
+}
 
 
 def five_kills(system, sink, count):
@@ -42,8 +79,9 @@ def _settle(system, sink, count, size):
         system.start()
 
 
-def _survive(servers, size, kind, fault, count):
-    with Sink(PROFILE) as sink, kind(servers, sink, CONNECTIONS) as system:
+def _survive(servers, size, kind, api, fault, count):
+    sink = LossyApi(api) if api else Sink(PROFILE)
+    with sink, kind(servers, sink, CONNECTIONS) as system:
         system.site.settings["LEASE_SECONDS"] = str(size.of(RECOVERY_SECONDS, least=2))
         system.fill(count)
         system.start()
@@ -56,20 +94,20 @@ def _survive(servers, size, kind, fault, count):
 
 
 def crashes(servers, size):
-    for title, fault in (("Five kill -9", five_kills), ("One Redis flush", one_flush)):
-        _compare(servers, size, title, fault)
+    _compare(servers, size, "Five kill -9", five_kills, OVER_SMTP | OVER_HTTP)
+    _compare(servers, size, "One Redis flush", one_flush, OVER_SMTP)
 
 
-def _compare(servers, size, title, fault):
+def _compare(servers, size, title, fault, systems):
     count = size.of(1000, least=70)
     results = interleaved(
         size,
-        (Acuse, Celery, PostOffice, Rq),
-        lambda kind: _survive(servers, size, kind, fault, count),
+        systems,
+        lambda name: _survive(servers, size, *systems[name], fault, count),
     )
     rows = [
-        (kind.name, *(", ".join(map(str, column)) for column in zip(*rounds, strict=True)))
-        for kind, rounds in results.items()
+        (name, *(", ".join(map(str, column)) for column in zip(*rounds, strict=True)))
+        for name, rounds in results.items()
     ]
     header = ("system", "lost", "doubled in silence", "flagged", "flagged and not arrived")
     table(f"{title}, {count:,} mails (each round)", header, rows)

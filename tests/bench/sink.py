@@ -1,7 +1,8 @@
-"""A fast SMTP server in a process of its own, which only notes who got a mail and when."""
+"""A fast SMTP or HTTP server in a process of its own, which only notes who got a mail and when."""
 
 import asyncio
 import multiprocessing
+import re
 import time
 from dataclasses import dataclass
 
@@ -17,11 +18,13 @@ class Profile:
     after_data: float
     # A server's delay is paid for each command. A network's is shared by pipelined ones.
     is_network: bool = False
+    is_http: bool = False
 
 
 LOCAL = Profile(0, 0)
 PROVIDER = Profile(0.020, 0.100)
 DISTANT = Profile(0.020, 0.100, is_network=True)
+API = Profile(0, 0.100, is_http=True)
 HUNG = Profile(3600, 3600)
 
 _REPLIES = {
@@ -74,13 +77,33 @@ class _Session(asyncio.Protocol):
             self._transport.write(reply)
 
 
+class _HttpSession(_Session):
+    """Answers as Resend's API does."""
+
+    def connection_made(self, transport):
+        self._transport = transport
+        self._loop = asyncio.get_running_loop()
+
+    def data_received(self, data):
+        self._unread += data
+        head, _, body = self._unread.partition(b"\r\n\r\n")
+        if body and len(body) == int(re.search(rb"Content-Length: (\d+)", head)[1]):
+            self._arrivals.append(
+                (re.search(rb'"to": \["(.*?)"', body)[1].decode(), time.monotonic())
+            )
+            self._unread = b""
+            reply = b'HTTP/1.1 200 OK\r\nContent-Length: 46\r\n\r\n{"id": "%036d"}'
+            self._reply([reply % len(self._arrivals)], self._profile.after_data)
+
+
 def _serve(profile, port, pipe):
     arrivals = []
+    session = _HttpSession if profile.is_http else _Session
 
     async def main():
         loop = asyncio.get_running_loop()
         await loop.create_server(
-            lambda: _Session(profile, arrivals), "127.0.0.1", port, backlog=1024
+            lambda: session(profile, arrivals), "127.0.0.1", port, backlog=1024
         )
         loop.add_reader(pipe.fileno(), lambda: pipe.send(arrivals[pipe.recv() :]))
         pipe.send("ready")
@@ -92,6 +115,11 @@ def _serve(profile, port, pipe):
 class Sink:
     def __init__(self, profile):
         self.port = free_port()
+        # Those that point Acuse at it, beside the SMTP port.
+        self.settings = {}
+        if profile.is_http:
+            api = {"MAIL_API_URL": f"http://127.0.0.1:{self.port}", "MAIL_API_KEY": "a-key"}
+            self.settings = api | {"MAIL_PROVIDER": "resend", "MAIL_TRANSPORT": "http"}
         self._pipe, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.Process(target=_serve, args=(profile, self.port, theirs))
         self._arrivals = []

@@ -40,7 +40,8 @@ class System:
             self.site = cleanup.enter_context(
                 Site(self.database_url, self.redis.url, self._sink.port, folder)
             )
-            self.site.configure(WORKER_CONCURRENCY=max(self.connections // 2, 1))
+            threads = max(self.connections // 2, 1)
+            self.site.configure(WORKER_CONCURRENCY=threads, **self._sink.settings)
             mail = runtime(self.site.app).outbox.renderer.render(KIND, 1, "es", VARIABLES)
             self.site.settings["BENCH_MAIL"] = json.dumps([mail.subject, mail.text, mail.html])
             self.prepare()
@@ -118,7 +119,8 @@ class Acuse(System):
 
     def flagged(self):
         with psycopg.connect(self.database_url) as conn:
-            return {to for (to,) in conn.execute("SELECT recipient FROM jobs WHERE maybe_sent")}
+            query = "SELECT recipient FROM jobs WHERE maybe_sent OR doubt_since IS NOT NULL"
+            return {to for (to,) in conn.execute(query)}
 
 
 class AcuseAlone(Acuse):
@@ -170,3 +172,7 @@ class Bare(System):
         return [
             ("python", "-m", self.module, str(first), str(self._count), "2") for first in (0, 1)
         ]
+
+
+class BareHttp(Bare):
+    name, module = "urllib3", "tests.bench.peers.bare_http"

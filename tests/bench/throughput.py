@@ -2,8 +2,8 @@
 
 from tests.bench import history
 from tests.bench.figures import interleaved, ratio, spread, table
-from tests.bench.sink import DISTANT, LOCAL, PROVIDER, Sink
-from tests.bench.systems import Acuse, AcuseAlone, Bare, Celery, PostOffice, Rq
+from tests.bench.sink import API, DISTANT, LOCAL, PROVIDER, Sink
+from tests.bench.systems import Acuse, AcuseAlone, Bare, BareHttp, Celery, PostOffice, Rq
 
 # Profile, connections, and how many mails each system gets.
 RUNS = {
@@ -49,6 +49,11 @@ def drain(servers, kind, profile, connections, count):
 def throughput(servers, size):
     for title, run in RUNS.items():
         _compare(servers, size, title, *run)
+
+
+def http(servers, size):
+    counts = dict.fromkeys((Acuse, AcuseAlone, BareHttp), 5000)
+    _compare(servers, size, "HTTP, 32 connections, 100 ms a request", API, 32, counts)
 
 
 def _compare(servers, size, title, profile, connections, counts):
