@@ -109,8 +109,21 @@ document.addEventListener("htmx:after:swap", ({ detail }) => {
   if (detail.ctx.request.method === "POST") document.getElementById("flashes").focus({ preventScroll: true });
 });
 
+// A row's button redraws the page, with or without htmx. The ticks are carried over.
+document.addEventListener("submit", ({ target }) => {
+  const ticked = [...document.querySelectorAll("[data-select]:checked")].map((box) => box.value);
+  if (target.method === "post" && ticked.length) sessionStorage.ticked = ticked.join(" ");
+}, true);
+
+function restoreTicks() {
+  const ticked = (sessionStorage.ticked ?? "").split(" ");
+  sessionStorage.removeItem("ticked");
+  for (const box of document.querySelectorAll("[data-select]")) box.checked ||= ticked.includes(box.value);
+}
+
 function refresh() {
   showLocalTimes();
+  restoreTicks();
   showSelection();
 }
 

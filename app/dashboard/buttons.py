@@ -7,12 +7,15 @@ locks that record and calls `require_as_shown`, inside `or_refused`.
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
-from flask import abort, flash, request
+from flask import abort, flash, redirect, request
 from flask_babel import gettext
+from werkzeug import Response
 
 from app.accounts.support import Account
 from app.dashboard.staff import Staff
+from app.dashboard.wording import why_refused
 from app.dispatch.models import Pause
 from app.dispatch.runtime import database
 from app.outbox.models import Job, Suppression
@@ -56,4 +59,10 @@ def or_refused(not_done: str) -> Iterator[None]:
         if refusal.code == "not_found":
             abort(404, refusal.message)
         tone = "warn" if refusal.code in ("changed", "wrong_status") else "error"
-        flash(f"{not_done} {gettext(refusal.message)}", tone)
+        flash(f"{not_done} {why_refused(refusal)}", tone)
+
+
+def to_first_page() -> Response:
+    """For a later page of a list that an action has emptied."""
+    query = urlencode([pair for pair in request.args.items() if pair[0] != "cursor"])
+    return redirect(f"{request.script_root}{request.path}?{query}".removesuffix("?"))

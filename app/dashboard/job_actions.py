@@ -2,83 +2,106 @@
 
 from flask import flash, url_for
 from flask.typing import ResponseReturnValue
+from flask_babel import gettext
 
 from app.addresses.normal_form import display
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.copies import send_copy
 from app.dashboard.navigation import go_back
-from app.dashboard.wording import REASONS
+from app.dashboard.support.sentences import VERDICTS
+from app.dashboard.support.situations import Phase, cases_of
 from app.dispatch import actions
-from app.dispatch.pauses import EVERYTHING, paused_kinds
-from app.dispatch.runtime import database
-from app.outbox.job_json import JobView
-from app.outbox.refusals import MAYBE_SENT_WARNING
+from app.dispatch.runtime import database, runtime
+from app.outbox import dedupe
+from app.outbox.job_json import JobView, find_job
+from app.outbox.models import Job
+from app.outbox.refusals import MAYBE_SENT_WARNING, suppression_refusal
+from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
 from app.vocabulary import Reason, Status
+
+_OBSTACLES = (Phase.PAUSED, Phase.NO_WORKER, Phase.PROVIDER_BLOCKED, Phase.WILL_BE_STOPPED)
 
 
 @ops.post("/jobs/<job_id>/requeue")
 def requeue_job(job_id: str) -> ResponseReturnValue:
-    with or_refused("Not requeued."):
+    with or_refused(gettext("Not requeued.")):
+        conn = database.session.connection()
+        if found := find_job(conn, job_id):
+            # A key's lock is always taken before its job's.
+            dedupe.lock_key(conn, found.dedupe_key, found.id)
+        _lock_as_shown(job_id)
         job = actions.requeue(job_id, actor=actor())
         audit("requeue", job.id)
-        warning = MAYBE_SENT_WARNING if job.maybe_sent else ""
-        report_queued(f"Requeued {_named(job)}.", job, warning)
+        report_queued(gettext("Requeued the %(kind)s mail to %(to)s.", **named(job)), job)
     return _back(job_id)
 
 
 @ops.post("/jobs/<job_id>/cancel")
 def cancel_job(job_id: str) -> ResponseReturnValue:
-    with or_refused("Not cancelled."):
-        found = lock_job(database.session.connection(), job_id)
-        require_as_shown(found)
-        had_failed = found.status is Status.FAILED
+    with or_refused(gettext("Not cancelled.")):
+        had_failed = _lock_as_shown(job_id).status is Status.FAILED
         job = actions.cancel(job_id, Reason.BY_STAFF, actor=actor())
         is_done = job.status is Status.CANCELLED
         audit("dismiss" if had_failed else "cancel", job.id, None if is_done else "during handover")
         database.session.commit()
-        if is_done:
-            flash(f"{'Dismissed' if had_failed else 'Cancelled'} {_named(job)}.", "ok")
+        if had_failed:
+            flash(gettext("Dismissed the %(kind)s mail to %(to)s.", **named(job)), "ok")
+        elif is_done:
+            flash(gettext("Cancelled the %(kind)s mail to %(to)s.", **named(job)), "ok")
         else:
-            flash(actions.TOO_LATE_TO_CANCEL, "warn")
+            words = VERDICTS[Phase.CANCELLING]
+            flash(f"{gettext(words.happened)} {gettext(words.advice)}", "warn")
     return _back(job_id)
 
 
 @ops.post("/jobs/<job_id>/send-now")
 def send_job_now(job_id: str) -> ResponseReturnValue:
-    with or_refused("Nothing was changed."):
+    with or_refused(gettext("Nothing was changed.")):
+        if refusal := suppression_refusal(database.session.connection(), _lock_as_shown(job_id)):
+            raise refusal
         job = actions.send_now(job_id, actor=actor())
         audit("send_now", job.id)
-        report_queued(f"Made {_named(job)} due now.", job)
+        report_queued(gettext("Made the %(kind)s mail to %(to)s due now.", **named(job)), job)
     return _back(job_id)
 
 
 @ops.post("/jobs/<job_id>/copy")
 def copy_job(job_id: str) -> ResponseReturnValue:
-    with or_refused("No copy was sent."):
-        copy = send_copy(database.session.connection(), job_id, actor=actor())
+    with or_refused(gettext("No copy was sent.")):
+        copy = send_copy(database.session.connection(), _lock_as_shown(job_id).id, actor=actor())
         if copy.duplicate:
-            report_queued(f"A copy was just made ({copy.id}), so no other was.", copy)
+            done = gettext("A copy was just made (%(id)s), so no other was.", id=copy.id)
         else:
             audit("send_copy", job_id, copy.id)
-            report_queued(f"Made a copy of {_named(copy)}: {copy.id}.", copy)
+            done = gettext("Made a copy of the %(kind)s mail to %(to)s.", **named(copy))
+        report_queued(done, copy)
         return _back(copy.id)
     return _back(job_id)
 
 
-def report_queued(done: str, job: JobView, warning: str = "") -> None:
+def named(job: JobView) -> dict[str, str]:
+    return {"kind": job.kind, "to": display(job.to)}
+
+
+def report_queued(done: str, job: JobView) -> None:
     """Commit, and say so, with anything that keeps the mail from leaving."""
-    if job.reason:
-        warning += f" It was cancelled at once: {REASONS[job.reason].sentence}"
-    elif paused_kinds(database.session.connection()) & {job.kind, EVERYTHING}:
-        warning += " Sending is paused, so it waits until that is resumed."
+    conn = database.session.connection()
+    (case,) = cases_of(conn, runtime().settings, [lock_job(conn, job.id)])
     database.session.commit()
-    flash(f"{done} {warning.strip()}".strip(), "warn" if warning else "ok")
+    warnings = [gettext(MAYBE_SENT_WARNING)] if job.maybe_sent and not job.duplicate else []
+    if job.reason and not job.duplicate:
+        warnings += [gettext("It was cancelled at once."), gettext(STATES[job.reason].sentence)]
+    elif case.situation in _OBSTACLES:
+        warnings.append(gettext(VERDICTS[case.situation].happened))
+    flash(" ".join([done, *warnings]), "warn" if warnings or job.duplicate else "ok")
 
 
-def _named(job: JobView) -> str:
-    return f"the {job.kind} mail to {display(job.to)}"
+def _lock_as_shown(job_id: str) -> Job:
+    job = lock_job(database.session.connection(), job_id)
+    require_as_shown(job)
+    return job
 
 
 def _back(job_id: str) -> ResponseReturnValue:

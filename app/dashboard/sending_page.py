@@ -4,13 +4,18 @@ from collections.abc import Sequence
 
 from flask import abort, flash, render_template, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import Connection, func, select
+from flask_babel import gettext
+from sqlalchemy import Connection, Select, func, select
 
 from app import db
 from app.content.kinds import Priority
 from app.dashboard.access import actor, audit, ops
+from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.navigation import go_back
+from app.dashboard.support.situations import cases_of
+from app.dashboard.support.verdicts import story_of
 from app.dispatch import pauses
+from app.dispatch.models import Pause
 from app.dispatch.pauses import EVERYTHING
 from app.dispatch.runtime import database, runtime
 from app.outbox.models import IS_PENDING, Job
@@ -24,15 +29,15 @@ def sending() -> ResponseReturnValue:
     conn = database.session.connection()
     counted = select(Job.kind, func.count()).where(IS_PENDING).group_by(Job.kind)
     waiting = dict(conn.execute(counted).all())
-    kinds, paused = runtime().outbox.renderer.kinds, pauses.paused_kinds(conn)
+    kinds, paused = runtime().outbox.renderer.kinds, _pauses(conn, select(Pause))
+    cases = cases_of(conn, runtime().settings, _next_in_line(conn))
     return render_template(
         "ops/sending.html",
         kinds=kinds,
         names=sorted({*kinds, *waiting, *paused} - {EVERYTHING}),
         waiting=waiting,
         paused=paused,
-        jobs=_next_in_line(conn),
-        now=db.now(conn),
+        cases=[(case.job, story_of(case)) for case in cases],
     )
 
 
@@ -53,19 +58,24 @@ def pause() -> ResponseReturnValue:
 @ops.post("/sending/resume")
 def resume() -> ResponseReturnValue:
     conn, kind = database.session.connection(), fields.text("kind")
-    paused = pauses.paused_kinds(conn)
+    paused = _pauses(conn, db.locking(conn, select(Pause).order_by(Pause.kind)))
     if kind not in paused:
         flash(f"There was no pause on {_named(kind)}.", "warn")
         return go_back(url_for(".sending"))
-    pauses.resume(conn, kind)
-    audit("resume", _named(kind))
-    database.session.commit()
-    if others := sorted(paused - {kind}):
-        still = ", ".join(map(_named, others))
-        flash(f"Ended the pause on {_named(kind)}. Still paused: {still}.", "warn")
-    else:
-        flash(f"Resumed {_named(kind)}.", "ok")
+    with or_refused(gettext("Nothing was changed.")):
+        require_as_shown(paused.pop(kind))
+        pauses.resume(conn, kind)
+        audit("resume", _named(kind))
+        database.session.commit()
+        if still := ", ".join(map(_named, paused)):
+            flash(f"Ended the pause on {_named(kind)}. Still paused: {still}.", "warn")
+        else:
+            flash(f"Resumed {_named(kind)}.", "ok")
     return go_back(url_for(".sending"))
+
+
+def _pauses(conn: Connection, query: Select[Pause]) -> dict[str, Pause]:
+    return {pause.kind: pause for pause in db.fetch(conn, query)}
 
 
 def _next_in_line(conn: Connection) -> Sequence[Job]:

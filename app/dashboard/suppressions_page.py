@@ -2,17 +2,20 @@
 
 from contextlib import suppress as ignoring
 
-from flask import flash, render_template, url_for
+from flask import flash, make_response, render_template, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import ColumnElement, func, select
+from flask_babel import gettext
+from sqlalchemy import ColumnElement, Connection, func, select
 
+from app import db
 from app.addresses.normal_form import BadAddress, address_hash, display, normalise
 from app.dashboard.access import actor, audit, ops
+from app.dashboard.buttons import or_refused, require_as_shown, to_first_page
 from app.dashboard.navigation import go_back
-from app.dashboard.wording import PROVIDER_KEEPS_A_LIST, SCOPES
-from app.db import locking
+from app.dashboard.wording import PROVIDER_KEEPS_A_LIST, SCOPES, what_is_stopped
 from app.dispatch.runtime import database
 from app.outbox.models import Suppression
+from app.outbox.refusals import Refused
 from app.outbox.suppressions import lift, suppress
 from app.paging import cut, newest_first
 from app.vocabulary import Scope, SuppressionReason
@@ -32,51 +35,64 @@ def add_suppression() -> ResponseReturnValue:
     try:
         address = normalise(fields.text("address"))
     except BadAddress as error:
-        return _page({"address": str(error)}), 422
+        return make_response(_page({"address": str(error)}), 422)
     scope, note = fields.choice("scope", Scope) or Scope.ALL, fields.text("note")
     if len(note) > LONGEST_NOTE:
-        return _page({"note": f"The note is longer than {LONGEST_NOTE} characters."}), 422
+        return make_response(
+            _page({"note": f"The note is longer than {LONGEST_NOTE} characters."}), 422
+        )
     conn, manual = database.session.connection(), SuppressionReason.MANUAL
-    if suppress(conn, address, manual, actor=actor(), scope=scope, detail=note or None):
+    is_new = suppress(conn, address, manual, actor=actor(), scope=scope, detail=note or None)
+    stopped = what_is_stopped(_of(conn, address_hash(address)))
+    if is_new:
         audit("suppress", address, ": ".join(filter(None, [SCOPES[scope].label, note])))
         database.session.commit()
-        flash(f"Suppressed {display(address)}. {SCOPES[scope].sentence}", "ok")
+        flash(gettext("Suppressed %(to)s.", to=display(address)) + " " + stopped, "ok")
     else:
-        flash(f"{display(address)} was already suppressed, and keeps its first reason.", "warn")
+        kept = gettext("%(to)s was already suppressed, and keeps its first reason.")
+        flash(kept % {"to": display(address)} + " " + stopped, "warn")
     return go_back(url_for(".suppressions"))
 
 
 @ops.post("/suppressions/lift")
 def lift_suppression() -> ResponseReturnValue:
     """Takes `address`, or `address_hash` for an erased person. Without `scope`, lifts both."""
-    try:
-        hashed = fields.text("address_hash") or address_hash(fields.text("address"))
-    except BadAddress as error:
-        flash(f"Nothing was lifted. {error}", "error")
-        return go_back(url_for(".suppressions"))
-    conn, scope = database.session.connection(), fields.choice("scope", Scope)
-    held = conn.execute(locking(conn, select(Suppression).filter_by(address_hash=hashed))).all()
-    lifted = [row for row in held if scope in (None, row.scope)]
-    for row in lifted:
-        lift(conn, hashed, row.scope)
-        was = f"{SCOPES[row.scope].label}; was {row.reason}"
-        audit("lift_suppression", row.address or hashed, was)
-    database.session.commit()
-    if not lifted:
-        flash("That suppression had already been lifted.", "warn")
-    else:
-        name = display(lifted[0].address or "an erased address")
-        still = " It still has another suppression." if len(held) > len(lifted) else ""
-        done = f"Lifted the suppression of {name}.{still} {PROVIDER_KEEPS_A_LIST}"
-        flash(done, "warn" if still else "ok")
+    with or_refused(gettext("Nothing was lifted.")):
+        try:
+            hashed = fields.text("address_hash") or address_hash(fields.text("address"))
+        except BadAddress as error:
+            raise Refused("bad_address", str(error)) from None
+        conn, scope = database.session.connection(), fields.choice("scope", Scope)
+        held = _of(conn, hashed)
+        lifted = [row for row in held if scope in (None, row.scope)]
+        if not lifted:
+            raise Refused("changed", gettext("That suppression had already been lifted."))
+        for row in lifted:
+            require_as_shown(row)
+            lift(conn, hashed, row.scope)
+            was = f"{SCOPES[row.scope].label}; was {row.reason}"
+            audit("lift_suppression", row.address or hashed, was)
+        database.session.commit()
+        words = [gettext("Lifted the suppression of an erased address.")]
+        if address := lifted[0].address:
+            words = [gettext("Lifted the suppression of %(to)s.", to=display(address))]
+        if others := [row for row in held if row not in lifted]:
+            words += [gettext("It still has another suppression."), what_is_stopped(others)]
+        flash(" ".join([*words, gettext(PROVIDER_KEEPS_A_LIST)]), "warn" if others else "ok")
     return go_back(url_for(".suppressions"))
 
 
-def _page(problems: dict[str, str] | None = None) -> str:
+def _of(conn: Connection, hashed: str) -> list[Suppression]:
+    return db.fetch(conn, db.locking(conn, select(Suppression).filter_by(address_hash=hashed)))
+
+
+def _page(problems: dict[str, str] | None = None) -> ResponseReturnValue:
     conn, wanted = database.session.connection(), _wanted()
     key = Suppression.address_hash.concat(Suppression.scope)
     query = newest_first(select(Suppression), Suppression.created_at, key, fields.cursor())
-    found = conn.execute(query.where(*wanted).limit(PAGE + 1)).all()
+    found = db.fetch(conn, query.where(*wanted).limit(PAGE + 1))
+    if fields.cursor() and not found:
+        return to_first_page()
     rows, more = cut(found, PAGE, lambda row: (row.created_at, row.address_hash + row.scope))
     return render_template(
         "ops/suppressions.html",

@@ -2,15 +2,16 @@
 
 import secrets
 
-from flask import abort, flash, render_template, url_for
+from flask import abort, flash, render_template, session, url_for
 from flask.typing import ResponseReturnValue
+from flask_babel import gettext
 from humanize import precisedelta
 
 from app.addresses.normal_form import BadAddress, display, normalise
 from app.content.kinds import Kind
 from app.content.rendering import RenderError
 from app.dashboard.access import actor, audit, ops
-from app.dashboard.job_actions import report_queued
+from app.dashboard.job_actions import named, report_queued
 from app.dashboard.navigation import go_back
 from app.dashboard.preview import no_preview, preview_response
 from app.dispatch.enqueue import submit
@@ -47,6 +48,9 @@ def template_preview(name: str) -> ResponseReturnValue:
 @ops.post("/templates/<name>/test")
 def send_test(name: str) -> ResponseReturnValue:
     kind, version, locale = _chosen(name)
+    if version != kind.version:
+        flash(gettext("No test was sent: only the current version can be."), "warn")
+        return go_back(url_for(".template", name=kind.name, locale=locale))
     try:
         job = _queue_test(kind, locale, normalise(fields.text("to")), fields.text("once"))
     except (BadAddress, EmailError) as error:
@@ -57,7 +61,9 @@ def send_test(name: str) -> ResponseReturnValue:
         flash(f"That test is already on its way to {display(job.to)}.", "ok")
     else:
         audit("test_send", job.id, f"{kind.name} v{kind.version} {locale} to {job.to}")
-        report_queued(f"Queued a test to {display(job.to)}: {job.id}.", job)
+        report_queued(gettext("Queued a test to %(to)s: %(id)s.", id=job.id, **named(job)), job)
+    # For the next test, of whichever kind or language.
+    session["test_to"] = {actor(): job.to}
     return go_back(url_for(".template", name=kind.name, locale=locale))
 
 
@@ -102,6 +108,7 @@ def _page(kind: Kind, version: int, locale: str, problem: str | None = None) -> 
         mail=mail,
         fault=fault,
         problem=problem,
+        last_to=session.get("test_to", {}).get(actor()),
         sender=kind.sender or runtime().settings.mail_default_sender,
         once=secrets.token_hex(8),
         duration=precisedelta,

@@ -1,5 +1,6 @@
 """Plain words for people who are not engineers. Those for a job's state are in `outbox.states`."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from babel import Locale, UnknownLocaleError
@@ -9,6 +10,8 @@ from markupsafe import Markup, escape
 
 from app.dashboard.models import Role
 from app.languages import N_
+from app.outbox.models import Suppression
+from app.outbox.refusals import Refused
 from app.outbox.states import STATES, Words
 from app.vocabulary import Reason, Scope, Status, SuppressionReason
 
@@ -47,6 +50,17 @@ def say(*sentences: str | None, **values: object) -> Markup:
     used = {name: value for name, value in values.items() if f"%({name})s" in text}
     shown = {name: time(one) if isinstance(one, datetime) else one for name, one in used.items()}
     return escape(text) % shown if shown else escape(text)
+
+
+def why_refused(refusal: Refused) -> str:
+    sentence: str = gettext(refusal.sentence)
+    return sentence % {"id": refusal.other_job_id} if refusal.other_job_id else sentence
+
+
+def what_is_stopped(suppressions: Iterable[Suppression]) -> str:
+    """For all of an address's suppressions together."""
+    stops_all = any(one.scope is Scope.ALL for one in suppressions)
+    return str(gettext(SCOPES[Scope.ALL if stops_all else Scope.MARKETING].sentence))
 
 
 def mails(count: int) -> str:

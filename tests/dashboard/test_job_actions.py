@@ -111,6 +111,28 @@ def test_a_pending_job_can_be_sent_now_or_cancelled(site, smtp, support):
     assert [action for _, action, _ in audit_trail(site)] == ["send_now", "cancel"]
 
 
+@one_database
+def test_a_requeue_is_refused_once_the_mail_may_have_arrived_unseen(site, smtp, support):
+    job = failed(site, smtp)
+    requeue = form_on(support.get("/ops/review"), f"/ops/jobs/{job.id}/requeue")
+    press(support, job, "requeue", **requeue)
+    smtp.on("dot", ACCEPT_THEN_DROP)
+    site.deliver()
+
+    assert "Not requeued. It has changed" in press(support, job, "requeue", **requeue)
+    assert site.job(job).reason == "unknown_outcome"
+
+
+@one_database
+def test_send_now_to_a_suppressed_address_is_neither_offered_nor_done(site, support):
+    job = site.send(send_at="2190-01-01T00:00:00Z")
+    support.act("/ops/suppressions/add", address=job.to)
+
+    assert "send-now" not in support.get("/ops/sending").text
+    assert "Nothing was changed. This address is suppressed" in press(support, job, "send-now")
+    assert site.job(job).next_attempt_at.year == 2190
+
+
 def test_a_copy_is_a_new_linked_job_and_a_double_click_makes_one(site, smtp, support):
     job = sent(site, "payment_notice", user_id="7", locale="es")
     press_together(site, job, "copy")

@@ -9,7 +9,7 @@ from app.dashboard.review import bulk, routes
 from app.outbox.schedule import wipe_old_secrets
 from app.vocabulary import Scope, SuppressionReason
 from tests.support.smtp import ACCEPT_THEN_DROP
-from tests.support.staff import audit_trail, expired, failed, staff_client, text_of
+from tests.support.staff import audit_trail, expired, failed, form_on, staff_client, text_of
 
 one_database = pytest.mark.backend("sqlite")
 
@@ -24,8 +24,8 @@ def count(client, action="requeue", **query):
     return client.get("/ops/review/count", query_string={"action": action} | query)
 
 
-def confirm(client, page):
-    return client.act("/ops/review/bulk", run=re.search(r'name="run" value="(.+?)"', page.text)[1])
+def confirm(client, page, **fields):
+    return client.act("/ops/review/bulk", **form_on(page, "/ops/review/bulk"), **fields)
 
 
 def listed(page):
@@ -146,8 +146,47 @@ def test_a_long_run_goes_on_in_steps_and_passes_each_refusal_once(site, support,
     assert "Requeued 3 of 4 mails 1 mail refused" in text_of(confirm(support, page))
 
 
-def test_two_people_confirming_at_once_requeue_each_job_once(site, monkeypatch):
-    monkeypatch.setattr(bulk, "BATCH", 4)
+def test_stop_holds_even_against_a_step_that_was_already_on_its_way(site, support, monkeypatch):
+    monkeypatch.setattr(bulk, "STEP_SECONDS", 0)
+    jobs = expired(site, 4)
+    progress = confirm(support, count(support, "dismiss"))
+
+    stopped = confirm(support, progress, stop=1)
+    late_step = confirm(support, progress)
+
+    assert "Dismissed 1 of 4 mails It was stopped, and 3 mails were left" in text_of(stopped)
+    assert text_of(late_step) == text_of(stopped)
+    assert sorted(statuses(site, jobs)) == ["cancelled", "failed", "failed", "failed"]
+
+
+def test_a_result_keeps_its_count_when_it_is_reloaded_or_posted_again(site, support):
+    jobs = expired(site, 3)
+    support.act("/ops/suppressions/add", address=jobs[1].to)
+    page = count(support)
+
+    result = confirm(support, page)
+
+    assert "Requeued 2 of 3 mails 1 mail refused" in text_of(result)
+    assert text_of(support.get(result.request.url)) == text_of(result)
+    assert text_of(confirm(support, page)) == text_of(result)
+    assert support.get("/ops/review/bulk?run=none").status_code == 404
+
+
+@one_database
+def test_an_emptied_last_page_leads_back(site, support, monkeypatch):
+    monkeypatch.setattr(routes, "PAGE", 2)
+    expired(site, 3)
+    first = support.get("/ops/review?reason=expired")
+    last = support.get(unescape(re.search(r'href="([^"]+)" rel="next"', first.text)[1]))
+    action = f"/ops/jobs/{listed(last)[0]}/requeue"
+
+    after = support.act(action, **form_on(last, action))
+
+    assert listed(after) == listed(first)
+    assert "Requeued the welcome mail" in after.text
+
+
+def test_two_people_confirming_at_once_requeue_each_job_once(site):
     jobs = expired(site, 10)
     clients = [staff_client(site, "support") for _ in range(2)]
     with ThreadPoolExecutor(2) as pool:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.staff import audit_trail, text_of
+from tests.support.staff import audit_trail, form_on, text_of
 
 
 def test_a_paused_kind_waits_while_the_others_leave(site, support, viewer):
@@ -24,9 +24,22 @@ def test_pausing_everything_outlasts_resuming_one_kind(site, support):
         support.act("/ops/sending/pause", kind=kind)
     assert "Still paused: all mail" in support.act("/ops/sending/resume", kind="welcome").text
     job = site.send()
-    assert "Sending is paused" in support.act(f"/ops/jobs/{job.id}/send-now").text
+    assert "sending is paused" in support.act(f"/ops/jobs/{job.id}/send-now").text
     site.deliver()
     assert site.job(job).status == "pending"
+
+
+def test_resume_on_an_older_page_leaves_a_newer_pause(support):
+    page = support.act("/ops/sending/pause", kind="*")
+    assert 'action="/ops/sending/pause"' not in page.text
+    resume = form_on(page, "/ops/sending/resume")
+    assert "Resumed all mail" in support.act("/ops/sending/resume", **resume).text
+    support.act("/ops/sending/pause", kind="*")
+
+    after = text_of(support.act("/ops/sending/resume", **resume))
+
+    assert "It has changed" in after
+    assert "All mail is paused" in after
 
 
 @pytest.mark.backend("sqlite")

@@ -8,7 +8,7 @@ from app import db
 from app.addresses.normal_form import address_hash
 from app.dashboard import suppressions_page
 from app.outbox.models import Suppression
-from tests.support.staff import audit_trail, text_of
+from tests.support.staff import audit_trail, form_on, text_of
 
 one_database = pytest.mark.backend("sqlite")
 
@@ -44,6 +44,45 @@ def test_lifting_one_scope_leaves_the_other_and_says_so(site, support):
     page = support.act("/ops/suppressions/lift", address="ana@example.com", scope="all")
     assert "still has another suppression" in page.text
     assert site.rows(select(Suppression.scope)) == [("marketing",)]
+
+
+def test_lift_on_an_older_page_leaves_a_newer_suppression(site, smtp, support):
+    lift = form_on(add(support, "ana@example.com"), "/ops/suppressions/lift")
+    assert "Lifted the suppression" in support.act("/ops/suppressions/lift", **lift).text
+    smtp.on("rcpt", "550 5.1.1 No such user")
+    site.send()
+    site.deliver()
+
+    assert (
+        "Nothing was lifted. It has changed" in support.act("/ops/suppressions/lift", **lift).text
+    )
+    assert site.rows(select(Suppression.reason)) == [("bad_address",)]
+
+
+@one_database
+def test_marketing_only_promises_other_mail_only_where_that_is_not_stopped(support):
+    assert "still gets account" in add(support, "bo@example.com", scope="marketing").text
+    add(support, "ana@example.com")
+
+    for page in [
+        add(support, "ana@example.com", scope="marketing"),
+        support.get("/ops/jobs?q=ana@example.com"),
+        support.get("/ops/address?email=ana@example.com"),
+    ]:
+        assert "No mail of any kind" in page.text
+        assert "still gets" not in page.text
+
+
+@one_database
+def test_an_emptied_last_page_leads_back(support, monkeypatch):
+    monkeypatch.setattr(suppressions_page, "PAGE", 1)
+    add(support, "a@example.com")
+    first = add(support, "b@example.com")
+    last = support.get(unescape(re.search(r'rel="next" href="([^"]+)"', first.text)[1]))
+
+    after = support.act("/ops/suppressions/lift", **form_on(last, "/ops/suppressions/lift"))
+
+    assert listed(after) == ["b@example.com"]
 
 
 @one_database

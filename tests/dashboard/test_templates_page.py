@@ -55,6 +55,17 @@ def test_a_test_goes_through_the_queue_once_for_each_showing_of_the_form(site, s
     assert [action for _, action, _ in audit_trail(site)] == ["test_send"] * 2
 
 
+def test_the_address_of_a_test_is_kept_for_the_next(support):
+    support.act("/ops/templates/reset/test", to="me@example.com")
+    assert 'name="to" value="me@example.com"' in support.get("/ops/templates/welcome").text
+
+
+def test_a_test_from_a_page_that_showed_another_version_is_refused(site, own_kind):
+    page = own_kind.act("/ops/templates/receipt/test?version=1", to="me@example.com")
+    assert "only the current version" in page.text
+    assert site.jobs() == []
+
+
 def test_a_test_to_a_suppressed_address_says_that_it_will_not_leave(support):
     support.act("/ops/suppressions/add", address="me@example.com")
     assert "cancelled at once" in support.act("/ops/templates/reset/test", to="me@example.com").text

@@ -1,29 +1,33 @@
 """Requeue or dismiss many failed jobs, in steps that each fit in a request.
 
-Each job has a transaction of its own, with its audit entry. So no lock is held for longer than one
-job takes, no two can deadlock, and a run that stops halfway has lost nothing.
+Each job has a transaction of its own, which first locks the run's row and ends by counting the
+job there. So Stop holds from the next job on, and the count is true however often it is read.
 """
 
+import secrets
 import time
-from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum, auto
+from typing import Any
 
-from sqlalchemy import select, tuple_
+from pydantic import BaseModel, Field
+from sqlalchemy import JSON, Connection, delete, select, tuple_, update
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
+from app import db
 from app.dashboard.review.queue import Selection
 from app.dispatch import actions
-from app.dispatch.runtime import database
 from app.monitoring import audit_log
 from app.outbox import dedupe
 from app.outbox.models import IS_FAILED, Job
-from app.outbox.refusals import Refused, wrong_status
+from app.outbox.refusals import Refused
+from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
 from app.vocabulary import Reason, Status
 
-STEP_SECONDS = 5.0
-BATCH = 200
+STEP_SECONDS = 3.0
 EXAMPLES = 10
+KEPT_FOR = timedelta(days=7)
 
 
 class Action(StrEnum):
@@ -31,27 +35,25 @@ class Action(StrEnum):
     DISMISS = auto()
 
 
-@dataclass
-class Refusals:
+class Refusals(BaseModel):
     """Jobs refused for one cause."""
 
-    message: str
     count: int = 0
-    examples: list[str] = field(default_factory=list)
+    examples: list[str] = []
 
 
-@dataclass
-class Run:
-    """Travels in the page, signed, from the count to the result."""
-
+class Run(BaseModel):
+    id: str = Field(default_factory=lambda: secrets.token_hex(8))
     action: Action
     selection: Selection
     total: int
     done: int = 0
     maybe_sent: int = 0
-    refused: dict[str, Refusals] = field(default_factory=dict)
+    # By the sentence that says why.
+    refused: dict[str, Refusals] = {}
     reached: tuple[datetime, str] | None = None
     is_finished: bool = False
+    is_stopped: bool = False
 
     @property
     def refused_count(self) -> int:
@@ -59,60 +61,74 @@ class Run:
 
     @property
     def left(self) -> int:
-        """Once it is finished: those that somebody else dealt with first."""
+        """Once it is finished and was not stopped: those that somebody else dealt with first."""
         return self.total - self.done - self.refused_count
 
 
-def advance(run: Run, *, actor: str) -> None:
-    """Work on until the run is finished, or the step's time is up."""
-    stop_at = time.monotonic() + STEP_SECONDS
-    while run.left and (batch := _next_batch(run)):
-        for job in batch:
-            _try(run, job, actor)
-            run.reached = (job.ended_at, job.id) if job.ended_at else None
-            if run.left and time.monotonic() >= stop_at:
-                return
-    run.is_finished = True
+class StoredRun(db.Base):
+    __tablename__ = "bulk_runs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    created_at: Mapped[datetime]
+    run: Mapped[dict[str, Any]] = mapped_column(JSON)
 
 
-def _next_batch(run: Run) -> list[Job]:
-    query = select(Job.id, Job.dedupe_key, Job.ended_at)
-    query = query.where(IS_FAILED, *run.selection.conditions())
-    if run.reached:
-        query = query.where(tuple_(Job.ended_at, Job.id) > run.reached)
-    query = query.order_by(Job.ended_at, Job.id).limit(min(BATCH, run.left))
-    return [*database.session.connection().execute(query)]
+def find_run(conn: Connection, id: str, *, lock: bool = False) -> Run | None:
+    query = select(StoredRun.run).filter_by(id=id)
+    stored = conn.scalar(db.locking(conn, query) if lock else query)
+    return Run.model_validate(stored) if stored else None
 
 
-def _try(run: Run, seen: Job, actor: str) -> None:
+def advance(session: Session, counted: Run, *, actor: str, stop: bool = False) -> Run:
+    """Start or carry on, until the run is finished or the step's time is up. Commits."""
+    conn, stop_at = session.connection(), time.monotonic() + STEP_SECONDS
+    now = db.now(conn)
+    conn.execute(delete(StoredRun).where(StoredRun.created_at < now - KEPT_FOR))
+    row = {"id": counted.id, "created_at": now, "run": counted.model_dump(mode="json")}
+    conn.execute(db.upsert(conn, StoredRun).on_conflict_do_nothing(), row)
+    while (run := find_run(conn, counted.id, lock=True) or counted) and not run.is_finished:
+        job = None if stop else _next_job(conn, run)
+        if job:
+            _act(conn, run, job, actor)
+        run.is_stopped, run.is_finished = stop, not (job and run.left)
+        conn.execute(update(StoredRun).filter_by(id=run.id).values(run=run.model_dump(mode="json")))
+        if time.monotonic() >= stop_at:
+            break
+        session.commit()
+        conn = session.connection()
+    session.commit()
+    return run
+
+
+def _next_job(conn: Connection, run: Run) -> Job | None:
+    query = select(Job).where(IS_FAILED, *run.selection.conditions())
+    if after := run.reached:
+        query = query.where(Job.ended_at >= after[0], tuple_(Job.ended_at, Job.id) > after)
+    return db.fetch_first(conn, query.order_by(Job.ended_at, Job.id).limit(1))
+
+
+def _act(conn: Connection, run: Run, seen: Job, actor: str) -> None:
+    run.reached = (seen.ended_at or seen.created_at, seen.id)
     try:
-        job = _act(run, seen, actor)
+        if run.action is Action.REQUEUE:
+            # A key's lock is always taken before its job's.
+            dedupe.lock_key(conn, seen.dedupe_key, seen.id)
+        job = lock_job(conn, seen.id)
+        # Somebody may have requeued it since it was counted, and it may even have failed again.
+        if job.status is not Status.FAILED or job.ended_at != seen.ended_at:
+            return
+        if run.action is Action.REQUEUE:
+            actions.requeue(job.id, actor=actor)
+        else:
+            actions.cancel(job.id, Reason.BY_STAFF, actor=actor)
     except Refused as refusal:
-        database.session.rollback()
-        if refusal.code not in ("wrong_status", "not_found"):
-            # The message speaks for the whole group, so it names no other job.
-            message = refusal.message.replace(f" ({refusal.other_job_id})", "")
-            refusals = run.refused.setdefault(refusal.code, Refusals(message))
+        if refusal.code != "not_found":
+            # The sentence speaks for the whole group, so it names no other job.
+            why = STATES[Reason.SUPERSEDED].sentence if refusal.other_job_id else refusal.sentence
+            refusals = run.refused.setdefault(why, Refusals())
             refusals.count += 1
             refusals.examples = [*refusals.examples, seen.id][:EXAMPLES]
-    else:
-        database.session.commit()
-        run.done += 1
-        run.maybe_sent += job.maybe_sent
-
-
-def _act(run: Run, seen: Job, actor: str) -> Job:
-    conn = database.session.connection()
-    if run.action is Action.REQUEUE:
-        # A key's lock is always taken before its job's.
-        dedupe.lock_key(conn, seen.dedupe_key, seen.id)
-    job = lock_job(conn, seen.id)
-    # Somebody may have requeued it since it was counted, and it may even have failed again.
-    if job.status is not Status.FAILED or job.ended_at != seen.ended_at:
-        raise wrong_status(job)
-    if run.action is Action.REQUEUE:
-        actions.requeue(job.id, actor=actor)
-    else:
-        actions.cancel(job.id, Reason.BY_STAFF, actor=actor)
+        return
     audit_log.record(conn, actor, run.action, job.id, f"in bulk, one of {run.total:,}")
-    return job
+    run.done += 1
+    run.maybe_sent += job.maybe_sent

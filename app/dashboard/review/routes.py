@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from flask import abort, current_app, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from flask_babel import gettext, ngettext
 from itsdangerous import BadData, URLSafeTimedSerializer
-from pydantic import TypeAdapter
 
 from app import db
 from app.dashboard.access import Role, actor, ops, requires
+from app.dashboard.buttons import to_first_page
 from app.dashboard.navigation import own_page
 from app.dashboard.review import bulk, queue
 from app.dashboard.review.bulk import Action, Run
 from app.dashboard.review.queue import Selection
 from app.dashboard.support.sentences import VERDICTS
-from app.dashboard.wording import mails
 from app.dispatch.runtime import database
 from app.vocabulary import Reason
 from app.web import fields
@@ -23,8 +23,6 @@ PAGE = 50
 SHOWN_OF_A_CAUSE = 8
 MOST_SELECTED = 100
 COUNT_LASTS_SECONDS = 3600
-
-_RUN = TypeAdapter(Run)
 
 
 @ops.get("/review")
@@ -37,6 +35,8 @@ def review() -> ResponseReturnValue:
         (cause, *queue.newest(conn, replace(selection, reason=cause.reason), size, after))
         for cause in causes
     ]
+    if after and not any(rows for _cause, rows, _more in groups):
+        return to_first_page()
     return render_template(
         "ops/review.html",
         selection=selection,
@@ -60,7 +60,7 @@ def count_for_bulk() -> ResponseReturnValue:
     if not causes:
         flash("None of these mails is waiting for review any more.", "warn")
         return redirect(_review_page())
-    run = Run(action, selection, sum(cause.count for cause in causes))
+    run = Run(action=action, selection=selection, total=sum(cause.count for cause in causes))
     return _bulk_page(
         "count", run, causes=causes, maybe_sent=queue.maybe_sent_count(conn, selection)
     )
@@ -72,14 +72,24 @@ def run_bulk() -> ResponseReturnValue:
         signed = _signer().loads(request.form.get("run", ""), max_age=COUNT_LASTS_SECONDS)
     except BadData:
         abort(400, "This count is out of date, so nothing more was done. Start again from Review.")
-    run = _RUN.validate_python(signed)
-    bulk.advance(run, actor=actor())
-    if not run.is_finished:
-        return _bulk_page("progress", run)
+    stop = bool(fields.text("stop"))
+    run = bulk.advance(database.session(), Run.model_validate(signed), actor=actor(), stop=stop)
     if run.done < run.total or (run.maybe_sent and run.action is Action.REQUEUE):
-        return _bulk_page("result", run)
-    flash(f"{'Requeued' if run.action is Action.REQUEUE else 'Dismissed'} {mails(run.done)}.", "ok")
+        return redirect(url_for(".bulk_run", run=run.id, next=_review_page()), 303)
+    if run.action is Action.REQUEUE:
+        flash(ngettext("Requeued %(num)d mail.", "Requeued %(num)d mails.", run.done), "ok")
+    else:
+        flash(ngettext("Dismissed %(num)d mail.", "Dismissed %(num)d mails.", run.done), "ok")
     return redirect(_review_page(), 303)
+
+
+@ops.get("/review/bulk")
+@requires(Role.SUPPORT)
+def bulk_run() -> ResponseReturnValue:
+    run = bulk.find_run(database.session.connection(), fields.text("run"))
+    if run is None:
+        abort(404, gettext("This result is no longer kept. The audit log has each mail."))
+    return _bulk_page("result" if run.is_finished else "progress", run)
 
 
 def _selection() -> Selection:
@@ -96,11 +106,11 @@ def _review_page() -> str:
 
 
 def _bulk_page(stage: str, run: Run, **context: object) -> str:
-    signed = _signer().dumps(_RUN.dump_python(run, mode="json"))
+    signed = _signer().dumps(run.model_dump(mode="json"))
     return render_template(
         f"ops/bulk/{stage}.html", run=run, signed=signed, back=_review_page(), **context
     )
 
 
 def _signer() -> URLSafeTimedSerializer:
-    return URLSafeTimedSerializer(current_app.config["SECRET_KEY"], salt="bulk")
+    return URLSafeTimedSerializer(current_app.config["SECRET_KEY"], salt="bulk-run")
