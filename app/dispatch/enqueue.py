@@ -5,13 +5,13 @@ from datetime import datetime
 from typing import Any, Literal
 
 import structlog
-from flask import g
+from flask import current_app, g
 from flask_sqlalchemy.session import Session
 from sqlalchemy import event
 from sqlalchemy.orm import SessionTransaction
 
 from app.addresses.normal_form import mask
-from app.dispatch import refused
+from app.dispatch import refused, uncommitted
 from app.dispatch.runtime import database, runtime
 from app.dispatch.wakeups import Wakeup
 from app.outbox import intake
@@ -60,6 +60,11 @@ def send_email(
     Raises InvalidEmail for a bad field, and KeyConflict when the key is held for other content.
     """
     fields = {name: value for name, value in locals().items() if name in EmailRequest.model_fields}
+    if "acuse" not in current_app.extensions:
+        raise RuntimeError(
+            "send_email works only in an app that Acuse's create_app() made, and in its database. "
+            "From another app, use the HTTP API or SMTP."
+        )
     return submit(fields | {"from": from_} | api_names)
 
 
@@ -107,6 +112,8 @@ def _announce(job: JobView, origin: Origin) -> None:
     is_due = not job.duplicate and job.next_attempt_at == job.created_at
     if job.status is Status.PENDING and (is_due or origin.by_person):
         wake_after_commit(job)
+    if not job.duplicate:
+        uncommitted.watch(database.session(), job)
     log.info(
         "duplicate" if job.duplicate else "requested", job_id=job.id, kind=job.kind, to=mask(job.to)
     )
