@@ -87,11 +87,13 @@ def _rate(value: object) -> limits.RateLimitItem:
     raise ValueError("must be one rate, such as 14/second")
 
 
-def _origin(value: str) -> str:
+def _base_url(value: str) -> str:
     parts = urlsplit(value)
-    if parts.path.strip("/") or parts.query or parts.fragment or parts.username:
-        raise ValueError("must be the site's address alone, such as https://app.example.com")
-    return f"{parts.scheme}://{parts.netloc}"
+    path = parts.path.rstrip("/")
+    is_plain = re.fullmatch(r"(/\w[\w.~-]*)*", path, re.ASCII)
+    if parts.query or parts.fragment or parts.username or not is_plain:
+        raise ValueError("must be the site's address, such as https://example.com/mail")
+    return f"{parts.scheme}://{parts.netloc}{path}"
 
 
 def _sqlalchemy_url(value: str) -> str:
@@ -156,4 +158,4 @@ RedisUrl = Annotated[
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 Sender = Annotated[str, AfterValidator(_sender)]
 WebUrl = Annotated[str, _must("a URL that starts with http:// or https://", _is_web_url)]
-Origin = Annotated[WebUrl, AfterValidator(_origin)]
+BaseUrl = Annotated[WebUrl, AfterValidator(_base_url)]

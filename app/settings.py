@@ -85,7 +85,7 @@ class ProviderSettings:
 class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     secret_key: SecretStr
     secret_key_fallbacks: Annotated[tuple[SecretStr, ...], COMMA_SEPARATED] = ()
-    base_url: types.Origin
+    base_url: types.BaseUrl
     database_url: types.DatabaseUrl = Field(
         "sqlite:///instance/acuse.db", repr=False, validate_default=True
     )
@@ -115,6 +115,9 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     message_retention_days: int = Field(7, ge=0, le=36500)
     retention_days: int = Field(400, ge=1, le=36500)
     alert_webhook_url: types.WebUrl | None = Field(None, repr=False)
+    oidc_issuer: types.WebUrl | None = None
+    oidc_client_id: types.OneLine | None = None
+    oidc_client_secret: SecretStr | None = None
     htmx_url: types.WebUrl = HTMX_CDN_URL
     log_format: Literal["json", "text"] = "json"
 
@@ -210,6 +213,12 @@ def _misfits(settings: Settings, typed: Container[str]) -> Iterator[str]:
                 yield f"{name.upper()} is not set"
         if len(settings.secret_keys[0]) < _SHORTEST_PUBLIC_KEY:
             yield f"SECRET_KEY must have at least {_SHORTEST_PUBLIC_KEY} characters"
+    oidc = (settings.oidc_issuer, settings.oidc_client_id, settings.oidc_client_secret)
+    if any(oidc) and not all(oidc):
+        yield "OIDC_ISSUER, OIDC_CLIENT_ID and OIDC_CLIENT_SECRET must be set together"
+    issuer = urlsplit(settings.oidc_issuer or "")
+    if issuer.scheme == "http" and issuer.hostname not in _LOOPBACK_HOSTS:
+        yield "OIDC_ISSUER must begin with https://"
     for provider in settings.providers:
         prefix = provider.prefix
         if provider.transport == "http":

@@ -101,6 +101,7 @@ class EventType(StrEnum):
     WITHHELD = auto()
     COMPLAINED = auto()
     UNSUBSCRIBED = auto()
+    RESUBSCRIBED = auto()
 
 
 class SkipReason(StrEnum):

@@ -12,11 +12,11 @@ from tests.support.processes import ROOT, Process
 LOOPBACK = {"SECRET_KEY": "a key for tests, long enough", "BASE_URL": "http://127.0.0.1:8000"}
 SECRET = "hunter2"
 # Any text at all will do for these.
-FREE_TEXT = r"SECRET_KEY|MAIL_(FALLBACK_)?(USERNAME|PASSWORD|WEBHOOK_SECRET)"
+FREE_TEXT = r"SECRET_KEY|OIDC_CLIENT_SECRET|MAIL_(FALLBACK_)?(USERNAME|PASSWORD|WEBHOOK_SECRET)"
 MALFORMED = [
     *((name, f"{SECRET}\n<oops") for name in NAMES if not re.match(FREE_TEXT, name)),
     ("BASE_URL", f"{SECRET}.example.com"),
-    ("BASE_URL", f"http://127.0.0.1/{SECRET}"),
+    ("BASE_URL", f"http://127.0.0.1/mail?{SECRET}"),
     ("BASE_URL", f"http://127.0.0.1:{SECRET}"),
     ("BASE_URL", f"http://[{SECRET}]"),
     ("ALERT_WEBHOOK_URL", f"https://{SECRET}\u2100.example.com/"),
@@ -63,6 +63,13 @@ def test_a_malformed_setting_is_named_and_not_quoted(name, value):
 
     assert message.startswith(f"{name}: ")
     assert SECRET not in message
+
+
+def test_single_sign_on_needs_all_its_settings_and_tls():
+    assert refusal(LOOPBACK | {"OIDC_ISSUER": "http://id.example.com"}).splitlines() == [
+        "OIDC_ISSUER, OIDC_CLIENT_ID and OIDC_CLIENT_SECRET must be set together",
+        "OIDC_ISSUER must begin with https://",
+    ]
 
 
 def test_a_public_site_names_all_that_it_lacks():

@@ -51,6 +51,7 @@ EVENTS: dict[EventType, tuple[str, str]] = {
     EventType.WITHHELD: (STATES[Delivery.WITHHELD].sentence, "bad"),
     EventType.COMPLAINED: (STATES[Delivery.COMPLAINED].sentence, "bad"),
     EventType.UNSUBSCRIBED: (N_("The person unsubscribed."), ""),
+    EventType.RESUBSCRIBED: (N_("The person undid their unsubscribe."), ""),
 }
 _BROUGHT_FORWARD = {
     "send_now": N_("Brought forward with “Send now”."),
