@@ -51,6 +51,19 @@ fetch_htmx() {
     rm "$archive"
 }
 
+install_node_clients() {
+  ! cmp -s tests/clients/package.json .cache/node/package.json || return 0
+
+  note "Installing the Node clients"
+  mkdir -p .cache/node
+  cp tests/clients/package.json .cache/node/
+  if ! { { have npm || system_install npm node; } &&
+    npm install --prefix .cache/node --ignore-scripts --loglevel=error >/dev/null; }; then
+    rm .cache/node/package.json
+    return 1
+  fi
+}
+
 go_without() { note "Could not install $1. Tests that need it will skip, or fail if CI=true."; }
 
 install_test_programs() {
@@ -71,4 +84,5 @@ print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "ma
     esac
   done
   fetch_htmx || go_without htmx
+  install_node_clients || go_without "the Node clients"
 }

@@ -1,7 +1,9 @@
 """Programs and files that tests need: a missing one is a skip, and in CI a failure."""
 
+import json
 import os
 import shutil
+import subprocess
 from glob import glob
 from pathlib import Path
 
@@ -40,6 +42,23 @@ def find(program):
         if path := shutil.which(name, path=os.pathsep.join(map(str, folders))):
             return path
     return None
+
+
+def run_node(script, **environment):
+    """Runs a module that imports the packages of tests/clients/package.json, and prints JSON."""
+    if not (CACHE / "node/node_modules").is_dir():
+        missing("the Node clients are not installed")
+    done = subprocess.run(
+        [need("node"), "--input-type=module"],
+        input=script,
+        cwd=CACHE / "node",
+        env=environment,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 def missing(reason):
