@@ -2,31 +2,35 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from flask import url_for
+from flask import request, url_for
 from flask.typing import ResponseReturnValue
-from pydantic import BaseModel, Field, SkipValidation
+from pydantic import AfterValidator, BaseModel, Field, SkipValidation
 
-from app.api import queueing, reading
+from app.api import batches, reading
 from app.api.errors import ApiError, Error
 from app.api.keys import KeyScope
 from app.api.reading import KEY_HEADER
 from app.api.routing import actor, audit, route
+from app.content.ready_made import CONTEXT
 from app.dispatch import actions
+from app.dispatch.enqueue import submit
 from app.dispatch.runtime import database
 from app.outbox import refusals
-from app.outbox.email_request import LONGEST_LABEL, EmailRequest
+from app.outbox.email_request import LONGEST_LABEL, EmailRequest, InvalidEmail
 from app.outbox.job_json import JobView, events_as_json, find_job
 from app.vocabulary import EventType, Reason, Status
 
-LARGEST_BATCH = 10_000_000
-MOST_IN_BATCH = 1000
-_KEY_PARAMETER = {
-    "name": KEY_HEADER,
-    "in": "header",
-    "description": "Another way to give `dedupe_key`.",
-    "schema": {"type": "string", "maxLength": LONGEST_LABEL},
+RAW_MIME = "message/rfc822"
+_SENDING = {
+    "parameters": [
+        {"name": KEY_HEADER, "in": "header", "description": "Another way to give `dedupe_key`."}
+        | {"schema": {"type": "string", "maxLength": LONGEST_LABEL}},
+        {"name": "to", "in": "query", "description": "For raw MIME: overrides its recipients."}
+        | {"schema": {"type": "array", "items": {"type": "string"}}},
+    ],
+    "content": {RAW_MIME: {}},
 }
 
 
@@ -51,10 +55,14 @@ class JobWithEvents(JobView):
     events: list[Event]
 
 
+class Envelope(BaseModel, extra="forbid"):
+    to: list[Annotated[str, AfterValidator(reading.with_plus)]] = []
+
+
 class Batch(BaseModel, extra="forbid"):
     # Each is checked by itself, so that a bad one does not stop the others.
     emails: list[SkipValidation[EmailRequest]] = Field(
-        json_schema_extra={"maxItems": MOST_IN_BATCH}
+        json_schema_extra={"maxItems": batches.MOST_IN_BATCH}
     )
 
 
@@ -63,26 +71,39 @@ class BatchResults:
     results: list[Job | Error]
 
 
-@route("POST /emails", KeyScope.SUBMIT, Job, takes=EmailRequest, parameters=[_KEY_PARAMETER])
+@route("POST /emails", KeyScope.SUBMIT, Job, takes=EmailRequest, openapi=_SENDING)
 def send_email() -> ResponseReturnValue:
-    """Queue one email
+    """Queue one email: a kind and its variables, a whole mail, or raw MIME
 
     200: A repeat: the job that holds the key, with `duplicate`.
     202: The new job. It is `cancelled` if the address is suppressed.
     409: The key is held for other content.
     """
-    job = queueing.queue_email(_with_header_key(reading.read_json()), actor=actor())
+    is_raw = request.mimetype == RAW_MIME
+    fields = _read_mime() if is_raw else reading.read_json(reading.largest_mail_body())
+    job = submit(_with_header_key(fields), actor=actor())
+    database.session.commit()
     location = url_for(".get_email", id=job.id)
     return job.as_json(), 200 if job.duplicate else 202, {"Location": location}
 
 
+def _read_mime() -> dict[str, object]:
+    """The core reads the context in the message's headers. The request's own come first."""
+    fields: dict[str, object] = {name: reading.header(header) for header, name in CONTEXT.items()}
+    fields["to"] = reading.read_query(Envelope).to
+    try:
+        return fields | {"mime": reading.read_bytes(reading.largest_mail_body())}
+    except ApiError as error:
+        batches.refuse_all([fields], InvalidEmail(error.code, error.message))
+
+
 def _with_header_key(fields: object) -> object:
-    key = reading.idempotency_key()
+    key = reading.header(KEY_HEADER)
     if key is None or not isinstance(fields, dict):
         return fields
     if str(fields.get("dedupe_key") or "").strip() not in ("", key):
         message = f"{KEY_HEADER} and dedupe_key differ. They are the same thing: give only one."
-        raise ApiError(422, "keys_disagree", message, "dedupe_key")
+        batches.refuse_all([fields], InvalidEmail("keys_disagree", message, "dedupe_key"))
     return fields | {"dedupe_key": key}
 
 
@@ -93,14 +114,12 @@ def send_batch() -> ResponseReturnValue:
     200: A job or an error for each email, in order.
     422: The body is not a batch. A bad email in it is not this error.
     """
-    emails = reading.parse(Batch, reading.read_json(LARGEST_BATCH)).emails
-    if reading.idempotency_key():
+    emails = reading.parse(Batch, reading.read_json(batches.largest_batch())).emails
+    if reading.header(KEY_HEADER):
         message = f"A batch takes no {KEY_HEADER}. Give each email its own dedupe_key."
-        raise ApiError(422, "invalid_field", message, KEY_HEADER)
-    if len(emails) > MOST_IN_BATCH:
-        message = f"A batch holds up to {MOST_IN_BATCH:,} emails, and this has {len(emails):,}."
-        raise ApiError(413, "too_large", message, "emails")
-    return {"results": [one.as_json() for one in queueing.queue_batch(emails, actor=actor())]}
+        batches.refuse_all(emails, InvalidEmail("invalid_field", message, KEY_HEADER))
+    batches.check_batch_size(emails)
+    return {"results": [one.as_json() for one in batches.queue_batch(emails, actor=actor())]}
 
 
 @route("GET /emails/<job_id:id>", KeyScope.SEND, JobWithEvents)
@@ -126,10 +145,15 @@ def cancel_email(id: str) -> ResponseReturnValue:
     404: There is no such job.
     409: It has already been sent or cancelled.
     """
-    job = actions.cancel(id, Reason.BY_API, actor=actor())
-    audit("cancel", job.id, None if job.status is Status.CANCELLED else "during handover")
+    job = cancel(id)
     database.session.commit()
     return job.as_json(), 200 if job.status is Status.CANCELLED else 202
+
+
+def cancel(job_id: str) -> JobView:
+    job = actions.cancel(job_id, Reason.BY_API, actor=actor())
+    audit("cancel", job.id, None if job.status is Status.CANCELLED else "during handover")
+    return job
 
 
 @route("POST /emails/<job_id:id>/requeue", KeyScope.SEND, Job)

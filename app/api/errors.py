@@ -1,4 +1,4 @@
-"""Whatever goes wrong under /api is answered as {"error": {"code", "message", "field"}}."""
+"""Whatever goes wrong is answered in one shape under /api, and in Resend's under /resend."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,19 @@ from app.outbox.refusals import Refused
 DATABASE_NOT_READY = (*DATABASE_AWAY, exc.ProgrammingError)
 _EMAIL_STATUSES = {"key_conflict": 409, "too_large": 413}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+# By our code, the statuses and names on which Resend's SDKs choose an exception.
+_RESEND_ERRORS = {
+    "missing_key": (401, "missing_api_key"),
+    "wrong_scope": (401, "restricted_api_key"),
+    "invalid_key": (403, "invalid_api_key"),
+    "revoked_key": (403, "invalid_api_key"),
+    "not_found": (404, "not_found"),
+    "method_not_allowed": (405, "method_not_allowed"),
+    "key_conflict": (409, "invalid_idempotent_request"),
+    "missing_field": (422, "missing_required_field"),
+    "wrong_status": (422, "validation_error"),
+    "rate_limited": (429, "rate_limit_exceeded"),
+}
 
 log = structlog.get_logger()
 
@@ -47,6 +60,11 @@ class ApiError(Exception):
     def as_json(self) -> dict[str, Any]:
         return {"error": {"code": self.code, "message": self.message, "field": self.field}}
 
+    def as_resend_json(self) -> dict[str, Any]:
+        other = self.status, "validation_error" if self.status < 500 else "application_error"
+        status, name = _RESEND_ERRORS.get(self.code, other)
+        return {"statusCode": status, "name": name, "message": self.message}
+
 
 def as_api_error(error: Exception) -> ApiError:
     if isinstance(error, ApiError):
@@ -65,7 +83,7 @@ def as_api_error(error: Exception) -> ApiError:
         log.warning("database_unavailable", error=str(error).partition("\n")[0])
         message = (
             "The database cannot be reached, or `acuse db upgrade` has not been run. "
-            "Repeat the request: a repeat makes no second job."
+            "Repeat the request: under the same key, a repeat makes no second job."
         )
         return ApiError(503, "database_unavailable", message)
     log.error("api_failed", exc_info=error)
@@ -73,10 +91,15 @@ def as_api_error(error: Exception) -> ApiError:
     return ApiError(500, "internal_error", message)
 
 
+def _door() -> str:
+    return request.path.split("/")[1]
+
+
 def answer(error: Exception) -> Response:
     error = as_api_error(error)
-    response = jsonify(error.as_json())
-    response.status_code = error.status
+    body = error.as_resend_json() if _door() == "resend" else error.as_json()
+    response = jsonify(body)
+    response.status_code = body.get("statusCode", error.status)
     response.headers.update(error.headers)
     return response
 
@@ -84,10 +107,12 @@ def answer(error: Exception) -> Response:
 def answer_unrouted() -> Response | None:
     """Runs before each request, because one that matches no route belongs to no blueprint."""
     error = request.routing_exception
-    if request.path.split("/")[1] != "api":
+    if _door() not in ("api", "resend"):
         return None
     if isinstance(error, NotFound):
         message = "There is no such route. /api/v1/openapi.json lists them all."
+        if _door() == "resend":
+            message = f"Acuse does not support {request.path[:100]!a} of Resend's API."
         return answer(ApiError(404, "not_found", message))
     if isinstance(error, MethodNotAllowed):
         allowed = ", ".join(sorted(error.valid_methods or ()))

@@ -1,10 +1,11 @@
 """GET /api/v1/emails: pages of jobs, newest first."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from flask.typing import ResponseReturnValue
-from pydantic import Field
-from sqlalchemy import select
+from pydantic import AfterValidator, Field
+from sqlalchemy import Text, column, exists, func, select
 
 from app import db
 from app.api.emails import Job as JobJson
@@ -19,6 +20,12 @@ from app.paging import cut, newest_first
 from app.vocabulary import Delivery, Reason, Status
 
 
+def _name_and_value(tag: str) -> str:
+    if ":" not in tag:
+        raise ValueError("must be name:value")
+    return tag
+
+
 class Filters(Paged):
     to: AddressInUrl | None = None
     user_id: ShortText | None = None
@@ -27,6 +34,9 @@ class Filters(Paged):
     reason: Reason | None = None
     delivery: Delivery | None = None
     dedupe_key: ShortText | None = None
+    tag: list[Annotated[ShortText, AfterValidator(_name_and_value)]] = Field(
+        [], max_length=10, description="`name:value`. When repeated, a job has them all."
+    )
     since: TimeInUrl | None = Field(None, description="Created at or after this ISO 8601 time.")
 
 
@@ -36,25 +46,28 @@ class Page:
     next_cursor: str | None
 
 
-def page_of_jobs(query: Filters) -> tuple[list[JobView], str | None]:
-    equal = query.model_dump(include={*Job.__table__.c.keys()}, exclude_none=True)
-    found = newest_first(select(Job).filter_by(**equal), Job.created_at, Job.id, query.cursor)
-    if query.to:
-        found = found.where(Job.recipient == query.to)
-    if query.since:
-        found = found.where(Job.created_at >= query.since)
-    # Without the variables, of which a full page could hold 100 MB.
-    found = found.with_only_columns(*VIEW_COLUMNS).limit(query.limit + 1)
-    jobs = db.fetch(database.session.connection(), found)
-    page, more = cut(jobs, query.limit, lambda job: (job.created_at, job.id))
-    return [*map(JobView.of, page)], str(more) if more else None
-
-
 @route("GET /emails", KeyScope.SEND, Page)
 def list_emails(query: Filters) -> ResponseReturnValue:
     """List jobs, newest first
 
     200: A page. `next_cursor` is null on the last.
     """
-    jobs, more = page_of_jobs(query)
-    return {"emails": [job.as_json() for job in jobs], "next_cursor": more}
+    conn = database.session.connection()
+    equal = query.model_dump(include={*Job.__table__.c.keys()}, exclude_none=True)
+    found = newest_first(select(Job).filter_by(**equal), Job.created_at, Job.id, query.cursor)
+    if query.to:
+        found = found.where(Job.recipient == query.to)
+    if query.since:
+        found = found.where(Job.created_at >= query.since)
+    each = func.json_each if conn.dialect.name == "sqlite" else func.json_each_text
+    for tag in query.tag:
+        pairs = each(Job.tags).table_valued(column("key", Text), column("value", Text))
+        found = found.where(exists().where(pairs.c.key + ":" + pairs.c.value == tag))
+    # Without the variables, of which a full page could hold 100 MB.
+    found = found.with_only_columns(*VIEW_COLUMNS).limit(query.limit + 1)
+    jobs = db.fetch(conn, found)
+    page, more = cut(jobs, query.limit, lambda job: (job.created_at, job.id))
+    return {
+        "emails": [JobView.of(job).as_json() for job in page],
+        "next_cursor": more and str(more),
+    }

@@ -53,7 +53,8 @@ def document() -> Schema:
         path = _PATH_PARAMETER.sub(r"{\1}", route.path)
         paths[path][route.method.lower()] = _operation(route, schemas)
     schemas["EmailRequest"]["examples"] = [EXAMPLE]
-    schemas["EmailRequest"]["properties"]["kind"]["enum"] = sorted(runtime().outbox.renderer.kinds)
+    kind, _null = schemas["EmailRequest"]["properties"]["kind"]["anyOf"]
+    kind["enum"] = sorted(runtime().outbox.renderer.kinds)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Acuse", "version": "1"},
@@ -80,12 +81,11 @@ def _operation(route: Route, schemas: dict[str, Schema]) -> Schema:
         return {"application/json": {"schema": schema_of(list[model])["items"]}}
 
     about = route.view.__doc__ or ""
-    operation = {
+    operation: Schema = {
         "operationId": route.view.__name__,
         "tags": [route.path.split("/")[3].title()],
         "summary": about.partition("\n")[0],
         "description": f"Needs a key that opens the scope `{route.scope}`.",
-        **route.openapi,
     }
     parameters = [*route.openapi.get("parameters", [])] + [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
@@ -102,7 +102,8 @@ def _operation(route: Route, schemas: dict[str, Schema]) -> Schema:
         ]
     if route.takes:
         replies |= _WITH_BODY
-        operation["requestBody"] = {"required": True, "content": content(route.takes)}
+        others = route.openapi.get("content", {})
+        operation["requestBody"] = {"required": True, "content": content(route.takes) | others}
     replies |= {int(status): meaning for status, meaning in re.findall(r"(\d{3}): (.+)", about)}
     gives, error = content(route.gives), content(Error)
     responses = {

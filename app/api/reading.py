@@ -2,10 +2,13 @@
 
 import json
 import re
+import threading
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, TypeVar
+from itertools import islice
+from typing import Annotated, TypeVar, get_origin
 
-from flask import request
+from flask import g, request
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -15,20 +18,29 @@ from pydantic import (
 )
 from werkzeug.exceptions import RequestEntityTooLarge
 
+from app import exact_json
 from app.addresses.normal_form import normalise
 from app.api.errors import ApiError
-from app.outbox.email_request import DEEPEST_VARIABLES, refusal
+from app.dispatch.runtime import database, runtime
+from app.outbox.email_request import DEEPEST_VARIABLES, first_fields, refusal
 from app.paging import Cursor
 
 LARGEST_BODY = 1_000_000
+# Parsed, each takes up to 100 bytes of memory.
+MOST_JSON_TOKENS = 1_000_000
 KEY_HEADER = "Idempotency-Key"
+
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{:,]', re.DOTALL)
+# Working on a body takes several times its size, so a process takes large ones in turn.
+_LARGE_BODY = 2_000_000
+_large_body_turn = threading.Lock()
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
 # The "+" of ana+shop@example.com, or of a time's zone, arrives as a space unless it was escaped.
-def _address(typed: str) -> str:
-    return normalise(re.sub(r"(?<=\w) (?=[\w.+ -]{1,64}@)", "+", typed))
+def with_plus(address: str) -> str:
+    return re.sub(r"(?<=\w) (?=[\w.+ -]{1,64}@)", "+", address)
 
 
 def _time(typed: str) -> datetime:
@@ -40,7 +52,7 @@ def _time(typed: str) -> datetime:
 
 
 Address = Annotated[str, AfterValidator(normalise)]
-AddressInUrl = Annotated[str, AfterValidator(_address)]
+AddressInUrl = Annotated[str, AfterValidator(with_plus), AfterValidator(normalise)]
 TimeInUrl = Annotated[datetime, PlainValidator(_time, json_schema_input_type=str)]
 
 
@@ -55,11 +67,11 @@ def parse(model: type[_Model], fields: object) -> _Model:
     if not isinstance(fields, dict):
         message = f"The body must be an object with: {', '.join(model.model_fields)}."
         raise ApiError(422, "invalid_request", message)
+    first = first_fields(fields)
     try:
         # A name with a lone surrogate could not be quoted in the refusal.
-        return model.model_validate(
-            {name.encode(errors="replace").decode(): value for name, value in fields.items()}
-        )
+        named = {k[:100].encode(errors="replace").decode(): v for k, v in first.items()}
+        return model.model_validate(named)
     except ValidationError as error:
         raise refusal(error, model) from None
 
@@ -69,32 +81,65 @@ def read_query(model: type[_Model]) -> _Model:
         given = request.args.to_dict(flat=False)
     except UnicodeDecodeError:
         raise ApiError(400, "bad_request", "The query string is not valid UTF-8.") from None
-    filled = {}
-    for name, (value, *others) in given.items():
-        if others and name in model.model_fields:
+    filled: dict[str, object] = {}
+    for name, values in given.items():
+        field, kept = model.model_fields.get(name), [*filter(None, map(str.strip, values))]
+        if field is None or get_origin(field.annotation) is list:
+            filled[name] = kept
+        elif len(values) > 1:
             raise ApiError(422, "invalid_field", f"{name} is given more than once.", name)
-        if value.strip() or name not in model.model_fields:
-            filled[name] = value.strip()
+        elif kept:
+            filled[name] = kept[0]
     return parse(model, filled)
 
 
-def idempotency_key() -> str | None:
+def header(name: str) -> str | None:
     try:
         # WSGI hands a header's bytes over as Latin-1.
-        return request.headers.get(KEY_HEADER, "").encode("latin-1").decode().strip() or None
+        return request.headers.get(name, "").encode("latin-1").decode().strip() or None
     except UnicodeError:
-        raise ApiError(422, "invalid_field", f"{KEY_HEADER} is not UTF-8.", KEY_HEADER) from None
+        raise ApiError(422, "invalid_field", f"{name} is not UTF-8.", name) from None
 
 
-def read_json(largest: int = LARGEST_BODY) -> object:
+def largest_mail_body() -> int:
+    return runtime().settings.max_message_bytes + LARGEST_BODY
+
+
+def too_large(largest: int) -> ApiError:
+    why = ", which MAX_MESSAGE_BYTES sets" if largest > runtime().settings.max_message_bytes else ""
+    return ApiError(413, "too_large", f"The body is larger than {largest:,} bytes{why}.")
+
+
+def read_bytes(largest: int) -> bytes:
+    if (request.content_length or largest) > _LARGE_BODY:
+        # A slow upload must not hold a connection to the database.
+        database.session.commit()
+    # Werkzeug cuts a chunked body off at the limit without a word: one more byte shows that.
+    request.max_content_length = largest + 1
+    try:
+        data = request.get_data(cache=False)
+    except RequestEntityTooLarge:
+        data = None
+    if data is None or len(data) > largest:
+        raise too_large(largest)
+    if len(data) > _LARGE_BODY:
+        g.has_large_body_turn = _large_body_turn.acquire()
+    return data
+
+
+def end_large_body_turn(_error: BaseException | None) -> None:
+    if g.pop("has_large_body_turn", False):
+        _large_body_turn.release()
+
+
+def read_json(largest: int = LARGEST_BODY, read: Callable[[int], bytes] = read_bytes) -> object:
     if not request.is_json:
         message = "Send the body as JSON, with the header `Content-Type: application/json`."
         raise ApiError(415, "unsupported_media_type", message)
-    data = _read_bytes(largest)
     try:
-        return json.loads(data)
+        return exact_json.loads(_within_tokens(_as_text(read(largest))))
     except json.JSONDecodeError as error:
-        cause = f"is not JSON: {error}" if data.strip() else "is empty"
+        cause = "is empty" if not error.doc or error.doc.isspace() else f"is not JSON: {error}"
     except UnicodeDecodeError as error:
         cause = f"is not valid UTF-8, at byte {error.start}"
     except ValueError:
@@ -104,13 +149,14 @@ def read_json(largest: int = LARGEST_BODY) -> object:
     raise ApiError(400, "invalid_json", f"The body {cause}.")
 
 
-def _read_bytes(largest: int) -> bytes:
-    # Werkzeug cuts a chunked body off at the limit without a word: one more byte shows that.
-    request.max_content_length = largest + 1
-    try:
-        data = request.get_data(cache=False)
-    except RequestEntityTooLarge:
-        data = None
-    if data is None or len(data) > largest:
-        raise ApiError(413, "too_large", f"The body is larger than {largest:,} bytes.")
-    return data
+def _as_text(data: bytes) -> str:
+    """As `json.loads` would, but the bytes are freed before the parsing starts."""
+    return data.decode(json.detect_encoding(data), "surrogatepass")
+
+
+def _within_tokens(text: str) -> str:
+    beyond = islice(_JSON_TOKEN.finditer(text), MOST_JSON_TOKENS, None)
+    if len(text) > MOST_JSON_TOKENS and next(beyond, None):
+        what = f"{MOST_JSON_TOKENS:,} JSON tokens (strings, opening brackets, colons and commas)"
+        raise ApiError(413, "too_large", f"The body has more than {what}.")
+    return text

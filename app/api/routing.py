@@ -34,13 +34,14 @@ ROUTES: list[Route] = []
 
 
 def route(
-    line: str, scope: keys.KeyScope, gives: Any, takes: Any = None, **openapi: Any
+    line: str, scope: keys.KeyScope, gives: Any, takes: Any = None, openapi: Any = None
 ) -> Callable[[View], View]:
     """Serves and documents a view at `line`, such as "GET /emails".
 
     Its arguments `query` and `body` are parsed into the models that annotate them; a view that
     reads its own body names the model in `takes`. `gives` is the type of a 2xx reply. Its
     docstring is a summary, and then a line such as "200: The job." for each status of its own.
+    `openapi` adds parameters or content types that no model describes.
     """
     method, path = line.replace(" ", " /api/v1").split()
 
@@ -56,7 +57,7 @@ def route(
             return view(**arguments)
 
         blueprint.add_url_rule(path, view.__name__, serve, methods=[method])
-        ROUTES.append(Route(method, path, scope, view, gives, query, body or takes, openapi))
+        ROUTES.append(Route(method, path, scope, view, gives, query, body or takes, openapi or {}))
         return view
 
     return register

@@ -5,14 +5,16 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from werkzeug.routing import BaseConverter
 
 # Importing a module of routes adds them to the table.
-from app.api import addresses, emails, errors, listing, openapi  # noqa: F401
+from app.api import addresses, emails, errors, kinds, listing, openapi, reading  # noqa: F401
 from app.api.keys import KeyScope
+from app.api.resend import routes  # noqa: F401
 from app.api.routing import blueprint, require_key
 from app.dispatch.runtime import database, runtime
 from app.monitoring.prometheus import exposition
 from app.web.security import csrf
 
 blueprint.register_error_handler(Exception, errors.answer)
+blueprint.teardown_request(reading.end_large_body_turn)
 
 
 class _JobId(BaseConverter):

@@ -1,5 +1,7 @@
 """What people and callers do to a job. Each joins the current transaction, or raises Refused."""
 
+from datetime import datetime
+
 from app.dispatch.enqueue import wake_after_commit
 from app.dispatch.runtime import database
 from app.outbox import schedule, transitions
@@ -19,6 +21,10 @@ def requeue(job_id: str, *, actor: str) -> JobView:
 def send_now(job_id: str, *, actor: str) -> JobView:
     wake_after_commit(schedule.send_now(database.session.connection(), job_id, actor=actor))
     return _as_it_is_now(job_id)
+
+
+def reschedule(job_id: str, at: datetime, *, actor: str) -> None:
+    schedule.reschedule(database.session.connection(), job_id, at, actor=actor)
 
 
 def cancel(job_id: str, reason: Reason, *, actor: str) -> JobView:

@@ -3,7 +3,7 @@
 import base64
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Annotated, Any, Literal
@@ -76,14 +76,16 @@ def _storable(value: Any) -> Any:
     return value
 
 
-def _check_json(value: Any, depth: int) -> None:
+def _check_json(value: Any, depth: int) -> Iterator[int]:
+    """Yields the least that each part adds to the JSON, so that the caller can stop the walk."""
+    yield 1 + (len(value) if isinstance(value, Sized) else 0)
     if isinstance(value, Mapping | list | tuple):
         if depth > DEEPEST_VARIABLES:
             raise ValueError(f"is nested more than {DEEPEST_VARIABLES} levels deep")
         if isinstance(value, Mapping) and not all(isinstance(key, str) for key in value):
             raise ValueError("holds a key that is not text")
         for member in [*value, *value.values()] if isinstance(value, Mapping) else value:
-            _check_json(member, depth + 1)
+            yield from _check_json(member, depth + 1)
     elif isinstance(value, float) and not math.isfinite(value):
         raise ValueError("holds a number that is not finite")
     elif isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS:
@@ -96,16 +98,19 @@ def _plain_json(value: Any, info: ValidationInfo) -> Any:
     """Raises InvalidEmail itself, which pydantic lets through, to name the variable at fault."""
     if not isinstance(value, Mapping):
         return {} if value is None else value
+    message = f"{info.field_name}: is larger than {LARGEST_VARIABLES:,} bytes as JSON"
+    too_large, size = InvalidEmail("too_large", message, info.field_name), 0
     for name, member in value.items():
         try:
-            _check_json({name: member}, 1)
+            for part in _check_json({name: member}, 1):
+                if (size := size + part) > LARGEST_VARIABLES:
+                    raise too_large
         except ValueError as error:
-            field = _field_name((info.field_name, name))
+            field = field_name((info.field_name, name))
             raise InvalidEmail("invalid_field", f"{field}: {error}", field) from None
     encoded = exact_json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict)
     if len(encoded.encode()) > LARGEST_VARIABLES:
-        message = f"{info.field_name}: is larger than {LARGEST_VARIABLES:,} bytes as JSON"
-        raise InvalidEmail("too_large", message, info.field_name)
+        raise too_large
     # What the worker will read back, so that the trial render sees the same values.
     return exact_json.loads(encoded)
 
@@ -155,6 +160,8 @@ def _at_most(limit: int, written_as: Any, container: type) -> BeforeValidator:
 def _from_base64(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    if not value.isascii():
+        raise ValueError("is not base64")
     # Encoders wrap lines, and some leave the padding out.
     packed = value.translate(dict.fromkeys(b" \t\r\n"))
     try:
@@ -187,6 +194,11 @@ def _replace(value: Any) -> Any:
     return value
 
 
+def first_fields(fields: Any) -> Any:
+    """The first few are enough to name an unknown one, and pydantic would report them all."""
+    return dict(islice(fields.items(), _MOST_FIELDS)) if isinstance(fields, dict) else fields
+
+
 _STRICT = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 _STORABLE = BeforeValidator(_storable)
 _ONE_LINE = AfterValidator(_one_line)
@@ -201,9 +213,11 @@ _Headers = dict[
 ShortText = Annotated[StrictStr, Field(max_length=LONGEST_LABEL), _STORABLE]
 _Label = Annotated[ShortText | None, AfterValidator(_blank_as_none)]
 _UserId = Annotated[_Label, BeforeValidator(_number_as_text, json_schema_input_type=_Label | int)]
-_Time = Annotated[AwareDatetime, BeforeValidator(_no_timestamp), AfterValidator(_in_utc)]
+Time = Annotated[AwareDatetime, BeforeValidator(_no_timestamp), AfterValidator(_in_utc)]
 _Tags = dict[Annotated[ShortText, Field(min_length=1)], ShortText]
-_Variables = dict[str, Any]
+Variables = Annotated[
+    dict[str, Any], BeforeValidator(_plain_json, json_schema_input_type=dict[str, Any] | None)
+]
 _Secrets = dict[str, Annotated[StrictStr, Field(max_length=LONGEST_SECRET)]]
 
 
@@ -231,14 +245,12 @@ class EmailRequest(BaseModel):
     trigger: _Label = None
     dedupe_key: _Label = None
     locale: _Label = None
-    variables: Annotated[
-        _Variables, BeforeValidator(_plain_json, json_schema_input_type=_Variables | None)
-    ] = Field(default_factory=dict)
+    variables: Variables = Field(default_factory=dict)
     secrets: Annotated[
         _Secrets, BeforeValidator(_plain_json, json_schema_input_type=_Secrets | None)
     ] = Field(default_factory=dict, repr=False)
-    send_at: _Time | None = None
-    expires_at: _Time | None = None
+    send_at: Time | None = None
+    expires_at: Time | None = None
     replace: _Replace = False
     tags: Annotated[_Tags, _at_most(MOST_TAGS, _Tags, dict)] = {}
 
@@ -251,7 +263,8 @@ class EmailRequest(BaseModel):
     html: _Text | None = Field(None, repr=False)
     headers: Annotated[_Headers, _at_most(MOST_HEADERS, _Headers, dict)] = {}
     attachments: Annotated[
-        list[Attachment], _at_most(MOST_ATTACHMENTS, list[Attachment], list)
+        list[Annotated[Attachment, BeforeValidator(first_fields)]],
+        _at_most(MOST_ATTACHMENTS, list[Attachment], list),
     ] = []
     # A whole message. `to` and `from` are then its envelope, and may be left out.
     mime: SkipJsonSchema[StrictBytes | None] = Field(None, repr=False)
@@ -270,23 +283,20 @@ class EmailRequest(BaseModel):
 def parse_request(fields: object) -> EmailRequest:
     if not isinstance(fields, dict):
         raise InvalidEmail("invalid_request", "An email must be an object with kind and to.")
-    if len(fields) > _MOST_FIELDS:
-        # The first few are enough to name an unknown one, and pydantic would report them all.
-        fields = dict(islice(fields.items(), _MOST_FIELDS))
     try:
-        return EmailRequest.model_validate(fields)
+        return EmailRequest.model_validate(first_fields(fields))
     except ValidationError as error:
         raise refusal(error, EmailRequest) from None
 
 
-def _field_name(path: Iterable[object]) -> str:
-    return _UNSTORABLE.sub("\ufffd", ".".join(map(str, path)))[:100]
+def field_name(path: Iterable[object]) -> str:
+    return _UNSTORABLE.sub("\ufffd", ".".join(str(part)[:100] for part in path))[:100]
 
 
 def refusal(error: ValidationError, model: type[BaseModel]) -> InvalidEmail:
     # An unknown field comes first: "recipient" for "to" is why "to" is missing.
     problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    name = _field_name(part for part in problem["loc"] if part != "[key]")
+    name = field_name(part for part in problem["loc"] if part != "[key]")
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
         model = Attachment if name.startswith("attachments.") else model

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, case, literal, or_, select, update
 
 from app import db
-from app.outbox import refusals
+from app.outbox import policy, refusals
 from app.outbox.events import NewEvent, append
 from app.outbox.models import IS_FAILED_WITH_SECRETS, IS_PENDING, Job
 from app.outbox.transitions import SWEEP_BATCH, SWEEPER, lock_job
@@ -40,6 +40,21 @@ def send_now(conn: Connection, job_id: str, *, actor: str) -> Job:
         raise refusals.wrong_status(job)
     _make_due(conn, db.now(conn), Job.id == job.id, actor=actor, why="send_now")
     return job
+
+
+def reschedule(conn: Connection, job_id: str, at: datetime, *, actor: str) -> None:
+    """Moves a job that has not been tried yet, and its deadline with it."""
+    job, now = lock_job(conn, job_id), db.now(conn)
+    at = max(at, now)
+    if job.status is not Status.PENDING or job.attempts:
+        raise refusals.Refused("wrong_status", "This mail has been tried: it is not scheduled.")
+    if job.expires_at and job.expires_at <= at:
+        raise refusals.Refused("expired", "That is past the expiry time that its sender set.")
+    deadline_at = policy.deadline(at, job.deadline_seconds, job.expires_at)
+    moved = {"due_at": at, "next_attempt_at": at, "deadline_at": deadline_at}
+    conn.execute(update(Job).filter_by(id=job.id).values(moved))
+    detail = {"why": "rescheduled", "next_attempt_at": at.isoformat()}
+    append(conn, [NewEvent(job.id, now, EventType.MADE_DUE, actor, detail=detail)])
 
 
 def hurry(conn: Connection, job: Job, now: datetime, *, actor: str) -> bool:

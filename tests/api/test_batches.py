@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
-from app.api import queueing
+from app.api import batches
 from app.outbox.models import Recipient, SkippedRequest
 from tests.api.calls import BATCH, EMAILS, error_of, notice, welcome
 
@@ -81,7 +81,7 @@ def test_a_thousand_are_queued_in_order_and_one_more_is_refused(site, api):
 
 @pytest.mark.parametrize("shared", ["keys", "derived keys", "addresses"])
 def test_batches_that_meet_in_opposite_orders_do_not_deadlock(site, api, shared):
-    forward, backward = people(queueing.SLICE), people(queueing.SLICE)[::-1]
+    forward, backward = people(batches.SLICE), people(batches.SLICE)[::-1]
     if shared == "keys":
         forward = [email | {"dedupe_key": email["to"]} for email in forward]
         backward = forward[::-1]
@@ -97,19 +97,19 @@ def test_batches_that_meet_in_opposite_orders_do_not_deadlock(site, api, shared)
     with ThreadPoolExecutor(2) as pool:
         one, other = pool.map(post_together, [forward, backward])
 
-    assert len(one | other) == len(site.jobs()) == queueing.SLICE * (1 + (shared == "addresses"))
+    assert len(one | other) == len(site.jobs()) == batches.SLICE * (1 + (shared == "addresses"))
 
 
 @sqlite
 def test_when_the_database_goes_midway_each_item_says_whether_it_was_queued(site, api, monkeypatch):
-    emails, submit = people(queueing.SLICE + 5), queueing.submit_all
+    emails, submit = people(batches.SLICE + 5), batches.submit_all
 
     def submit_until_the_last(items, actor):
         if emails[-1] in items:
             raise OperationalError("INSERT", {}, ConnectionError())
         return submit(items, actor=actor)
 
-    monkeypatch.setattr(queueing, "submit_all", submit_until_the_last)
+    monkeypatch.setattr(batches, "submit_all", submit_until_the_last)
     results = post(api, emails)
 
     assert {job["id"] for job in results[:-5]} == {job.id for job in site.jobs()}

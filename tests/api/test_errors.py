@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select
 
-from app.api import queueing
-from app.api.emails import LARGEST_BATCH
+from app.api import emails
+from app.api.batches import LARGEST_BATCH
 from app.api.reading import LARGEST_BODY
 from app.outbox.models import SkippedRequest
 from tests.api.calls import BATCH, EMAILS, error_of, notice, welcome
@@ -95,7 +95,7 @@ def test_a_body_with_a_byte_order_mark_and_a_charset_is_read(api):
 
 @sqlite
 def test_size_limits_hold_to_the_byte_under_gunicorn_also_for_chunked_bodies(site, key):
-    site.start_web()
+    site.configure(MAX_MESSAGE_BYTES=2000).start_web()
 
     def post(path, body, **headers):
         with closing(http.client.HTTPConnection(site.url.split("/")[-1], timeout=60)) as line:
@@ -105,7 +105,7 @@ def test_size_limits_hold_to_the_byte_under_gunicorn_also_for_chunked_bodies(sit
             return reply.status, json.load(reply).get("error", {}).get("code")
 
     for path, fields, largest, status in [
-        (EMAILS, welcome(), LARGEST_BODY, 202),
+        (EMAILS, welcome(), LARGEST_BODY + 2000, 202),
         (BATCH, {"emails": []}, LARGEST_BATCH, 200),
     ]:
         full = json.dumps(fields).encode().ljust(largest)
@@ -128,7 +128,7 @@ def test_with_the_database_away_the_answer_is_503(site):
 
 @sqlite
 def test_a_fault_of_ours_has_the_error_shape_and_gives_only_the_request_id(api, monkeypatch):
-    monkeypatch.setattr(queueing, "submit", lambda email, actor: {}["private"])
+    monkeypatch.setattr(emails, "submit", lambda email, actor: {}["private"])
 
     reply = api.post(EMAILS, json=welcome())
 

@@ -11,7 +11,8 @@ def ids(reply):
 
 
 def test_each_filter_narrows_the_list(site, api):
-    ana = site.send(to="ana+shop@example.com", user_id="1", dedupe_key="k").id
+    tags = {"plan": "pro", 'añ"o': "20:26"}
+    ana = site.send(to="ana+shop@example.com", user_id="1", dedupe_key="k", tags=tags).id
     with site.transaction() as conn:
         created_at = datetime(2021, 3, 4, 10, tzinfo=UTC)
         conn.execute(update(Job).values(delivery="bounced", created_at=created_at))
@@ -29,6 +30,10 @@ def test_each_filter_narrows_the_list(site, api):
         "status=cancelled&kind=welcome": [],
         "reason=by_api": [bo],
         "delivery=bounced": [ana],
+        "tag=plan:pro": [ana],
+        "tag=plan:Pro": [],
+        "tag=plan:pro&tag=a%C3%B1%22o:20:26": [ana],
+        "tag=plan:pro&tag=other:x": [],
         "dedupe_key=k": [ana],
         "since=2021-03-04": [bo, ana],
         "since=2021-03-04T10:00:00Z": [bo, ana],
@@ -62,6 +67,7 @@ def test_a_bad_parameter_is_named(api):
         ("to=a%00@example.com", "bad_address", "to"),
         ("user_id=%00", "invalid_field", "user_id"),
         ("status=delivered", "invalid_field", "status"),
+        ("tag=plan", "invalid_field", "tag.0"),
         ("since=yesterday", "invalid_field", "since"),
         ("since=0001-01-01T00:00%2B01:00", "invalid_field", "since"),
         ("kind=a&kind=b", "invalid_field", "kind"),

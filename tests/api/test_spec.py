@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode, checks
 
 from app.api.openapi import EXAMPLE
-from tests.api.calls import BATCH, EMAILS, ERASURES, SUPPRESSIONS, key_for, welcome
+from tests.api.calls import BATCH, EMAILS, ERASURES, KINDS, SUPPRESSIONS, key_for, welcome
 
 SPEC = "/api/v1/openapi.json"
 CHECKS = [
@@ -35,6 +35,8 @@ def test_the_spec_is_valid_public_and_holds_the_apis_routes_alone(site, schema):
         SUPPRESSIONS: ["get", "post"],
         SUPPRESSIONS + "/{address}": ["delete"],
         ERASURES: ["post"],
+        KINDS: ["get"],
+        KINDS + "/{kind}/preview": ["post"],
     }
     assert spec["servers"] == [{"url": site.url}]
 
@@ -43,6 +45,7 @@ def test_the_spec_is_valid_public_and_holds_the_apis_routes_alone(site, schema):
 def test_the_replies_about_a_real_job_match_the_spec(site, schema, key, smtp):
     def call(method, path, **case):
         headers = {"Authorization": f"Bearer {key}"}
+        case |= {"media_type": "application/json"} if "body" in case else {}
         case = schema[EMAILS + path][method].Case(**case)
         return case.call_and_validate(headers=headers, checks=CHECKS)
 
@@ -68,7 +71,7 @@ def test_generated_requests_get_only_the_replies_that_the_spec_describes(site, s
     operations = [found.ok() for found in schema.get_all_operations()]
     if mode is GenerationMode.NEGATIVE:
         # Any text is a possible id, so the other routes have no invalid request.
-        operations = [operation for operation in operations if "{id}" not in operation.path]
+        operations = [operation for operation in operations if operation.body or operation.query]
 
     @settings(max_examples=100, suppress_health_check=[*HealthCheck])
     @given(st.one_of(operation.as_strategy(generation_mode=mode) for operation in operations))
