@@ -53,7 +53,7 @@ def compose(
     if job.template_version:
         values = job.variables | dict(secrets)
         rendered = renderer.render(
-            job.kind, job.template_version, job.locale, values, unsubscribe, job.first_attempt_at
+            job.kind, job.template_version, job.locale, values, unsubscribe, job.created_at
         )
         body = mime.body(rendered.text, rendered.html)
         subject = mime.headers({"Subject": rendered.subject})

@@ -30,6 +30,7 @@ class Filters(Paged):
     to: AddressInUrl | None = None
     user_id: ShortText | None = None
     kind: ShortText | None = None
+    template_version: int | None = Field(None, ge=0, le=9999)
     status: Status | None = None
     reason: Reason | None = None
     delivery: Delivery | None = None

@@ -29,10 +29,11 @@ def _printable(value: object) -> str:
 @click.option("--status", type=click.Choice([*map(str, Status)], case_sensitive=False))
 @click.option("--delivery", type=click.Choice([*map(str, Delivery)], case_sensitive=False))
 @click.option("--kind")
+@click.option("--template-version", type=click.IntRange(1, 9999))
 @click.option("--to", "recipient", metavar="ADDRESS", type=options.address)
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True)
 @options.as_json
-def list_jobs(limit: int, as_json: bool, **wanted: str | None) -> None:
+def list_jobs(limit: int, as_json: bool, **wanted: str | int | None) -> None:
     """List jobs, newest first."""
     query = select(Job).filter_by(**{name: value for name, value in wanted.items() if value})
     query = query.order_by(Job.created_at.desc(), Job.id.desc()).limit(limit)

@@ -4,10 +4,18 @@ from pathlib import Path
 
 import click
 from flask.cli import AppGroup
+from sqlalchemy import or_, select
 
 from app import exact_json
+from app.cli import options
 from app.content.kinds import Kind, KindError, start_kind
 from app.content.rendering import Renderer, RenderError, renderer_for
+from app.dispatch.runtime import database, runtime
+from app.monitoring import audit_log
+from app.outbox import versions
+from app.outbox.models import IS_FAILED, IS_PENDING, IS_PROCESSING, Job
+from app.outbox.refusals import Refused
+from app.outbox.transitions import lock_job
 from app.settings import load_settings, settings_found
 
 _SETTINGS_OF_MAIL = {
@@ -70,6 +78,49 @@ def check() -> None:
     """Refuse broken templates, as `acuse db upgrade` does."""
     refuse_broken_kinds(_renderer())
     click.echo("No kind is broken.")
+
+
+@kinds.command()
+@click.argument("name", metavar="KIND")
+def accept(name: str) -> None:
+    """Tell the doctor that the edits to a kind's used versions are meant."""
+    renderer = runtime().outbox.renderer
+    count = versions.accept_edits(
+        database.session.connection(), renderer, _named(renderer, name).name
+    )
+    database.session.commit()
+    click.echo("Accepted." if count else f"No used version of {name} was edited.")
+
+
+@kinds.command()
+@click.argument("name", metavar="KIND")
+@click.option("--from", "old", metavar="VERSION", type=click.IntRange(1, 9999), required=True)
+@click.option("--to", "new", metavar="VERSION", type=click.IntRange(1, 9999), required=True)
+def move(name: str, old: int, new: int) -> None:
+    """Move a kind's waiting and failed mail to another version of its templates."""
+    outbox, session = runtime().outbox, database.session
+    kind = _named(outbox.renderer, name)
+    if new == old or new not in kind.versions:
+        raise click.BadParameter(f"give another version that {name} has.", param_hint="--to")
+    on_old = select(Job.id).filter_by(kind=name, template_version=old)
+    moved = left = 0
+    for job_id in session.scalars(on_old.where(or_(IS_PENDING, IS_PROCESSING, IS_FAILED))).all():
+        # A transaction for each, so that no worker waits for long.
+        try:
+            job = lock_job(session.connection(), job_id)
+            versions.move(session.connection(), outbox, job, new, actor=options.ACTOR)
+            moved += 1
+        except Refused as refusal:
+            click.echo(f"{job_id}: {refusal.message}", err=True)
+            left += 1
+        session.commit()
+    audit_log.record(
+        session.connection(), options.ACTOR, "move", name, f"{moved:,} from v{old} to v{new}"
+    )
+    session.commit()
+    click.echo(f"Moved to v{new}: {moved:,}. Left on v{old}: {left:,}.")
+    if left:
+        raise SystemExit(1)
 
 
 def refuse_broken_kinds(renderer: Renderer) -> None:

@@ -59,5 +59,8 @@ class Library:
 
     def _digest(self, kind: str, version: int, locale: str) -> str:
         """Of a mail's three files, whatever their line endings."""
-        sources = map(self.environment(locale).source, parts_of(kind, version, locale))
+        try:
+            sources = [*map(self.environment(locale).source, parts_of(kind, version, locale))]
+        except (OSError, UnicodeError):
+            return ""
         return hashlib.sha256("\0".join(s.rstrip() for s in sources).encode()).hexdigest()[:32]

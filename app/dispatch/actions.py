@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from app.dispatch.enqueue import wake_after_commit
-from app.dispatch.runtime import database
-from app.outbox import schedule, transitions
+from app.dispatch.runtime import database, runtime
+from app.outbox import schedule, transitions, versions
 from app.outbox.job_json import JobView
 from app.vocabulary import Reason
 
@@ -14,7 +14,8 @@ def _as_it_is_now(job_id: str) -> JobView:
 
 
 def requeue(job_id: str, *, actor: str) -> JobView:
-    wake_after_commit(transitions.requeue(database.session.connection(), job_id, actor=actor))
+    conn, outbox = database.session.connection(), runtime().outbox
+    wake_after_commit(versions.requeue(conn, outbox, job_id, actor=actor))
     return _as_it_is_now(job_id)
 
 

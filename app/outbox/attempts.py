@@ -29,6 +29,7 @@ class ClaimedJob(NamedTuple):
     secrets: str | None
     message_id: str
     unsubscribable: bool
+    created_at: datetime
     first_attempt_at: datetime
     group_id: str | None
     message_size: int | None

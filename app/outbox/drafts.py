@@ -1,6 +1,7 @@
 """Checks a request against its kind and the settings, and makes its message. Stores nothing."""
 
 import mimetypes
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ from app.content import mime, ready_made
 from app.content.kinds import Kind
 from app.content.mime import Mailbox
 from app.content.ready_made import Message
-from app.content.rendering import Renderer, RenderError
+from app.content.rendering import BrokenKind, Renderer, RenderError
 from app.languages import LANGUAGES
 from app.outbox.email_request import (
     MOST_RECIPIENTS,
@@ -27,6 +28,7 @@ from app.vocabulary import ListedAs
 
 READY_MADE_KIND = "message"
 _LONGEST_SUBJECT_SHOWN = 250
+_MOST_UNREAD_NAMED = 20
 _WRITTEN_FROM_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject", "mime-version")
 _NOT_BESIDE_MIME = ("cc", "bcc", "reply_to", "subject", "text", "html", "headers", "attachments")
 
@@ -43,6 +45,8 @@ class Outbox:
     # The headers that the configured providers get from us, in lower case.
     provider_headers: frozenset[str]
     max_message_bytes: int
+    # The texts that this process knows to be on record as used.
+    noted_templates: set[tuple[str, int, str, str]] = field(default_factory=set)
 
 
 @dataclass
@@ -60,6 +64,8 @@ class Draft:
     # The envelope's, when the caller gave a From.
     sender: str | None = None
     warnings: list[str] = field(default_factory=list)
+    # What is wrong with its kind. Its jobs are then kept as failed, for a requeue.
+    fault: str | None = None
 
 
 def draft(outbox: Outbox, request: EmailRequest) -> Draft:
@@ -94,6 +100,7 @@ def _draft(outbox: Outbox, request: EmailRequest) -> Draft:
     if message:
         request = _with_context(request, message)
     kind = _kind(outbox.renderer, request)
+    fault = kind.fault
     if message and request.is_ready_made:
         _refuse_given(request, ("variables", "secrets"), "a mail with its own body has no template")
         language = (request.locale or "")[:2].lower()
@@ -101,13 +108,27 @@ def _draft(outbox: Outbox, request: EmailRequest) -> Draft:
         subject = ready_made.text_of(message.head, "Subject")
     else:
         version = kind.version
-        locale, subject = _try_template(outbox.renderer, kind, request)
-    subject = scrub(subject, request.secrets.values())[:_LONGEST_SUBJECT_SHOWN]
+        locale = outbox.renderer.pick_locale(kind.name, version, request.locale)
+        try:
+            subject = _try_template(outbox.renderer, kind, locale, request)
+            warnings += _unread(outbox.renderer, kind, locale, request)
+        except BrokenKind as error:
+            subject, fault = "", str(error)
+    if fault:
+        fault = scrub(fault)
+        warnings.append(f"The kind {kind.name} is broken: this mail is kept for a requeue.")
+    subject = subject_to_show(subject, request.secrets)
     sender = None
     if message:
         _refuse_our_headers(outbox, kind, message)
         sender = _sender(outbox, request, message)
-    return Draft(request, kind, version, locale, subject, recipients, message, sender, warnings)
+    return Draft(
+        request, kind, version, locale, subject, recipients, message, sender, warnings, fault
+    )
+
+
+def subject_to_show(subject: str, secrets: Mapping[str, str]) -> str:
+    return scrub(subject, secrets.values())[:_LONGEST_SUBJECT_SHOWN]
 
 
 def _refuse_given(request: EmailRequest, names: tuple[str, ...], why: str) -> None:
@@ -234,8 +255,11 @@ def _kind(renderer: Renderer, request: EmailRequest) -> Kind:
     raise InvalidEmail("unknown_kind", cause, "kind")
 
 
-def _try_template(renderer: Renderer, kind: Kind, request: EmailRequest) -> tuple[str, str]:
-    """The locale that the mail will have, and its subject."""
+def _try_template(renderer: Renderer, kind: Kind, locale: str, request: EmailRequest) -> str:
+    """The mail's subject."""
+    if kind.fault and kind.version:
+        # Which of the values are secrets is not known.
+        raise BrokenKind(kind.fault)
     for name in kind.secrets:
         if name in request.variables:
             cause = f"{name} is a secret: pass it in secrets, where it is stored encrypted."
@@ -245,15 +269,24 @@ def _try_template(renderer: Renderer, kind: Kind, request: EmailRequest) -> tupl
             cause = f"The kind {kind.name} has no secret called {name[:80]!r}."
             raise InvalidEmail("invalid_field", cause, f"secrets.{name[:80]}")
 
-    locale = renderer.pick_locale(kind.name, kind.version, request.locale)
     try:
         trial = renderer.check(kind.name, kind.version, locale, request.variables | request.secrets)
     except RenderError as error:
+        if isinstance(error, BrokenKind) and kind.version:
+            raise
         if error.variable is None:
             raise InvalidEmail("render_error", str(error), "variables") from None
         field = f"{'secrets' if error.variable in kind.secrets else 'variables'}.{error.variable}"
         raise InvalidEmail("bad_variable", f"{field}: {error}", field) from None
-    return locale, trial.subject
+    return trial.subject
+
+
+def _unread(renderer: Renderer, kind: Kind, locale: str, request: EmailRequest) -> list[str]:
+    names = renderer.unread(kind.name, kind.version, locale, request.variables)
+    return [
+        f"variables.{name[:80]} is not read by the templates of {kind.name}. Is it misspelt?"
+        for name in names[:_MOST_UNREAD_NAMED]
+    ]
 
 
 def _refuse_our_headers(outbox: Outbox, kind: Kind, message: Message) -> None:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from app import db
 from app.addresses.normal_form import address_hash
-from app.outbox import dedupe, messages, new_jobs, schedule, transitions
+from app.outbox import dedupe, messages, new_jobs, schedule, transitions, versions
 from app.outbox.drafts import Draft, Outbox
 from app.outbox.email_request import KeyConflict
 from app.outbox.job_json import JobView, iso
@@ -56,6 +56,8 @@ class _Intake:
         self._latest: dict[str, str] = {}
         self._fingerprints: dict[str, list[str]] = {}
         self._unstored: list[NewJob] = []
+        # What is wrong with the kind of a new job.
+        self._faults: dict[str, str | None] = {}
         # What answers each new job: itself, or the holder of its key.
         self._answers: dict[str, JobView] = {}
 
@@ -141,11 +143,7 @@ class _Intake:
                     dedupe_key=key,
                     key_is_derived=request.dedupe_key is None,
                     fingerprint=fingerprints[0],
-                    priority=int(kind.priority),
-                    cooldown_seconds=kind.cooldown_seconds,
-                    deadline_seconds=kind.deadline_seconds,
-                    resend_unknown=kind.resend_unknown,
-                    unsubscribable=kind.unsubscribable,
+                    **versions.rules_of(kind),
                     created_at=self._now,
                     due_at=max(self._now, request.send_at or self._now),
                     expires_at=request.expires_at,
@@ -169,6 +167,8 @@ class _Intake:
             messages.store(self._conn, self._outbox.vault, new[0].id, draft, self._now)
             for job in new:
                 job.group_id, job.message_id = new[0].id, new[0].message_id
+        versions.note_use(self._conn, self._outbox, draft)
+        self._faults |= {job.id: draft.fault for job in new}
         self._unstored += new
         return None
 
@@ -227,6 +227,9 @@ class _Intake:
         for job, is_listed in new_jobs.store(conn, self._unstored, actor):
             if stop := stop_reason(conn, self._outbox.allow_list, job, is_listed=is_listed):
                 transitions.cancel(conn, job.id, stop, actor=actor)
+                job = transitions.lock_job(conn, job.id)
+            elif fault := self._faults.get(job.id):
+                transitions.keep_for_mending(conn, job.id, fault, actor=actor)
                 job = transitions.lock_job(conn, job.id)
             self._answers[job.id] = JobView.of(job)
         self._unstored = []

@@ -189,6 +189,18 @@ class Event(Base):
     detail: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
 
 
+class UsedTemplate(Base):
+    """A text that mail was asked for with. Not unique, so that no request waits for another."""
+
+    __tablename__ = "used_templates"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    version: Mapped[int]
+    locale: Mapped[str]
+    digest: Mapped[str]
+
+
 class DedupeKey(Base):
     """The latest job to take a key. Whether it still holds it follows from that job's state."""
 

@@ -390,6 +390,13 @@ def cancel_open(conn: Connection, which: ColumnElement[bool], reason: Reason, *,
     return sum(cancel(conn, id, reason, actor=actor) for id in conn.scalars(query).all())
 
 
+def keep_for_mending(conn: Connection, job_id: str, fault: str, *, actor: str) -> None:
+    """pending -> failed, for a new job whose kind is broken."""
+    reason = Reason.RENDER_ERROR
+    event = NewEvent(job_id, db.now(conn), EventType.FAILED, actor, detail={"reason": reason})
+    _move(conn, lock_job(conn, job_id), FAILED, event, reason=reason, last_error=fault)
+
+
 def requeue(conn: Connection, job_id: str, *, actor: str) -> Job:
     """failed -> pending, with its retries and deadline restored. Returns the job as it was."""
     job = find_job(conn, job_id)

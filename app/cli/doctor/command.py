@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 import click
 from flask.cli import ScriptInfo, pass_script_info
 
 from app.cli import options
-from app.cli.doctor import providers, services
+from app.cli.doctor import providers, services, templates
 from app.cli.doctor.services import Finding, Level
-from app.content.kinds import KindError
 from app.dispatch.runtime import database, runtime
 from app.settings import SettingsError
 
@@ -38,15 +38,13 @@ def _examine(info: ScriptInfo, send_to: str | None) -> Iterator[Finding]:
     except SettingsError as error:
         yield from (Finding(Level.FAIL, "Settings", line) for line in str(error).splitlines())
         return
-    except KindError as error:
-        yield Finding(Level.FAIL, "Templates", str(error), services.MEND_TEMPLATES)
-        return
     own = runtime(app)
     yield from services.check_settings(own.settings)
     with app.app_context():
-        yield from services.check_database(database.engine, own.settings)
+        stored_mail = partial(templates.check_stored_mail, outbox=own.outbox)
+        yield from services.check_database(database.engine, own.settings, stored_mail)
         yield services.check_redis(own.settings)
-        yield from services.check_templates(own.outbox.renderer)
+        yield from templates.check_templates(own.outbox.renderer)
         for provider in own.settings.providers:
             yield from providers.check_provider(own, provider, send_to)
             yield from providers.check_feedback(provider)

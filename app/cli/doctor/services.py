@@ -1,6 +1,6 @@
-"""The doctor's checks of the settings, the database, Redis and the templates."""
+"""The doctor's checks of the settings, the database and Redis."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -9,7 +9,6 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
 from app import migrations
-from app.content.rendering import Renderer, RenderError
 from app.content.templating import one_line
 from app.db import cause_of
 from app.dispatch.heartbeats import live_workers
@@ -18,7 +17,6 @@ from app.monitoring.alerts import current_alerts
 from app.providers.replies.scrubbing import scrub
 from app.settings import Settings
 
-MEND_TEMPLATES = "Mend that file in EMAIL_TEMPLATES_DIR, or the [sample] in its kind.toml."
 _REDIS_TIMEOUT = 5
 
 
@@ -47,7 +45,9 @@ def check_settings(settings: Settings) -> Iterator[Finding]:
         yield Finding(Level.NOTE, "Settings", text)
 
 
-def check_database(engine: Engine, settings: Settings) -> Iterator[Finding]:
+def check_database(
+    engine: Engine, settings: Settings, check_rows: Callable[[Connection], Iterator[Finding]]
+) -> Iterator[Finding]:
     try:
         with engine.connect() as conn:
             if not migrations.is_up_to_date(conn):
@@ -58,6 +58,7 @@ def check_database(engine: Engine, settings: Settings) -> Iterator[Finding]:
             name = "SQLite" if conn.dialect.name == "sqlite" else "PostgreSQL"
             yield Finding(Level.OK, "Database", f"{name} answers, and is up to date.")
             yield from _queue_notes(conn, settings)
+            yield from check_rows(conn)
     except DBAPIError as error:
         cause = scrub(cause_of(error), [engine.url.password or ""])
         yield Finding(Level.FAIL, "Database", cause, "Check DATABASE_URL, and that it is running.")
@@ -86,22 +87,3 @@ def check_redis(settings: Settings) -> Finding:
     finally:
         redis.connection_pool.disconnect()
     return Finding(Level.OK, "Redis", "It answers, and takes writes.")
-
-
-def check_templates(renderer: Renderer) -> Iterator[Finding]:
-    rendered = failed = 0
-    for name, kind in renderer.kinds.items():
-        values = {**kind.sample, **renderer.sample_secrets(name)}
-        unsubscribe_url = "https://example.com/unsubscribe" if kind.unsubscribable else None
-        for version, locales in kind.versions.items():
-            for locale in locales:
-                try:
-                    renderer.render(name, version, locale, values, unsubscribe_url)
-                    rendered += 1
-                except RenderError as error:
-                    failed += 1
-                    text = f"{name}/v{version}/{locale}: {error}"
-                    yield Finding(Level.FAIL, "Templates", text, MEND_TEMPLATES)
-    if not failed:
-        text = f"{len(renderer.kinds)} kinds render, in all {rendered} versions and languages."
-        yield Finding(Level.OK, "Templates", text)
