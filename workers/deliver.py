@@ -23,7 +23,7 @@ from app.providers.replies.causes import Cause
 from app.settings import ProviderSettings
 from app.vocabulary import Ending
 from workers.compose import compose
-from workers.hand_over import CANNOT_ASK, hand_over, provider_to_ask, raised
+from workers.hand_over import CANNOT_ASK, WITHDRAWN, hand_over, provider_to_ask, raised
 from workers.shared_commits import SharedCommits
 
 # An RQ job then ends and leaves a successor, so that RQ's own heartbeat keeps going.
@@ -136,6 +136,9 @@ def _record(
         context.commits.report(None, contact)
         return
     context.commits.report(Attempt(job.lease, outcome, context.actor, role, duration_ms), contact)
+    if outcome == WITHDRAWN:
+        log.info("withdrawn", job_id=job.id, kind=job.kind, attempt=job.attempts)
+        return
     is_sent = outcome.ending is Ending.ACCEPTED
     (log.info if is_sent else log.warning)(
         "sent" if is_sent else "not_sent",

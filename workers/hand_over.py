@@ -17,6 +17,9 @@ CANNOT_ASK = Outcome(
     "No reply came, and since then the provider's settings have changed or its key has expired.",
     rule=Cause.CANNOT_ASK.value,
 )
+WITHDRAWN = Outcome(
+    Ending.INTERRUPTED, "It was not handed over: the job was cancelled, expired or taken over."
+)
 
 
 def provider_to_ask(
@@ -38,16 +41,16 @@ def hand_over(
     mail: Mail,
     provider: ProviderSettings,
     transport: Transport,
-    mark: Callable[[str | None], bool],
+    mark: Callable[[str | None], bool | None],
 ) -> Outcome:
     """`mark` commits the handing-over mark, with the request's key."""
     key = _key_for(job, provider)
-    is_marked = False
+    is_marked: bool | None = None
 
     def marked() -> bool:
         nonlocal is_marked
         is_marked = mark(key and str(key))
-        return is_marked
+        return bool(is_marked)
 
     try:
         if key and key.remedy is Remedy.LOOK_UP and key.attempt < job.attempts:
@@ -58,6 +61,8 @@ def hand_over(
         outcome = transport.send(replace(mail, request_key=str(key)) if key else mail, marked)
     except Exception as error:
         return raised(Ending.UNKNOWN if is_marked else Ending.PROVIDER, error)
+    if is_marked is False:
+        return WITHDRAWN
     is_repeat = job.doubt_since and outcome.ending is Ending.ACCEPTED
     return replace(outcome, rule=Cause.REPEATED.value) if is_repeat else outcome
 

@@ -42,7 +42,7 @@ class _Mark:
     lease: Lease
     request_key: str | None
     asked_at: float = field(default_factory=time.monotonic)
-    answer: SimpleQueue[bool] = field(default_factory=SimpleQueue)
+    answer: SimpleQueue[bool | None] = field(default_factory=SimpleQueue)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ class SharedCommits:
         self._entries.put(entry)
         return entry.answer.get()
 
-    def mark_handing_over(self, lease: Lease, request_key: str | None = None) -> bool:
+    def mark_handing_over(self, lease: Lease, request_key: str | None = None) -> bool | None:
+        """False when the job is not this attempt's to send; None when nothing could be written."""
         entry = _Mark(lease, request_key)
         self._entries.put(entry)
         return entry.answer.get()
@@ -112,7 +113,7 @@ class SharedCommits:
                 log.warning("database_unreachable", error=cause_of(error))
             self._is_away = True
             kept = [entry for entry in batch if _can_wait(entry)]
-            self._answer([entry for entry in batch if entry not in kept], set(), Grant())
+            self._answer([entry for entry in batch if entry not in kept], None, Grant())
             return kept
         except Exception:
             if len(batch) > 1:
@@ -120,7 +121,7 @@ class SharedCommits:
                 return [again for entry in batch for again in self._write([entry])]
             # Its lease will run out, and the sweeper will deal with the job.
             log.exception("worker_write_refused")
-            marked, grant = set(), Grant()
+            marked, grant = None, Grant()
         self._is_away = False
         self._answer(batch, marked, grant)
         return []
@@ -151,7 +152,7 @@ class SharedCommits:
         held = sum(size for lease, size in self._in_hand.items() if lease not in ended)
         return marked, self._claims.grant(conn, wanted, held) if wanted else Grant()
 
-    def _answer(self, batch: list[_Entry], marked: set[Lease], grant: Grant) -> None:
+    def _answer(self, batch: list[_Entry], marked: set[Lease] | None, grant: Grant) -> None:
         assignments = iter(grant.assignments)
         jobs = [assignment.job for assignment in grant.assignments if assignment.job]
         self._in_hand |= {job.lease: large_size(job.message_size) for job in jobs}
@@ -159,7 +160,7 @@ class SharedCommits:
             if isinstance(entry, _Claim):
                 entry.answer.put(next(assignments, grant.ask_again_in))
             elif isinstance(entry, _Mark):
-                entry.answer.put(entry.lease in marked)
+                entry.answer.put(None if marked is None else entry.lease in marked)
             elif entry.attempt:
                 self._in_hand.pop(entry.attempt.lease, None)
 

@@ -31,6 +31,7 @@ from app.outbox.job_json import find_job, iso
 from app.outbox.models import IS_PENDING, IS_PROCESSING, Event, Job
 from app.outbox.suppressions import suppress
 from app.providers.interface import Outcome
+from app.providers.replies.verdicts import RESTORED
 from app.vocabulary import Ending, EventType, Reason, Status, SuppressionReason
 
 PENDING, PROCESSING, SENT, FAILED, CANCELLED = Status
@@ -365,6 +366,25 @@ def expire_overdue(conn: Connection) -> int:
 
 
 # People and callers
+
+
+def doubt_restored(conn: Connection, *, actor: str) -> int:
+    """pending or processing -> failed, for a batch of the mail that a restored backup holds.
+
+    Mail scheduled for the future was not sent after the backup, so it stays.
+    """
+    now, unknown = db.now(conn), {"ending": Ending.UNKNOWN, "rule": RESTORED}
+    may_have_left = (Job.attempts > 0) | (Job.next_attempt_at <= now)
+    found = select(Job).where(or_(IS_PENDING, IS_PROCESSING), may_have_left).limit(SWEEP_BATCH)
+    jobs = db.fetch(conn, db.locking(conn, found))
+    for job in jobs:
+        status = CANCELLED if job.cancel_reason else FAILED
+        reason = job.cancel_reason or Reason.UNKNOWN_OUTCOME
+        event = NewEvent(job.id, now, EventType(status), actor, detail=unknown | {"reason": reason})
+        last = {"last_ending": Ending.UNKNOWN, "last_rule": RESTORED, "last_error": None}
+        flagged = doubt.columns_after(job, Ending.UNKNOWN, stays_in_doubt=False)
+        _move(conn, job, status, event, reason=reason, **last, **flagged)
+    return len(jobs)
 
 
 def cancel(conn: Connection, job_id: str, reason: Reason, *, actor: str) -> bool:

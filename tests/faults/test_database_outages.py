@@ -125,3 +125,15 @@ def test_a_worker_that_starts_before_its_database_and_redis_waits_for_them(
 
     assert reckon(site, smtp).fate(job) == SENT_ONCE
     prove_threads_work(site, smtp, 2)
+
+
+def test_a_mail_cancelled_in_mid_attempt_is_not_logged_as_an_outage(site, smtp):
+    worker = site.start_worker()
+    job, at_data = hold_at(site, smtp, "data")
+
+    site.cli("jobs", "cancel", job.id)
+    at_data.open()
+    worker.wait_for_output("withdrawn")
+
+    assert [line for line in worker.log_events if line["level"] != "info"] == []
+    assert (site.job(job).status, smtp.received) == ("cancelled", [])

@@ -10,6 +10,11 @@ from app.vocabulary import Ending, Stage
 
 MAX_REPLY = 2000
 _SENTENCES = {rule.slug: rule.sentence for rule in RULES} | causes.SENTENCES
+# No reply either: the rule of a job that `acuse db restored` put in review.
+RESTORED = "restored"
+_SENTENCES[RESTORED] = (
+    "Our records were restored from a backup. This mail may have been sent after that was made."
+)
 
 
 @dataclass(frozen=True)
