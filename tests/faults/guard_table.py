@@ -1,130 +1,195 @@
-"""Each guard: its code, what stands there without it, and the test that must then fail."""
+"""Each guard: the name that holds it, what stands in its place, and the test that must then fail.
 
+A removal is given what the name defines, as a decorator is. The product imports this module while
+a guard is out, so it imports the product only inside functions.
+"""
+
+import math
+import ssl
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
+
+from sqlalchemy import and_, select, true
 
 
 class Guard(NamedTuple):
     name: str
-    file: str
-    code: str
-    without: str
+    # A module, and a function, method or constant in it.
+    place: str
+    removal: Callable
     # A module here, and words from the test's name.
     test: str
 
 
-TRANSITIONS = "app/outbox/transitions.py"
-STATE_MACHINE = "test_state_machine::no_order_of_events"
+def becomes(value):
+    return lambda _defined: value
+
+
+def returns(value):
+    return becomes(lambda *_arguments, **_named: value)
+
+
+SKIPPED = returns(None)
+
+
+def around(wrapper):
+    """`wrapper` takes the real function, and then its arguments."""
+    return lambda real: lambda *arguments, **named: wrapper(real, *arguments, **named)
+
+
+def without_check_of(column):
+    return lambda condition: and_(*(c for c in condition.clauses if c.left.name != column))
+
+
+def blind_to(**facts):
+    """The function sees its job with these facts in place of the true ones."""
+
+    def disguised(value):
+        is_job = type(value).__name__ == "Job"
+        return SimpleNamespace(**vars(value) | facts) if is_job else value
+
+    return around(lambda real, *arguments, **named: real(*map(disguised, arguments), **named))
+
+
+@around
+def as_the_current_attempt(settle, conn, attempts, *others):
+    from app.outbox.models import Job
+
+    def current(lease):
+        return lease._replace(attempt=conn.scalar(select(Job.attempts).filter_by(id=lease.job_id)))
+
+    return settle(conn, [replace(a, lease=current(a.lease)) for a in attempts], *others)
+
+
+@around
+def as_temporary(no_reply, cause):
+    outcome = no_reply(cause)
+    return replace(outcome, ending=type(outcome.ending).TEMPORARY)
+
+
+@around
+def waiting_for_redis(work, thread):
+    while not thread.context.stopping.is_set():
+        work(thread)
+        time.sleep(0.1)
+
+
+@around
+def with_no_deadline(getreply, client):
+    with mock.patch.object(client, "timeout", math.inf):
+        return getreply(client)
+
+
+@around
+def with_no_reset(refusal, client, *others):
+    with mock.patch.object(client, "rset", return_value=(250, b"")):
+        return refusal(client, *others)
+
+
+@around
+def least_urgent_first(by_priority, *arguments):
+    with mock.patch.dict(by_priority.__globals__) as names:
+        names["Priority"] = [*reversed(names["Priority"])]
+        return by_priority(*arguments)
+
+
+@around
+def taken_for_direct(look, driver, record):
+    look(driver, record)
+    driver.prepare_threshold, record.info["is_pooled"] = 5, False
+
+
+TRANSITIONS = "app.outbox.transitions"
+CLIENT = "app.providers.smtp.client:Client"
 TOKEN_SEARCH = "test_token_search::no_token"
 
 # fmt: off
 GUARDS = [
     # One mail, once.
-    Guard("the handing-over mark", TRANSITIONS,
-          "handing_over=true(), handed_over_at=_NOW", "handed_over_at=_NOW",
-          "test_kill::each_smtp_step"),
-    Guard("the dot waits for the mark", "workers/smtp.py",
-          "if not self.may_hand_over():", "if self.may_hand_over() is None:",
-          "test_leases::frozen_before_the_dot"),
-    Guard("the fence on the mark", TRANSITIONS,
-          " & (Job.attempts == _ATTEMPT)", "",
-          "test_leases::frozen_before_the_dot"),
-    Guard("the fence on an outcome", TRANSITIONS,
-          " or job.attempts != outcome.lease.attempt:", ":",
-          "test_leases::frozen_before_the_dot"),
-    Guard("the claim's guard", TRANSITIONS,
-          " & Job.next_attempt_at.is_not(None)", "",
-          STATE_MACHINE),
-    Guard("the dedupe key", "app/outbox/intake.py",
-          "if dedupe.holds_key(latest, now) and not replaces:", "if False:",
-          "test_signups::fifty_identical"),
-    Guard("no reply is an unknown outcome", "workers/smtp.py",
-          "raise NoReplyAfterDot(describe(error))",
-          "raise SmtpFailure(Stage.DATA, None, describe(error))",
-          "test_bad_servers::a_dropped_line"),
-    Guard("resending only once", "app/outbox/policy.py",
-          " and not job.maybe_sent:", ":",
-          "test_bad_servers::a_dropped_line"),
-    Guard("late proof", TRANSITIONS,
-          "if outcome.ending is Ending.ACCEPTED and SENT in NEXT[job.status]:", "if False:",
-          "test_leases::reads_late"),
+    Guard("the handing-over mark", f"{TRANSITIONS}:_MARK",
+          lambda mark: mark.values(handing_over=False), "test_kill::each_smtp_step"),
+    Guard("the dot waits for the mark", "workers.shared_commits:SharedCommits.mark_handing_over",
+          around(lambda mark, *given: mark(*given) or True), "test_leases::frozen_before_the_dot"),
+    Guard("the fence on the mark", f"{TRANSITIONS}:_IS_HELD",
+          without_check_of("attempts"), "test_leases::frozen_before_the_dot"),
+    Guard("the fence on an outcome", f"{TRANSITIONS}:settle",
+          as_the_current_attempt, "test_leases::frozen_before_the_dot"),
+    Guard("the claim's guard", f"{TRANSITIONS}:_IS_WAITING",
+          without_check_of("next_attempt_at"), "test_state_machine::no_order_of_events"),
+    Guard("the dedupe key", "app.outbox.dedupe:holds_key",
+          returns(False), "test_signups::fifty_identical"),
+    Guard("no reply is an unknown outcome", "app.providers.interface:no_reply",
+          as_temporary, "test_bad_servers::a_dropped_line"),
+    Guard("resending only once", "app.outbox.policy:next_step",
+          blind_to(maybe_sent=False), "test_bad_servers::a_dropped_line"),
+    Guard("late proof", f"{TRANSITIONS}:_settle_late",
+          blind_to(status="cancelled"), "test_leases::reads_late"),
 
     # Leases.
-    Guard("lease renewal", "workers/sweeper.py",
-          "        self._renew_leases()\n", "",
-          "test_leases::slow_send"),
-    Guard("lease recovery", "workers/sweeper.py",
-          "if self._may_judge_leases(conn):", "if False:",
-          "test_kill::each_smtp_step"),
-    Guard("no recovery just after an outage", "workers/sweeper.py",
-          "if self._may_judge_leases(conn):", "if True:",
-          "test_database_outages::longer_than_the_lease"),
-    Guard("a dead worker spends a retry", "app/outbox/policy.py",
-          "spends_retry=rule is not Retry.FREE", "spends_retry=rule is Retry.NEXT_INTERVAL",
+    Guard("lease renewal", f"{TRANSITIONS}:renew_leases",
+          SKIPPED, "test_leases::slow_send"),
+    Guard("lease recovery", f"{TRANSITIONS}:recover_expired_leases",
+          returns(0), "test_kill::each_smtp_step"),
+    Guard("no recovery just after an outage", "workers.sweeper:Sweeper._may_judge_leases",
+          returns(True), "test_database_outages::longer_than_the_lease"),
+    Guard("a dead worker spends a retry", "app.outbox.policy:POLICY",
+          lambda rules: rules | {"worker_died": rules["interrupted"]},
           "test_kill::kills_each_worker"),
-    Guard("a frozen transaction is ended", "workers/process.py",
-          "session_timeout = {limit_ms}", "session_timeout = 0",
-          "test_leases::inside_a_transaction"),
+    Guard("a frozen transaction is ended", "workers.process:_limit_idle_transactions",
+          SKIPPED, "test_leases::inside_a_transaction"),
 
-    # Outages and shutdown.
-    Guard("an outcome kept through an outage", "workers/ledger.py",
-          "return isinstance(entry, _Report)", "return False",
-          "test_database_outages::while_postgresql_is_down"),
-    Guard("the sweeper's wake-up", "workers/sweeper.py",
-          "        self._wake_workers()\n", "",
-          "test_redis_outages::were_flushed"),
-    Guard("sending without Redis", "workers/rq_thread.py",
-          "    deliver_due()\n", "    pass\n",
-          "test_signups::without_redis"),
-    Guard("the web's short wait for Redis", "app/dispatch/wakeups.py",
-          "_TIMEOUT = 0.2", "_TIMEOUT = 2",
-          "test_signups::without_redis"),
-    Guard("finishing the mails in hand", "workers/process.py",
-          "if not self._wait_until_idle(_FINISH_SECONDS):", "if True:",
-          "test_shutdown::repeated_sigterm"),
-    Guard("cutting hung lines at shutdown", "workers/process.py",
-          "line.abort()", "pass",
-          "test_shutdown::exits_in_25_s"),
-    Guard("a failed log write is ignored", "app/logs.py",
-          "contextlib.suppress(OSError)", "contextlib.suppress()",
-          "test_log_outage::log_reader"),
+    # Outages, deploys and shutdown.
+    Guard("an outcome kept through an outage", "workers.shared_commits:_can_wait",
+          returns(False), "test_database_outages::while_postgresql_is_down"),
+    Guard("the sweeper's wake-up", "workers.sweeper:Sweeper._wake_workers",
+          SKIPPED, "test_redis_outages::were_flushed"),
+    Guard("sending without Redis", "workers.rq_thread:SendingThread._work",
+          waiting_for_redis, "test_signups::without_redis"),
+    Guard("the web's short wait for Redis", "app.dispatch.wakeups:_TIMEOUT",
+          becomes(2), "test_signups::without_redis"),
+    Guard("no session state behind a pooler", "app.db:_look_for_pooler",
+          taken_for_direct, "test_pooler::leave_nothing"),
+    Guard("an upgrade gives way", "app.migrations:_lock",
+          SKIPPED, "test_upgrade::during_and_after"),
+    Guard("finishing the mails in hand", "workers.process:_FINISH_SECONDS",
+          becomes(0), "test_shutdown::repeated_sigterm"),
+    Guard("cutting hung lines at shutdown", "app.providers.smtp.transport:SmtpTransport.abort",
+          SKIPPED, "test_shutdown::exits_in_25_s"),
+    Guard("a failed log write is ignored", "app.logs:_Stderr.write",
+          becomes(lambda _self, text: sys.stderr.write(text)), "test_log_outage::log_reader"),
 
-    # The line.
-    Guard("the certificate check", "workers/line.py",
-          "ssl.create_default_context()", "ssl._create_unverified_context()",
-          "test_bad_servers::bad_certificate"),
-    Guard("the socket's timeout", "workers/smtp.py",
-          "create_connection((host, port), timeout)", "create_connection((host, port))",
+    # The SMTP connection.
+    Guard("the certificate check", "app.providers.smtp.connection:_verifying_context",
+          becomes(ssl._create_unverified_context), "test_bad_servers::bad_certificate"),
+    Guard("the socket's timeout", f"{CLIENT}._get_socket",
+          around(lambda connect, *given: connect(*given[:-1], None)),
           "test_bad_servers::silent_or_trickling"),
-    Guard("the whole reply's timeout", "workers/smtp.py",
-          "if time.monotonic() > give_up_at:", "if False:",
-          "test_bad_servers::silent_or_trickling"),
-    Guard("reopening an idle line", "workers/line.py",
-          "if self.is_aborted or not was_closed:", "if True:",
-          "test_bad_servers::a_kept_line"),
-    Guard("the reset after a refusal", "workers/smtp.py",
-          "and self.rset()[0] == 250", "",
-          "test_bad_servers::a_kept_line"),
+    Guard("the whole reply's timeout", f"{CLIENT}.getreply",
+          with_no_deadline, "test_bad_servers::silent_or_trickling"),
+    Guard("reopening an idle line", "app.providers.smtp.transport:_may_be_stale",
+          returns(False), "test_bad_servers::a_kept_line"),
+    Guard("the reset after a refusal", f"{CLIENT}._refusal",
+          with_no_reset, "test_bad_servers::a_kept_line"),
 
     # Providers and alerts.
-    Guard("the breaker", "app/dispatch/breaker.py",
-          "return state is not None and state.blocked_since is not None", "return False",
-          "test_providers::fail_over"),
-    Guard("the shared rate limit", "app/dispatch/claims.py",
-          "if slots and jobs:", "if False:",
-          "test_providers::one_rate_limit"),
-    Guard("priority", "app/dispatch/due.py",
-          "for priority in Priority\n", "for priority in reversed(Priority)\n",
-          "test_providers::one_rate_limit"),
-    Guard("one process posts an alert", "app/dispatch/announcements.py",
-          ".where(row, _nobody_is_posting(now))", ".where(row)",
-          "test_alerts::a_dead_worker_once"),
+    Guard("the breaker", "app.dispatch.breaker:is_blocked",
+          returns(False), "test_providers::fail_over"),
+    Guard("the shared rate limit", "app.dispatch.pacing:Slots.open_at",
+          returns(1000), "test_providers::one_rate_limit"),
+    Guard("priority", "app.dispatch.due:_by_priority",
+          least_urgent_first, "test_providers::one_rate_limit"),
+    Guard("one process posts an alert", "app.monitoring.announcements:_nobody_is_posting",
+          returns(true()), "test_alerts::a_dead_worker_once"),
 
     # Secrets.
-    Guard("scrubbing replies", "workers/deliver.py",
-          'scrub(result.reply, [*secrets.values(), *provider.password_forms])', "result.reply",
-          TOKEN_SEARCH),
-    Guard("redacting the access log", "app/logs.py",
-          "logging.getLogger(name).addFilter(_redact_record)", "pass",
-          TOKEN_SEARCH),
+    Guard("scrubbing replies", "app.providers.interface:Outcome.without",
+          becomes(lambda outcome, _secrets: outcome), TOKEN_SEARCH),
+    Guard("redacting the access log", "app.logs:_redact_record",
+          returns(True), TOKEN_SEARCH),
 ]
 # fmt: on

@@ -7,12 +7,14 @@ guards by name. A missing guard often shows as a wait that runs out, so this tak
 """
 
 import argparse
+import ast
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,10 +25,28 @@ TREE = ("app", "workers", "templates", "static", "tests")
 
 
 def source_without(guard):
-    source = (ROOT / guard.file).read_text()
-    found = source.count(guard.code)
-    assert found == 1, f"{guard.file} has {guard.code!r} {found} times: mend guard_table.py"
-    return source.replace(guard.code, guard.without)
+    """The guard's file, and its source with the removal applied where the name is defined."""
+    module, names = guard.place.split(":")
+    path = Path(find_spec(module).origin)
+    node = tree = ast.parse(path.read_text())
+    for name in names.split("."):
+        found = [child for child in node.body if _name_of(child) == name]
+        assert found, f"{guard.place} is gone: say in guard_table.py where the guard has moved"
+        (node,) = found
+    table = "__import__('tests.faults.guard_table').faults.guard_table.GUARDS"
+    removal = ast.parse(f"{table}[{GUARDS.index(guard)}].removal", mode="eval").body
+    if isinstance(node, ast.FunctionDef):
+        node.decorator_list.append(removal)
+    else:
+        node.value = ast.Call(removal, [node.value], [])
+    return path.relative_to(ROOT), ast.unparse(tree)
+
+
+def _name_of(node):
+    match node:
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name
+    return getattr(node, "name", None)
 
 
 def failure_without(guard):
@@ -37,9 +57,11 @@ def failure_without(guard):
             shutil.copytree(ROOT / name, copy / name)
         for name in ("wsgi.py", "pyproject.toml"):
             shutil.copy(ROOT / name, copy)
-        (copy / guard.file).write_text(source_without(guard))
+        (copy / ".git").symlink_to(ROOT / ".git")  # The upgrade test reads the release from it.
+        path, source = source_without(guard)
+        (copy / path).write_text(source)
         module, name = guard.test.split("::")
-        options = ["-x", "-k", name, "--junitxml=report.xml", f"--basetemp={copy / 'tmp'}"]
+        options = ["--all", "-x", "-k", name, "--junitxml=report.xml", f"--basetemp={copy / 'tmp'}"]
         command = [sys.executable, "-m", "pytest", f"tests/faults/{module}.py", *options]
         subprocess.run(
             command, cwd=copy, capture_output=True, env=os.environ | {"NO_SHRINKING": "1"}

@@ -18,7 +18,8 @@ def count_tests(module, words):
 
 @pytest.mark.parametrize("guard", GUARDS, ids=lambda guard: guard.name)
 def test_each_removal_still_applies_and_names_one_test(guard):
-    compile(source_without(guard), guard.file, "exec")
+    path, source = source_without(guard)
+    compile(source, path, "exec")
     assert count_tests(*guard.test.split("::")) == 1
 
 
