@@ -5,6 +5,7 @@ import base64
 import pytest
 from sqlalchemy import select
 
+from app import send_email
 from app.dispatch.models import ProviderState
 from app.outbox.models import Suppression
 from tests.feedback.state import everything_stored
@@ -36,6 +37,40 @@ def test_a_mail_leaves_and_its_events_find_it_by_either_id(http_site, api, smtp)
     assert http_site.job(job).delivery == "delivered"
     webhook.tell("complained", job_id=next(iter(api.records.values()))[0])
     assert http_site.job(job).delivery == "complained"
+
+
+@every_api
+def test_a_whole_mail_reaches_each_recipient_once_with_its_files(http_site, api):
+    pdf, everyone = bytes(range(256)) * 400, ["ana@example.com", "bo@example.com", "cy@example.com"]
+    files = [
+        {"filename": "nº 42.pdf", "content": pdf},
+        {"filename": "logo.png", "content": b"PNG", "content_id": "logo"},
+    ]
+    with http_site.transaction():
+        people = dict(zip(("to", "cc", "bcc"), everyone, strict=True))
+        send_email(**people, subject="Año", html='<img src="cid:logo">', attachments=files)
+
+    http_site.deliver()
+
+    assert sorted(to for mail in api.received for to in mail.recipients) == everyone
+    for mail in api.received:
+        parts = {part.get_filename(): part for part in mail.message.walk()}
+        assert (parts["nº 42.pdf"].get_content(), parts["logo.png"]["Content-ID"]) == (
+            pdf,
+            "<logo>",
+        )
+        assert b"cy@" not in mail.raw or mail.recipients == ["cy@example.com"]
+
+
+@every_api
+def test_a_callers_refused_sender_fails_that_mail_and_blocks_nothing(http_site, api):
+    http_site.configure(MAIL_SENDER_DOMAINS="other.example.com")
+    with http_site.transaction():
+        job = send_email(to="bo@example.com", from_="x@other.example.com", subject="Hi", text="Hi")
+
+    http_site.deliver()
+
+    assert (http_site.job(job).reason, http_site.rows(select(ProviderState))) == ("rejected", [])
 
 
 @every_api

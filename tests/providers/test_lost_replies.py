@@ -4,6 +4,7 @@ from app.outbox import schedule
 from tests.providers.apis import only
 from tests.support.http_api import Answer
 from tests.support.smtp_script import ACCEPT_THEN_DROP, DROP
+from tests.support.staff import staff_client, text_of
 
 repeating, looking_up = only("resend"), only("postmark", "mailgun")
 
@@ -203,3 +204,17 @@ def test_without_a_remedy_a_lost_reply_is_an_unknown_outcome(http_site, api):
     api.script.append(ACCEPT_THEN_DROP)
 
     assert (fate(http_site, sent(http_site)), len(api.calls)) == (("unknown_outcome", True), 1)
+
+
+@only("resend", "postmark")
+def test_the_timeline_tells_what_was_done(http_site, api):
+    api.script.append(ACCEPT_THEN_DROP)
+    job = sent(http_site)
+
+    page = text_of(staff_client(http_site, "viewer").get(f"/ops/jobs/{job.id}"))
+
+    told = {
+        "resend": ("A repeat, which cannot make a second copy", "We repeated the request"),
+        "postmark": ("A search of our mail provider's records", "We found the mail"),
+    }
+    assert [words for words in told[api.name] if words not in page] == []

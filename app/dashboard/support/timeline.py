@@ -11,6 +11,7 @@ from app.dashboard.wording import say, who
 from app.languages import N_
 from app.outbox.models import Event, Job
 from app.outbox.states import STATES
+from app.providers.interface import Remedy
 from app.providers.replies.verdicts import explain
 from app.vocabulary import Delivery, Ending, EventType, Reason
 
@@ -58,6 +59,10 @@ _BROUGHT_FORWARD = {
     "resend": N_("Brought forward, because it was asked for again."),
     "provider_works": N_("Brought forward, because a mail provider is working again."),
 }
+_PLANS: dict[str, str] = {
+    Remedy.REPEAT: N_("A repeat, which cannot make a second copy, was planned for %(due)s."),
+    Remedy.LOOK_UP: N_("A search of our mail provider's records was planned for %(due)s."),
+}
 
 
 class Entry(NamedTuple):
@@ -97,7 +102,8 @@ def _entry(event: Event) -> Entry:
     if event.type is EventType.SENT and detail.get("late"):
         text = N_("Word came later that our mail provider had accepted the mail.")
     if due := detail.get("next_attempt_at"):
-        text, due = N_("Next attempt planned for %(due)s."), datetime.fromisoformat(due)
+        text = _PLANS.get(detail.get("remedy", ""), N_("Next attempt planned for %(due)s."))
+        due = datetime.fromisoformat(due)
     has_ended = event.type in (EventType.FAILED, EventType.CANCELLED)
     why = causes(detail.get("reason") if has_ended else None, *map(detail.get, ("ending", "rule")))
     # An attempt's reply leads to its outcome; anything else is explained after it.

@@ -5,7 +5,6 @@ recipient: anyone else in To or Cc would get a second one.
 """
 
 import base64
-import email
 import email.policy
 import mimetypes
 import re
@@ -13,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from email.header import Header
 from email.message import Message
+from email.parser import BytesFeedParser
 from email.utils import collapse_rfc2231_value, getaddresses, quote
 from functools import cache
 from typing import Any, NamedTuple
@@ -77,7 +77,7 @@ _POLICY: Any = _Unfolded(linesep="\r\n", max_line_length=None, mangle_from_=Fals
 
 
 def parts_of(mail: Mail) -> Parts:
-    message = email.message_from_bytes(mail.mime, policy=_POLICY)
+    message = _parsed(mail.mime)
     senders = _mailboxes(message, "From")
     if len(senders) != 1:
         raise Unsendable(Cause.CANNOT_CARRY, "This API takes exactly one address in From.")
@@ -112,6 +112,14 @@ def known_types() -> mimetypes.MimeTypes:
     types = mimetypes.MimeTypes()
     types.add_type("text/calendar", ".ics")
     return types
+
+
+def _parsed(mime: bytes) -> Message:
+    # In pieces: given the whole at once, the parser holds eight times its size.
+    parser: BytesFeedParser[Message] = BytesFeedParser(policy=_POLICY)
+    for at in range(0, len(mime), 65536):
+        parser.feed(mime[at : at + 65536])
+    return parser.close()
 
 
 def _leaves(part: Message) -> Iterator[Message]:

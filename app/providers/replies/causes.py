@@ -6,6 +6,7 @@ slug, and so the sentence, of a rule for SMTP replies.
 
 from enum import StrEnum, auto
 
+from app.languages import N_
 from app.vocabulary import Ending
 
 
@@ -37,45 +38,49 @@ class Cause(StrEnum):
 MEANINGS: dict[Cause, tuple[Ending, str | None]] = {
     Cause.BAD_RECIPIENT: (Ending.RECIPIENT, None),
     Cause.INACTIVE_RECIPIENT: (Ending.RECIPIENT,
-        "Our mail provider has stopped all mail to this address, as it does after a bounce or a "
-        "complaint. Lift that there first."),
+        N_("Our mail provider has stopped all mail to this address, as it does after a bounce or"
+        " a complaint. Lift that there first.")),
     Cause.TOO_LARGE: (Ending.MESSAGE, None),
     Cause.CANNOT_CARRY: (Ending.MESSAGE,
-        "Our mail provider's API cannot carry this mail as it was written. Tell a developer."),
+        N_("Our mail provider's API cannot carry this mail as it was written. Tell a developer.")),
     Cause.REFUSED: (Ending.MESSAGE, None),
-    Cause.PROVIDER_ERROR: (Ending.TEMPORARY, "Our mail provider had a problem of its own."),
+    Cause.PROVIDER_ERROR: (Ending.TEMPORARY,
+        N_("Our mail provider had a problem of its own.")),
     Cause.RATE_LIMITED: (Ending.THROTTLED, None),
     Cause.KEY_REFUSED: (Ending.PROVIDER,
-        "We have no key that our mail provider accepts. An engineer needs to check the settings."),
+        N_("We have no key that our mail provider accepts. An engineer needs to check the "
+        "settings.")),
     Cause.ACCOUNT_RESTRICTED: (Ending.PROVIDER, None),
     Cause.SENDER_REFUSED: (Ending.PROVIDER, None),
     Cause.ACCOUNT_ON_TRIAL: (Ending.PROVIDER,
-        "Our account with the mail provider is on trial, and may only write to a few addresses. "
-        "Its owner needs to look."),
+        N_("Our account with the mail provider is on trial, and may only write to a few "
+        "addresses. Its owner needs to look.")),
     Cause.NOT_THE_API: (Ending.PROVIDER,
-        "The answer was not one that our mail provider gives for a mail. An engineer needs to "
-        "check the settings."),
+        N_("The answer was not one that our mail provider gives for a mail. An engineer needs to"
+        " check the settings.")),
 
     Cause.UNCLEAR_REPLY: (Ending.UNKNOWN,
-        "We handed the mail over, and the answer did not say whether our mail provider took it."),
+        N_("We handed the mail over, and the answer did not say whether our mail provider took "
+        "it.")),
     Cause.STILL_RUNNING: (Ending.UNKNOWN,
-        "We repeated the request, and our mail provider was still working on the first one."),
+        N_("We repeated the request, and our mail provider was still working on the first one.")),
     Cause.REQUEST_CHANGED: (Ending.UNKNOWN,
-        "Our mail provider has an earlier request for this mail, whose wording has changed since. "
-        "That one was probably delivered."),
+        N_("Our mail provider has an earlier request for this mail, whose wording has changed "
+        "since. That one was probably delivered.")),
     Cause.NOT_FOUND: (Ending.UNKNOWN,
-        "We looked for the mail in our mail provider's records and did not find it. Those records "
-        "can be late."),
+        N_("We looked for the mail in our mail provider's records and did not find it. Those "
+        "records can be late.")),
     Cause.LOOK_UP_FAILED: (Ending.UNKNOWN,
-        "We tried to look for the mail in our mail provider's records, and could not read them."),
+        N_("We tried to look for the mail in our mail provider's records, and could not read "
+        "them.")),
     Cause.CANNOT_ASK: (Ending.UNKNOWN,
-        "An earlier attempt got no answer, and that provider can no longer be asked about it."),
+        N_("An earlier attempt got no answer, and that provider can no longer be asked about it.")),
     Cause.REPEATED: (Ending.ACCEPTED,
-        "We repeated the request under the same key, so that it could not be sent twice."),
+        N_("We repeated the request under the same key, so that it could not be sent twice.")),
     Cause.FOUND: (Ending.ACCEPTED,
-        "We found the mail in our mail provider's records, and did not send it again."),
+        N_("We found the mail in our mail provider's records, and did not send it again.")),
     Cause.SENDER_UNCHECKED: (Ending.ACCEPTED,
-        "With this key, only a mail can show whether the sender is verified."),
+        N_("With this key, only a mail can show whether the sender is verified.")),
 }
 # fmt: on
 
