@@ -181,6 +181,8 @@ def test_a_providers_list_gets_the_right_reason_and_scope(text, ana, bo):
         ("1767225600", "2026-01-01 00:00:00+00:00"),
         ("2025-12-31T19:00:00-05:00", "2026-01-01 00:00:00+00:00"),
         ("Thu, 01 Jan 2026 00:00:00 UTC", "2026-01-01 00:00:00+00:00"),
+        ("1767225600000", "2026-01-01 00:00:00+00:00"),
+        ("2026/01/01", "2026-01-01 00:00:00+00:00"),
         ("01/02/2026", "None"),
         ("0001-01-01T00:00:00+10:00", "None"),
     ],
@@ -249,8 +251,9 @@ def test_nothing_is_imported_from_a_file_with_bad_rows_or_in_a_dry_run(site):
 
 
 @sqlite
-def test_a_file_without_addresses_is_refused(site):
+def test_what_could_not_be_read_is_said(site):
     assert "holds no address" in run_import(site, "name,town\nAna,Lugo\n").stderr
+    assert "(1) became today" in run_import(site, f"email,date\n{ANA},01/02/2026").stderr
     assert "is empty" in run_import(site, "").stderr
     assert "too long" in run_import(site, b"x" * 1_000_000).stderr
 

@@ -79,6 +79,8 @@ _SMTP_CODE = re.compile(r"(?i)(smtp; ?)?([456]\d\d|[45]\.\d+\.\d+)\b")
 _TELLS_OF_UNSUBSCRIBING = re.compile(r"(?i)(\w+ )?(has )?(unsubscribed|opted[ -]out)\b")
 # Without this and the address, most rows quote one of a few replies, each judged once.
 _QUEUE_ID = re.compile(r" (?=[a-z-]*+\d)[\w.-]{16,}+(?!\S)")
+# In seconds or milliseconds.
+_UNIX_TIME = re.compile(r"[0-9]{10}(?:[0-9]{3}|\.[0-9]+)?")
 _MOST_WORDS = 4
 
 
@@ -198,10 +200,10 @@ def scope_for(reason: SuppressionReason) -> Scope:
 
 def time_of(text: str) -> datetime | None:
     """None for a form that would need a guess, such as 01/02/2026."""
-    if re.fullmatch(r"\d{10}(\.\d+)?", text):
-        return datetime.fromtimestamp(float(text), UTC)
+    if _UNIX_TIME.fullmatch(text):
+        return datetime.fromtimestamp(float(f"{text[:10]}.{text[10:].lstrip('.')}"), UTC)
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
-            moment = parse(text.removesuffix(" UTC"))
+            moment = parse(text.removesuffix(" UTC").replace("/", "-"))
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     return None

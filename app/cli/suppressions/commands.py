@@ -111,6 +111,9 @@ def import_list(file: IO[bytes], reason: str | None, dry_run: bool) -> None:
         click.echo(f"{reading.left_out:>9,}  left out: neither a refusal nor a dead address")
     for line, title in reading.titles:
         click.echo(f"Line {line} was read as a title: {title[:80]!r}", err=True)
+    if reading.unread_dates:
+        note = f"Dates that are not written as 2026-01-31 ({reading.unread_dates:,}) became today."
+        click.echo(note, err=True)
     if reading.bare:
         note = f"Addresses that came with no reason ({reading.bare:,}) get no mail at all."
         click.echo(f"{note} For a list of unsubscribes, give --reason unsubscribed.", err=True)

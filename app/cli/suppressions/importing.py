@@ -55,6 +55,7 @@ class Reading:
     bad_rows: int = 0
     left_out: int = 0
     bare: int = 0
+    unread_dates: int = 0
     # The first few, each with its line number.
     problems: list[tuple[int, str]] = field(default_factory=list)
     titles: list[tuple[int, str]] = field(default_factory=list)
@@ -122,6 +123,7 @@ class Reading:
         words = row.get("detail") or (said if " " in said or not columns.label(said) else "")
         detail = scrub(unguard(words)) if words else None
         created_at = columns.time_of(when) if when else None
+        self.unread_dates += bool(when and not created_at)
         return Entry(hashed, address, scope, reason, detail or None, created_at)
 
     def _settled(self, meaning: Meaning) -> SuppressionReason | None:
