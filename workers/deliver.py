@@ -13,6 +13,7 @@ from app.db import DATABASE_AWAY
 from app.dispatch.breaker import Contact
 from app.dispatch.claims import Assignment
 from app.dispatch.runtime import Runtime
+from app.dispatch.stalls import Stalls
 from app.dispatch.wakeups import Wakeup
 from app.outbox.attempts import Attempt, ClaimedJob
 from app.outbox.messages import MessageGone
@@ -64,14 +65,22 @@ def deliver_due() -> None:
             case None:
                 return
             case Assignment() as assignment:
-                context.is_busy = True
                 _carry_out(context, assignment)
-                context.is_busy = False
             case seconds:
                 context.stopping.wait(min(seconds, TURN_SECONDS))
 
 
+def deliver_past_a_jam(context: SendingContext, stalls: Stalls) -> None:
+    """The spare connection takes other domains' mail, and only while all others are stalled."""
+    while stalls.is_jammed() and isinstance(assignment := context.commits.claim(), Assignment):
+        _carry_out(context, assignment)
+    if not stalls.is_jammed():
+        for transport in context.transports.values():
+            transport.close()
+
+
 def _carry_out(context: SendingContext, assignment: Assignment) -> None:
+    context.is_busy = True
     job = assignment.job
     provider: ProviderSettings | None = assignment.provider
     if job and job.doubt_since:
@@ -88,6 +97,7 @@ def _carry_out(context: SendingContext, assignment: Assignment) -> None:
     if provider and outcome.is_provider_fault:
         context.transports[provider.role].close()
     _record(context, assignment, provider.role if provider else None, outcome, duration_ms)
+    context.is_busy = False
 
 
 def _render_and_send(
@@ -135,7 +145,8 @@ def _record(
     if job is None:
         context.commits.report(None, contact)
         return
-    context.commits.report(Attempt(job.lease, outcome, context.actor, role, duration_ms), contact)
+    attempt = Attempt(job.lease, outcome, context.actor, role, duration_ms, assignment.is_probe)
+    context.commits.report(attempt, contact)
     if outcome == WITHDRAWN:
         log.info("withdrawn", job_id=job.id, kind=job.kind, attempt=job.attempts)
         return

@@ -80,6 +80,8 @@ class SharedCommits:
 
     def report(self, attempt: Attempt | None, contact: Contact | None) -> None:
         """Returns at once. It is written before the thread's next claim, through any outage."""
+        if attempt:
+            self._claims.stalls.end(attempt.lease)
         self._entries.put(_Report(attempt, contact))
 
     def in_hand(self) -> set[Lease]:
@@ -156,6 +158,7 @@ class SharedCommits:
         assignments = iter(grant.assignments)
         jobs = [assignment.job for assignment in grant.assignments if assignment.job]
         self._in_hand |= {job.lease: large_size(job.message_size) for job in jobs}
+        self._claims.stalls.begin(jobs)
         for entry in batch:
             if isinstance(entry, _Claim):
                 entry.answer.put(next(assignments, grant.ask_again_in))

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, Engine
 
 from app import db
-from app.dispatch import heartbeats
+from app.dispatch import domains, heartbeats
 from app.dispatch.claims import Claims
 from app.dispatch.runtime import Runtime
 from app.outbox import transitions
@@ -82,4 +82,5 @@ class Sweeper:
                     in_hand=len(self._commits.in_hand()),
                     reaches_redis=self._wakeups.reaches_redis,
                 )
+                domains.note_slow(conn, self._claims.stalls.slow())
             self._beat_at = time.monotonic() + _BEAT_EVERY

@@ -14,7 +14,7 @@ from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.navigation import go_back
 from app.dashboard.support.situations import cases_of
 from app.dashboard.support.verdicts import story_of
-from app.dispatch import pauses
+from app.dispatch import domains, pauses
 from app.dispatch.models import Pause
 from app.dispatch.pauses import EVERYTHING
 from app.dispatch.runtime import database, runtime
@@ -37,6 +37,7 @@ def sending() -> ResponseReturnValue:
         names=sorted({*kinds, *waiting, *paused} - {EVERYTHING}),
         waiting=waiting,
         paused=paused,
+        troubles=domains.troubles(conn),
         cases=[(case.job, story_of(case)) for case in cases],
     )
 

@@ -1,4 +1,4 @@
-"""The breaker: when a provider is blocked, when it is probed, and when it is trusted again."""
+"""The breaker: when a provider, or one recipient domain at it, is blocked, probed and trusted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import structlog
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from app import db
+from app.dispatch import domains
+from app.dispatch.domains import domain_of
 from app.dispatch.models import ProviderState
 from app.outbox import schedule
 from app.outbox.models import Job
@@ -18,6 +20,8 @@ from app.settings import ProviderSettings
 FAULTS_THAT_BLOCK = 5
 # A drop is usually one mail's bad luck. This many in a row would drain the queue into review.
 SILENCES_THAT_BLOCK = 20
+# Not two, as one company often has two domains.
+DOMAINS_THAT_BLOCK = 3
 LONGEST_PROBE_INTERVAL = 60
 IS_IN_TROUBLE = ProviderState.blocked_since.is_not(None) | (ProviderState.faults_in_a_row > 0)
 _ACTOR = "breaker"
@@ -71,13 +75,26 @@ def take_probe(conn: Connection, role: str, now: datetime) -> bool:
     return taken.first() is not None
 
 
+def domains_of(conn: Connection, job_ids: Sequence[str | None]) -> set[str]:
+    """An erased job has none."""
+    return {*map(domain_of, conn.scalars(select(Job.recipient).where(Job.id.in_(job_ids))))} - {""}
+
+
 def record(conn: Connection, contact: Contact, providers: Sequence[ProviderSettings]) -> None:
     state = lock_state(conn, contact.role)
+    domain = next(iter(domains_of(conn, [contact.job_id])), None)
+    of_domain = states(conn).get(domains.key(contact.role, domain)) if domain else None
+    if of_domain and contact.is_probe:
+        _record_domain_probe(conn, of_domain, contact)
+
     if is_blocked(state) and not contact.is_probe:
         # It began before the block, so it says nothing about the present.
         pass
+    elif of_domain and contact.outcome.may_be_one_domains and not is_blocked(state):
+        # That domain is blocked for it already.
+        pass
     elif contact.outcome.is_provider_fault:
-        _record_fault(conn, state, contact)
+        _record_fault(conn, state, contact, domain)
     elif contact.outcome.answered:
         _trust(conn, state)
     elif is_blocked(state):
@@ -91,11 +108,23 @@ def record(conn: Connection, contact: Contact, providers: Sequence[ProviderSetti
             schedule.release_delayed(conn, Job.provider == contact.role, actor=_ACTOR)
 
 
-def _record_fault(conn: Connection, state: ProviderState, contact: Contact) -> None:
+def _record_domain_probe(conn: Connection, state: ProviderState, contact: Contact) -> None:
+    if contact.outcome.is_provider_fault or not contact.outcome.answered:
+        _block(conn, state)
+        return
+    conn.execute(delete(ProviderState).where(ProviderState.role == state.role))
+    theirs = Job.recipient.endswith(f"@{domain_of(state.role)}")
+    released = schedule.release_delayed(conn, theirs, actor=_ACTOR)
+    log.info("provider_works_again", provider=state.role, jobs_made_due=released)
+
+
+def _record_fault(
+    conn: Connection, state: ProviderState, contact: Contact, domain: str | None
+) -> None:
     # A few odd mails, retried, are not an outage.
     job_ids = [*dict.fromkeys([*state.faulted_job_ids, contact.job_id])][-SILENCES_THAT_BLOCK:]
     # Erased while the attempt ran, and a reply can quote the address.
-    is_erased = select(Job.recipient == "").where(Job.id == contact.job_id)
+    is_erased = contact.job_id and not domain
     set_state(
         conn,
         state.role,
@@ -105,11 +134,16 @@ def _record_fault(conn: Connection, state: ProviderState, contact: Contact) -> N
         last_ending=contact.outcome.ending,
         last_stage=contact.outcome.stage,
         last_rule=contact.outcome.rule,
-        last_error=None if conn.scalar(is_erased) else contact.outcome.reply,
+        last_error=None if is_erased else contact.outcome.reply,
     )
     limit = FAULTS_THAT_BLOCK if contact.outcome.answered else SILENCES_THAT_BLOCK
-    if is_blocked(state) or contact.outcome.blocks_provider or len(job_ids) >= limit:
-        _block(conn, state, contact.outcome.blocks_for or 0)
+    if not (is_blocked(state) or contact.outcome.blocks_provider or len(job_ids) >= limit):
+        return
+    is_one_domains = contact.outcome.may_be_one_domains and not is_blocked(state)
+    if domain and is_one_domains and len(domains_of(conn, job_ids)) < DOMAINS_THAT_BLOCK:
+        state = lock_state(conn, domains.key(state.role, domain))
+        set_state(conn, state.role, last_ending=contact.outcome.ending)
+    _block(conn, state, contact.outcome.blocks_for or 0)
 
 
 def _block(conn: Connection, state: ProviderState, least_wait: float = 0) -> None:

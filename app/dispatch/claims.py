@@ -1,22 +1,26 @@
 """Hands due jobs to a worker: by priority, to a provider that works, within its rate limit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from sqlalchemy import Connection, Executable, exists, literal_column, select
 
 from app import db
-from app.dispatch import breaker
-from app.dispatch.due import LARGE_MESSAGE, DueJob, DueJobs, large_size
+from app.dispatch import breaker, domains
+from app.dispatch.domains import domain_of
+from app.dispatch.due import LARGE_MESSAGE, DueJob, DueJobs, Holds, is_to, large_size, not_to
 from app.dispatch.models import ProviderState
 from app.dispatch.pacing import Slots
+from app.dispatch.pauses import paused_kinds
 from app.dispatch.runtime import Runtime
+from app.dispatch.stalls import Stalls
 from app.dispatch.wakeups import Wakeup
 from app.outbox import batches, transitions
 from app.outbox.attempts import ClaimedJob
 from app.outbox.models import Job
 from app.outbox.suppressions import stop_reason
+from app.providers.replies.table import BEFORE_RCPT
 from app.settings import ProviderSettings
 from app.vocabulary import CONNECTING
 
@@ -38,6 +42,20 @@ class Grant:
     ask_again_in: float | None = None
 
 
+@dataclass(frozen=True)
+class _Way:
+    """A provider, and what stands between it and the due mail."""
+
+    provider: ProviderSettings
+    state: ProviderState | None
+    blocked_domains: dict[str, ProviderState]
+    holds: Holds
+
+    @property
+    def blocked(self) -> ProviderState | None:
+        return self.state if breaker.is_blocked(self.state) else None
+
+
 class Claims:
     def __init__(self, runtime: Runtime, actor: str) -> None:
         self._settings = runtime.settings
@@ -45,6 +63,9 @@ class Claims:
         self._actor = actor
         self._lease = runtime.settings.lease_seconds
         self._renderer = runtime.outbox.renderer
+        self.stalls = Stalls(runtime.settings.worker_concurrency)
+        # As last seen: a domain is blocked, or a large backlog is held back.
+        self._is_unusual = False
         self._build_queries()
 
     def _build_queries(self) -> None:
@@ -57,13 +78,23 @@ class Claims:
     def grant(self, conn: Connection, wanted: int, bytes_in_hand: int = 0) -> Grant:
         if self._renderer.kinds is not self._kinds:
             self._build_queries()
-        if self._usual_claim is not None and conn.dialect.name == "postgresql":
+        room, crowded = self.stalls.room(wanted)
+        grant = self._grant(conn, room, bytes_in_hand, crowded)
+        if len(grant.assignments) == room < wanted:
+            return replace(grant, ask_again_in=0)
+        return grant
+
+    def _grant(
+        self, conn: Connection, wanted: int, bytes_in_hand: int, crowded: frozenset[str]
+    ) -> Grant:
+        is_usual = conn.dialect.name == "postgresql" and not (crowded or self._is_unusual)
+        if self._usual_claim is not None and is_usual:
             primary = self._settings.providers[0]
             given = {"limit": wanted, "role": primary.role, "actor": self._actor}
             jobs = conn.execute(self._usual_claim, given | {"lease_seconds": self._lease}).all()
             if jobs:
                 return Grant([Assignment(primary, ClaimedJob(*job)) for job in jobs])
-        return self._grant_step_by_step(conn, wanted, bytes_in_hand)
+        return self._grant_step_by_step(conn, wanted, bytes_in_hand, crowded)
 
     def _build_usual_claim(self) -> Executable | None:
         """The claim as one statement, for a healthy provider with no rate limit or allow list.
@@ -81,45 +112,50 @@ class Claims:
         in_trouble = exists().where(ProviderState.role == primary.role, breaker.IS_IN_TROUBLE)
         return transitions.claim_statement((Job.id == due.c.id) & ~any_unusual & ~in_trouble)
 
-    def _grant_step_by_step(self, conn: Connection, wanted: int, bytes_in_hand: int) -> Grant:
+    def _grant_step_by_step(
+        self, conn: Connection, wanted: int, bytes_in_hand: int, crowded: frozenset[str]
+    ) -> Grant:
         now = batches.begin_on_indexes(conn)
-        states = breaker.states(conn)
-        for provider in self._settings.providers:
-            state = states.get(provider.role)
-            if state is None or not breaker.is_blocked(state):
-                is_suspect = state is not None and state.faults_in_a_row > 0
-                return self._grant_paced(
-                    conn, provider, wanted, now, bytes_in_hand, is_suspect=is_suspect
-                )
-            if probe := self._probe(conn, provider, state, now):
-                return Grant([probe], ask_again_in=0)
+        for way in self._ways(conn, now, crowded):
+            if way.blocked:
+                if probe := self._probe_provider(conn, way, way.blocked, now):
+                    return Grant([probe], ask_again_in=0)
+            elif (grant := self._grant_paced(conn, way, wanted, now, bytes_in_hand)) != Grant():
+                return grant
         return Grant()
 
     def waiting(self, conn: Connection, limit: int) -> list[Wakeup]:
         """What `grant` could hand out now. Takes nothing and locks nothing."""
         now = batches.begin_on_indexes(conn)
-        states = breaker.states(conn)
-        due = self._due.look(conn, limit)
-        wakeups = [Wakeup(job.kind, job.dedupe_key) for job in due]
-        for provider in self._settings.providers:
-            state = states.get(provider.role)
-            if state is None or not breaker.is_blocked(state):
-                return wakeups
-            if breaker.is_probe_due(state, now) and (due or state.last_stage in CONNECTING):
-                return wakeups[:1] or [Wakeup("probe", provider.role)]
+        for way in self._ways(conn, now, self.stalls.room(limit)[1]):
+            if way.blocked and not breaker.is_probe_due(way.blocked, now):
+                continue
+            holds = Holds(way.holds.paused_kinds) if way.blocked else way.holds
+            if due := self._due.look(conn, 1 if way.blocked else limit, holds):
+                return [Wakeup(job.kind, job.dedupe_key) for job in due]
+            if way.blocked and way.blocked.last_stage in CONNECTING:
+                return [Wakeup("probe", way.provider.role)]
         return []
 
+    def _ways(self, conn: Connection, now: datetime, crowded: frozenset[str]) -> Iterator[_Way]:
+        """The providers in order, up to the first that takes all mail."""
+        states, paused = breaker.states(conn), frozenset(paused_kinds(conn))
+        for provider in self._settings.providers:
+            state = states.get(provider.role)
+            blocked_domains = domains.blocked_at(states, provider.role)
+            held = {d for d, one in blocked_domains.items() if not breaker.is_probe_due(one, now)}
+            holds = Holds(paused, crowded | held)
+            if provider is self._settings.providers[0]:
+                self._is_unusual = bool(blocked_domains) or self._due.has_floors(holds)
+            way = _Way(provider, state, blocked_domains, holds)
+            yield way
+            if not (way.blocked or held):
+                return
+
     def _grant_paced(
-        self,
-        conn: Connection,
-        provider: ProviderSettings,
-        wanted: int,
-        now: datetime,
-        bytes_in_hand: int,
-        *,
-        is_suspect: bool,
+        self, conn: Connection, way: _Way, wanted: int, now: datetime, bytes_in_hand: int
     ) -> Grant:
-        allowed, slots = wanted, None
+        provider, allowed, slots = way.provider, wanted, None
         if provider.rate_limit:
             next_slot_at = breaker.lock_state(conn, provider.role).next_slot_at
             now = db.now(conn)
@@ -127,7 +163,13 @@ class Claims:
             allowed = min(wanted, slots.open_at(now))
 
         # One job more than the limit allows shows whether any is left to wait for.
-        due = self._due.lock(conn, min(allowed + 1, wanted), bytes_in_hand)
+        due = self._due.lock(conn, min(allowed + 1, wanted), bytes_in_hand, way.holds)
+        for domain in (domain_of(job.recipient) for job in due[:allowed]):
+            if state := way.blocked_domains.get(domain):
+                # Its mail is due, and so is its probe.
+                chosen = self._due.lock_for_probe(conn, state.failed_probes, is_to(domain))
+                probe = self._probe(conn, provider, state, chosen, now) if chosen else None
+                return Grant([probe] if probe else [], ask_again_in=0)
         jobs = self._claim(conn, provider, due[:allowed], now)
         if slots and jobs:
             breaker.set_state(conn, provider.role, next_slot_at=slots.after(len(jobs)))
@@ -136,21 +178,36 @@ class Claims:
         if len(due) > len(jobs) or any(large_size(job.message_size) for job in due):
             wait = (slots.after(len(jobs)) - now).total_seconds() if slots else 0
             ask_again_in = max(wait, 0)
+        is_suspect = way.state is not None and way.state.faults_in_a_row > 0
         return Grant([Assignment(provider, job, False, is_suspect) for job in jobs], ask_again_in)
 
-    def _probe(
-        self, conn: Connection, provider: ProviderSettings, state: ProviderState, now: datetime
+    def _probe_provider(
+        self, conn: Connection, way: _Way, state: ProviderState, now: datetime
     ) -> Assignment | None:
         if not breaker.is_probe_due(state, now):
             return None
-        due = self._due.lock_for_probe(conn, state.failed_probes)
+        due = []
+        if state.last_stage not in BEFORE_RCPT:
+            just_failed = breaker.domains_of(conn, state.faulted_job_ids) | way.holds.domains
+            due = self._due.lock_for_probe(conn, state.failed_probes, *not_to(just_failed))
+        due = due or self._due.lock_for_probe(conn, state.failed_probes)
         if not due and state.last_stage not in CONNECTING:
             return None
-        if not breaker.take_probe(conn, provider.role, now):
+        return self._probe(conn, way.provider, state, due, now)
+
+    def _probe(
+        self,
+        conn: Connection,
+        provider: ProviderSettings,
+        state: ProviderState,
+        due: Sequence[DueJob],
+        now: datetime,
+    ) -> Assignment | None:
+        if not breaker.take_probe(conn, state.role, now):
             return None
         jobs = self._claim(conn, provider, due, now)
         if due and not jobs:
-            breaker.set_state(conn, provider.role, next_probe_at=now)
+            breaker.set_state(conn, state.role, next_probe_at=now)
             return None
         return Assignment(provider, jobs[0] if jobs else None, is_probe=True)
 

@@ -1,14 +1,17 @@
-"""The queries for pending jobs that are due and not paused, most urgent first.
+"""The queries for pending jobs that are due and not held back, most urgent first.
 
 Two workers must never take the same job, nor wait for each other: each locks the rows that it
 reads, and skips those that another has locked.
 """
 
-from collections.abc import Collection
-from datetime import timedelta
+import time
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
+    ColumnElement,
     CompoundSelect,
     Connection,
     Executable,
@@ -20,6 +23,7 @@ from sqlalchemy import (
     literal_column,
     or_,
     select,
+    true,
     tuple_,
     union_all,
 )
@@ -42,6 +46,20 @@ MOST_BYTES_IN_HAND = 20_000_000
 _GRACE_ENDED = db.SecondsFromNow(literal_column(str(-UNKNOWN_KIND_GRACE.total_seconds())))
 _LIMIT = bindparam("limit", type_=Integer)
 _Query = Select[*tuple[Any, ...]]
+
+_WORTH_A_FLOOR = 200
+_USUAL_TRANSACTION = timedelta(seconds=1)
+_FLOORS_KEPT = 5.0
+_FLOORS = {one: bindparam(f"floor_{one.name}", type_=db.UtcDateTime) for one in Priority}
+_NO_FLOOR = datetime(1970, 1, 1, tzinfo=UTC)
+_NO_FLOORS = {floor.key: _NO_FLOOR for floor in _FLOORS.values()}
+
+
+class Holds(NamedTuple):
+    """What keeps due mail back."""
+
+    paused_kinds: frozenset[str] = frozenset()
+    domains: frozenset[str] = frozenset()
 
 
 class DueJob(NamedTuple):
@@ -87,45 +105,101 @@ class DueJobs:
                 Job.next_attempt_at <= _GRACE_ENDED,
             ),
         )
-        locked = due.with_for_update(of=Job, key_share=True, skip_locked=True)
-        self._to_look = _by_priority(due)
-        self.to_lock = _by_priority(locked)
-        is_small = func.coalesce(Job.message_size, 0) < literal_column(str(LARGE_MESSAGE))
-        self._to_lock_small = _by_priority(locked.where(is_small))
-        self._to_probe = [
-            locked.order_by(*order, Job.next_attempt_at).limit(1)
-            for order in ((Job.priority, Job.attempts), (Job.attempts, Job.priority))
-        ]
+        self._due = due
+        self.to_lock = _by_priority(_locked(due))
+        self._query = lru_cache(maxsize=64)(self._build_query)
+        self._floors: dict[Holds, tuple[float, dict[str, datetime]]] = {}
 
-    def look(self, conn: Connection, limit: int) -> list[DueJob]:
-        return _run(conn, self._to_look, limit)
+    def look(self, conn: Connection, limit: int, holds: Holds) -> list[DueJob]:
+        """For the sweeper, which renews the floors early so that no claim has to."""
+        floors = self._floors_for(conn, holds, _FLOORS_KEPT - 1)
+        return _run(conn, self._query(holds.domains, False, False), limit, floors)
 
-    def lock(self, conn: Connection, limit: int, bytes_in_hand: int) -> list[DueJob]:
+    def lock(self, conn: Connection, limit: int, bytes_in_hand: int, holds: Holds) -> list[DueJob]:
         """Large messages are left for later once the worker holds enough of them."""
+        floors = self._floors_for(conn, holds, _FLOORS_KEPT)
         db.take_sqlite_write_lock(conn)
-        if bytes_in_hand >= MOST_BYTES_IN_HAND:
-            return _run(conn, self._to_lock_small, limit)
-        jobs = _run(conn, self.to_lock, limit)
-        for count, job in enumerate(jobs, 1):
+        only_small = bytes_in_hand >= MOST_BYTES_IN_HAND
+        jobs = _run(conn, self._query(holds.domains, True, only_small), limit, floors)
+        for count, job in enumerate([] if only_small else jobs, 1):
             bytes_in_hand += large_size(job.message_size)
             if bytes_in_hand >= MOST_BYTES_IN_HAND:
                 return jobs[:count]
         return jobs
 
-    def lock_for_probe(self, conn: Connection, turn: int) -> list[DueJob]:
+    def lock_for_probe(
+        self, conn: Connection, turn: int, *which: ColumnElement[bool]
+    ) -> list[DueJob]:
         """The most urgent job on even turns, and the least tried one on odd turns.
 
         With only the first, one mail that the provider always refuses would fail every probe.
         With only the second, a reset would wait behind a backlog of untried mail.
         """
         db.take_sqlite_write_lock(conn)
-        return _run(conn, self._to_probe[turn % 2], 1)
+        order = (Job.attempts, Job.priority) if turn % 2 else (Job.priority, Job.attempts)
+        query = _locked(self._due).where(*which).order_by(*order, Job.next_attempt_at)
+        return _run(conn, query.limit(_LIMIT), 1, {})
+
+    def has_floors(self, holds: Holds) -> bool:
+        return self._floors.get(holds, (0, _NO_FLOORS))[1] != _NO_FLOORS
+
+    def _floors_for(self, conn: Connection, holds: Holds, kept: float) -> dict[str, datetime]:
+        """For each priority, the time before which every due job is held back.
+
+        A claim starts its walk of the index there, and so passes a held backlog unread. A job
+        that a long transaction commits below a floor waits until the floors are found again.
+        """
+        if not any(holds):
+            return _NO_FLOORS
+        since = time.monotonic() - kept
+        found_at, floors = self._floors.get(holds, (since, _NO_FLOORS))
+        if found_at <= since:
+            floors = {_FLOORS[one].key: self._find_floor(conn, holds, one) for one in Priority}
+            fresh = {other: it for other, it in self._floors.copy().items() if it[0] > since}
+            self._floors = fresh | {holds: (time.monotonic(), floors)}
+        return floors
+
+    def _find_floor(self, conn: Connection, holds: Holds, priority: Priority) -> datetime:
+        highest = db.now(conn) - _USUAL_TRANSACTION
+        older = (_is_of(priority), Job.next_attempt_at < highest)
+        backlog = select(Job.next_attempt_at).where(IS_PENDING, *older)
+        if not conn.scalar(backlog.order_by(Job.next_attempt_at).offset(_WORTH_A_FLOOR).limit(1)):
+            return _NO_FLOOR
+        free = self._due.where(*older, *not_to(holds.domains)).with_only_columns(
+            Job.next_attempt_at
+        )
+        return conn.scalar(free.order_by(Job.next_attempt_at).limit(1)) or highest
+
+    def _build_query(self, domains: frozenset[str], locks: bool, only_small: bool) -> Executable:
+        due = self._due.where(*not_to(domains))
+        if only_small:
+            due = due.where(func.coalesce(Job.message_size, 0) < literal_column(str(LARGE_MESSAGE)))
+        return _by_priority(_locked(due) if locks else due, has_floors=True)
 
 
-def _by_priority(due: _Query) -> CompoundSelect[*tuple[Any, ...]]:
+def is_to(domain: str) -> ColumnElement[bool]:
+    # A domain in its normal form has none of LIKE's special characters.
+    return Job.recipient.like(f"%@{domain}")
+
+
+def not_to(domains: Collection[str]) -> list[ColumnElement[bool]]:
+    return [~is_to(domain) for domain in sorted(domains)]
+
+
+def _locked(due: _Query) -> _Query:
+    return due.with_for_update(of=Job, key_share=True, skip_locked=True)
+
+
+def _is_of(priority: Priority) -> ColumnElement[bool]:
+    return Job.priority == literal_column(str(priority.value))
+
+
+def _by_priority(due: _Query, *, has_floors: bool = False) -> CompoundSelect[*tuple[Any, ...]]:
     """A subquery for each priority: one ORDER BY over all would read every job not yet due."""
     ranges = (
-        due.where(Job.priority == literal_column(str(priority.value)))
+        due.where(
+            _is_of(priority), Job.next_attempt_at >= _FLOORS[priority] if has_floors else true()
+        )
         .order_by(Job.next_attempt_at)
         .limit(_LIMIT)
         .subquery()
@@ -134,5 +208,7 @@ def _by_priority(due: _Query) -> CompoundSelect[*tuple[Any, ...]]:
     return union_all(*map(select, ranges)).limit(_LIMIT)
 
 
-def _run(conn: Connection, query: Executable, limit: int) -> list[DueJob]:
-    return [DueJob(*row) for row in conn.execute(query, {"limit": limit}).all()]
+def _run(
+    conn: Connection, query: Executable, limit: int, floors: Mapping[str, datetime]
+) -> list[DueJob]:
+    return [DueJob(*row) for row in conn.execute(query, {"limit": limit, **floors}).all()]

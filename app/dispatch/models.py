@@ -10,7 +10,7 @@ from app.vocabulary import Ending, Stage
 
 
 class ProviderState(Base):
-    """The breaker and the rate limit of one provider. No row means healthy."""
+    """The breaker and the rate limit of one provider, or of one of `domains`. No row is healthy."""
 
     __tablename__ = "provider_states"
 

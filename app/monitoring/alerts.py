@@ -15,9 +15,10 @@ from sqlalchemy import Connection, Engine, func, select
 from app import db
 from app.content.kinds import Priority
 from app.content.rendering import renderer_for
-from app.dispatch import breaker
+from app.dispatch import breaker, domains
 from app.dispatch.heartbeats import SILENT_AFTER, live_workers
 from app.dispatch.pauses import EVERYTHING, paused_kinds
+from app.dispatch.stalls import SLOW_SECONDS
 from app.monitoring.delivery import Outcomes, deliveries
 from app.monitoring.units import percent
 from app.monitoring.windows import DAY, WEEK
@@ -68,6 +69,7 @@ def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
     return [
         *_workers(conn),
         *_providers(conn, settings, now),
+        *_domains(conn, now),
         *_old_mail(conn, now),
         *_broken_kinds(settings),
         *_review(conn, now),
@@ -119,6 +121,26 @@ def _providers(conn: Connection, settings: Settings, now: datetime) -> Iterator[
             else "Run `acuse doctor`, which names the setting to mend, and check the provider's "
             "status page.",
             stops_mail=not has_way_out,
+        )
+
+
+def _domains(conn: Connection, now: datetime) -> Iterator[Alert]:
+    for trouble in domains.troubles(conn):
+        if trouble.blocked_since:
+            cause = "throttled" if trouble.is_throttling else "left unanswered"
+            happened = f"It has been {cause} for {naturaldelta(now - trouble.blocked_since)}."
+            tried = "One mail tries it at least once a minute, and spends no retry."
+        else:
+            happened = f"Attempts have lately been taking more than {SLOW_SECONDS:.0f} seconds."
+            tried = "It gets at most three quarters of a worker's connections."
+        yield Alert(
+            f"domain_trouble:{trouble.domain}",
+            f"Mail to {trouble.domain} is " + ("held back" if trouble.blocked_since else "slow"),
+            happened,
+            f"{tried} Mail to other domains does not wait for it.",
+            "This usually passes. If it lasts, read the reply on one of its mails: it may name "
+            "your reputation with that domain, or a limit of your provider's.",
+            stops_mail=False,
         )
 
 

@@ -53,3 +53,4 @@ class Attempt:
     actor: str
     provider: str | None = None
     duration_ms: int | None = None
+    is_probe: bool = False

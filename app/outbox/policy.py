@@ -43,10 +43,15 @@ class Step:
     spends_retry: bool = False
 
 
-def next_step(job: Job, ending: Ending, now: datetime, intervals: Sequence[float]) -> Step:
+def next_step(
+    job: Job, ending: Ending, now: datetime, intervals: Sequence[float], *, is_probe: bool = False
+) -> Step:
     if job.cancel_reason is not None:
         return Step(Status.CANCELLED, job.cancel_reason)
     rule = POLICY[ending]
+    if is_probe and rule is Retry.NEXT_INTERVAL:
+        # The breaker chose this mail to try a provider that was known to be failing.
+        rule = Retry.FREE
     if ending is Ending.UNKNOWN and job.resend_unknown and not job.maybe_sent:
         return _retry(job, Retry.AT_ONCE, now, intervals) or Step(
             Status.FAILED, Reason.UNKNOWN_OUTCOME

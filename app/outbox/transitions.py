@@ -262,7 +262,7 @@ def _turn_back(
     outcome = attempt.outcome
     ending = doubt.ending_of(job, outcome)
     asking = doubt.next_step(job, outcome, now, intervals, worker_died=attempt.actor == SWEEPER)
-    step = asking or policy.next_step(job, ending, now, intervals)
+    step = asking or policy.next_step(job, ending, now, intervals, is_probe=attempt.is_probe)
     event = _event_of(
         attempt,
         EventType.RETRY_SCHEDULED if step.status is PENDING else EventType(step.status),

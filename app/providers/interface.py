@@ -58,6 +58,13 @@ class Outcome:
         is_its_own = self.ending is Ending.PROVIDER or self.rule == Cause.PROVIDER_ERROR
         return self.blocks_provider or is_its_own or is_silence
 
+    @property
+    def may_be_one_domains(self) -> bool:
+        """A throttle or a timeout once the server knows the recipient, whose domain it may ask."""
+        knows_recipient = self.stage in (Stage.RCPT, Stage.DATA) or self.ending is Ending.UNKNOWN
+        timed_out = not self.answered and "timed out" in (self.reply or "")
+        return knows_recipient and (timed_out or self.ending is Ending.THROTTLED)
+
     def without(self, secrets: Iterable[str]) -> "Outcome":
         """Fit to store: a reply can quote the mail's link, or the provider's password."""
         reply = self.reply and scrub(self.reply, secrets)

@@ -115,6 +115,19 @@ def test_probes_of_the_primary_spend_no_retry_of_a_mail_that_the_fallback_refuse
     assert (site.job(job).status, site.job(job).attempts) == ("pending", 2)
 
 
+@pytest.mark.parametrize("fault", [DROP, "554 5.7.1 Your account is suspended"], ids=str)
+def test_the_one_mail_that_is_every_probe_outlasts_the_outage(site, smtp, fault):
+    site.configure(RETRY_INTERVALS="1,1")
+    smtp.on("connect", fault, times=6)
+    job = site.send()
+
+    for _ in range(7):
+        probe(site)
+
+    row = site.job(job)
+    assert (row.status, row.attempts, row.retries_used) == ("sent", 7, 1)
+
+
 def test_probes_use_another_job_each_time_at_intervals_growing_to_a_minute(site, smtp):
     smtp.on("connect", DROP)
     send_many(site, 8)
