@@ -16,7 +16,10 @@ from app.outbox.email_request import ShortText, Variables
 
 @dataclass
 class Kind:
-    """`version` is 0 for one without templates; `cooldown_seconds` is null for one sent once."""
+    """`version` is 0 for one without templates; `cooldown_seconds` is null for one sent once.
+
+    `fault` says why its kind.toml or folder cannot be read. The rules shown are then not its own.
+    """
 
     name: str
     description: str
@@ -30,6 +33,7 @@ class Kind:
     private: bool
     secrets: list[str]
     sample: dict[str, Any]
+    fault: str | None
 
 
 @dataclass

@@ -200,13 +200,13 @@ class Renderer:
         return Rendered(subject, text.strip() + "\n", html)
 
     def _fill_parts(self, locale: str, parts: list[str], context: Mapping[str, Any]) -> list[str]:
-        environment, filled = self._library.environment(locale), []
+        environment, compiled, filled = self._library.environment(locale), {}, []
         try:
             # All are compiled first, so that a missing variable hides no syntax error.
             for part in parts:
-                environment.get_template(part)
+                compiled[part] = environment.get_template(part)
             for part in parts:
-                filled.append(environment.get_template(part).render(context))
+                filled.append(compiled[part].render(context))
                 filled[-1].encode()  # A lone surrogate would otherwise fail later, in the worker.
             return filled
         except Exception as error:

@@ -26,8 +26,10 @@ TRIGGER = "staff_test"
 
 @ops.get("/templates")
 def templates() -> ResponseReturnValue:
-    kinds = runtime().outbox.renderer.kinds.values()
-    return render_template("ops/templates.html", kinds=kinds, duration=precisedelta)
+    renderer = runtime().outbox.renderer
+    faults = renderer.faults()
+    kinds = [kind for kind in renderer.kinds.values() if not kind.fault]
+    return render_template("ops/templates.html", kinds=kinds, faults=faults, duration=precisedelta)
 
 
 @ops.get("/templates/<name>")
@@ -86,6 +88,8 @@ def _queue_test(kind: Kind, locale: str, to: str, once: str) -> JobView:
 def _chosen(name: str) -> tuple[Kind, int, str]:
     renderer = runtime().outbox.renderer
     kind = renderer.kinds.get(name) or abort(404, f"There is no kind “{name[:80]}”.")
+    if kind.fault:
+        abort(404, f"The kind {kind.name} cannot be read: {kind.fault}")
     version = fields.number("version") or kind.version
     if not version:
         abort(404, f"The kind {kind.name} has no templates, only rules for ready-made mail.")

@@ -4,6 +4,7 @@ import pytest
 
 from app.content.kinds import PARTS
 from tests.api.calls import client_with, key_for
+from tests.support.staff import staff_client
 
 RULES = 'version = 1\nunsubscribable = true\npriority = "bulk"\nsecrets = ["code"]\n'
 CURLY = RULES + "description = “Shipped”\n"
@@ -50,6 +51,8 @@ def test_a_broken_kind_harms_only_itself_and_its_requests_are_kept(
     release = site.cli("db", "upgrade")
     assert (release.exit_code, place in release.stderr) == (1, True)
     assert "broken_kind" in alerts(site)
+
+    assert place in staff_client(site, "viewer").get("/ops/templates").text
 
     api = client_with(site, key_for(site, "send"))
     reply = api.post("/api/v1/emails", json={"kind": "shipped", "to": "leo@example.com"} | ORDER)
