@@ -107,6 +107,19 @@ def display(address: str) -> str:
 
 
 # Nearly every address, and one that needs no cleaning.
+def ascii_labels(text: str) -> str:
+    """Part of an address, with each whole label of a domain as it is stored: for searches."""
+
+    def stored(label: re.Match[str]) -> str:
+        try:
+            return _domain_forms(f"{label[0]}.com")[0].removesuffix(".com")
+        except BadAddress:
+            return label[0]
+
+    name, at, domain = unicodedata.normalize("NFC", text).lower().rpartition("@")
+    return name + at + (domain if domain.isascii() else re.sub(r"[^.]+", stored, domain))
+
+
 _PLAIN = re.compile(r"([\w+-]++(?:\.[\w+-]++)*+)@([\w-]++(?:\.[\w-]++)*+)", re.ASCII)
 
 # Not NFKC, which would also turn the "ª" of "mª" into a letter, and so pick another mailbox.

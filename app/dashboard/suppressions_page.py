@@ -8,7 +8,7 @@ from flask_babel import gettext
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from app import db
-from app.addresses.normal_form import BadAddress, address_hash, display, normalise
+from app.addresses.normal_form import BadAddress, address_hash, ascii_labels, display, normalise
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.buttons import or_refused, require_as_shown, to_first_page
 from app.dashboard.navigation import go_back
@@ -108,7 +108,7 @@ def _page(problems: dict[str, str] | None = None) -> ResponseReturnValue:
 def _wanted() -> list[ColumnElement[bool]]:
     wanted = []
     if typed := fields.text("q"):
-        matches = Suppression.address.contains(typed.lower(), autoescape=True)
+        matches = Suppression.address.contains(ascii_labels(typed), autoescape=True)
         # A whole address is also found however it was pasted, and after an erasure.
         with ignoring(BadAddress):
             matches |= Suppression.address_hash == address_hash(typed)

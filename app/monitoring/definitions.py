@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, select, true
+from sqlalchemy import ColumnElement, and_, exists, select, true
 from sqlalchemy.orm import InstrumentedAttribute
 
 from app.content.kinds import Priority
@@ -21,6 +21,8 @@ Time = InstrumentedAttribute[Any]
 Bound = datetime | None
 
 LACKS_CONTEXT = Job.user_id.is_(None) | Job.trigger.is_(None)
+NEVER_LEFT = Job.reason.is_not(None) & ~Job.maybe_sent
+REPEATS_UNSENT = exists().where(Job.id == SkippedRequest.job_id, NEVER_LEFT)
 IS_EXHAUSTED = and_(IS_FAILED, Job.reason == Reason.EXHAUSTED)
 
 
@@ -74,8 +76,8 @@ FIGURES = {
     ),
     "duplicates_avoided": Figure(
         "Duplicates avoided",
-        "Requests in the window that repeated a mail already queued or sent, and so made no "
-        "second one. Each repeat counts, so one job can stand behind several.",
+        "Requests in the window that repeated a mail that was sent or is on its way, and so made "
+        "no second one. Each repeat counts, so one job can stand behind several.",
         SkippedRequest.minute,
     ),
     "without_context": Figure(
@@ -148,7 +150,8 @@ def jobs_behind(figure: str, since: Bound, until: Bound) -> Condition:
         known = ", ".join(FIGURES)
         raise UnknownFigure(f"There is no figure {figure[:40]!r}. The figures are: {known}.")
     if figure == "duplicates_avoided":
-        return Job.id.in_(select(SkippedRequest.job_id).where(duplicate_requests(since, until)))
+        repeated = select(SkippedRequest.job_id).where(duplicate_requests(since, until))
+        return Job.id.in_(repeated) & ~NEVER_LEFT
     time = FIGURES[figure].dated_by
     if time is Job.next_attempt_at:
         # Pending mail has no window, as the oldest matters most: `until` parts due from not due.

@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from app.monitoring import rollups
+from app.monitoring.definitions import REPEATS_UNSENT
 from app.monitoring.scans import Cells, scan
 from app.monitoring.tallies import DURATIONS, Percentiles, Tally, percentiles
 from app.monitoring.windows import EPOCH, Stretch, Window
@@ -55,6 +56,10 @@ def history(conn: Connection, window: Window, now: datetime, kind: str | None = 
     """With `kind`, the total and the steps are that kind's; `kinds` always has them all."""
     stretch = Stretch(now - window.length, now, window.step)
     cells = scan(conn, stretch, _CHANGING, rollups.read(conn, stretch))
+    # A repeat of a mail that never left avoided nothing. That can turn out after it was rolled up.
+    futile = scan(conn, stretch, ["duplicates_avoided"], defaultdict(Tally), only=REPEATS_UNSENT)
+    for cell, tally in futile.items():
+        cells[cell]["duplicates_avoided"] -= tally["duplicates_avoided"]
     exact = [figure for figure in DURATIONS if _make_exact(conn, stretch, figure, cells)]
     by_kind: dict[str, Tally] = defaultdict(Tally)
     by_step: dict[int, Tally] = defaultdict(Tally)

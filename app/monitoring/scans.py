@@ -16,7 +16,7 @@ from sqlalchemy import (
     select,
 )
 
-from app.monitoring.definitions import FIGURES, Time, duplicate_requests, jobs_behind
+from app.monitoring.definitions import FIGURES, Condition, Time, duplicate_requests, jobs_behind
 from app.monitoring.tallies import DURATIONS, Tally, bucket_of
 from app.monitoring.windows import Stretch
 from app.outbox import batches
@@ -27,7 +27,13 @@ Cells = defaultdict[tuple[int, str], Tally]
 
 
 def scan(
-    conn: Connection, stretch: Stretch, figures: Iterable[str], into: Cells, *, exact: bool = False
+    conn: Connection,
+    stretch: Stretch,
+    figures: Iterable[str],
+    into: Cells,
+    *,
+    exact: bool = False,
+    only: Condition | None = None,
 ) -> Cells:
     """One query a figure, so that each count comes from an index alone."""
     since, until, _ = stretch
@@ -39,14 +45,19 @@ def scan(
         if figure == "duplicates_avoided":
             query = select(SkippedRequest.kind, func.sum(SkippedRequest.count))
             query = query.where(duplicate_requests(since, until))
+        query = query if only is None else query.where(only)
         bucket = cast(_number(0), BigInteger).label("bucket")
         if figure in DURATIONS:
-            elapsed = (_microseconds(conn, time) - _microseconds(conn, Job.due_at)) // _number(1000)
+            elapsed = milliseconds_between(conn, Job.due_at, time)
             bucket = (elapsed if exact else bucket_of(elapsed)).label("bucket")
         by_cell = query.add_columns(_step_of(conn, stretch, time).label("step"), bucket)
         for kind, times, step, key in conn.execute(by_cell.group_by("step", "kind", "bucket")):
             into[step, kind][figure][key] += times
     return into
+
+
+def milliseconds_between(conn: Connection, start: Time, end: Time) -> ColumnElement[int]:
+    return (_microseconds(conn, end) - _microseconds(conn, start)) // _number(1000)
 
 
 def _step_of(conn: Connection, stretch: Stretch, time: Time) -> ColumnElement[int]:

@@ -3,24 +3,34 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from enum import StrEnum, auto
 
 from flask import abort, request
+from flask_babel import gettext
 
+from app.dashboard.support.matching import Way
 from app.monitoring.definitions import FIGURES
 from app.paging import Cursor
 from app.vocabulary import Reason, Status
 from app.web import fields
 
-NAMES = ("q", "match", "status", "kind", "version", "reason", "figure", "from", "to")
+NAMES = ("q", "match", "status", "kind", "version", "reason", "figure", "from", "to", "sort")
+LONGEST_TICKET = 60_000
 
 _YEARS = range(2000, 2200)
 _UNREADABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
 
 
+class Sort(StrEnum):
+    MOST = auto()
+    LEAST = auto()
+
+
 @dataclass(frozen=True)
 class Filters:
     text: str = ""
-    as_part: bool = False
+    # Read the text in this way alone.
+    way: Way | None = None
     status: Status | None = None
     kind: str = ""
     version: int | None = None
@@ -29,15 +39,19 @@ class Filters:
     since: datetime | None = None
     # Exclusive.
     until: datetime | None = None
+    # By the figure. Else the newest come first.
+    sort: Sort | None = None
     cursor: Cursor | None = None
 
 
 def read_filters() -> Filters:
-    if odd := _UNREADABLE.search(request.args.get("q", "")):
+    if len(text := request.args.get("q", "").strip()) > LONGEST_TICKET:
+        abort(400, gettext("The search is longer than %(most)d characters.", most=LONGEST_TICKET))
+    if odd := _UNREADABLE.search(text):
         abort(400, f"The search has an unreadable character (U+{ord(odd[0]):04X}). Type it again.")
     filters = Filters(
-        text=fields.text("q"),
-        as_part=fields.text("match") == "part",
+        text=text,
+        way=fields.choice("match", Way),
         status=fields.choice("status", Status),
         kind=fields.text("kind").lower(),
         version=fields.number("version"),
@@ -45,6 +59,7 @@ def read_filters() -> Filters:
         figure=fields.text("figure").lower(),
         since=_moment("from"),
         until=_moment("to"),
+        sort=fields.choice("sort", Sort),
         cursor=fields.cursor(),
     )
     if filters.version and filters.version > 9999:

@@ -6,15 +6,15 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select, tuple_
 
 from app import db
-from app.dashboard.support.filters import Filters
+from app.dashboard.support.filters import Filters, Sort
 from app.dashboard.support.matching import Match, Way
 from app.dashboard.support.models import HAS_ENDED, HAS_REASON
 from app.monitoring.definitions import jobs_behind
 from app.outbox.models import IS_PENDING, IS_PROCESSING, Job
-from app.paging import Cursor, older_than
+from app.paging import Cursor, cut, older_than
 from app.vocabulary import Status
 
 PAGE_SIZE = 50
@@ -45,9 +45,18 @@ def plan_afresh(conn: Connection) -> None:
         conn.execute(select(custom_plans, func.set_config("jit", "off", True)))
 
 
-def list_jobs(conn: Connection, filters: Filters, match: Match | None = None) -> Page:
-    period = _period(filters)
-    conditions = [*period, *_narrowing(filters, db.now(conn)), *([match.jobs] if match else [])]
+def conditions_of(conn: Connection, filters: Filters, match: Match | None) -> list[Any]:
+    return [*_period(filters), *_narrowing(filters, db.now(conn)), *([match.jobs] if match else [])]
+
+
+def list_jobs(
+    conn: Connection, filters: Filters, match: Match | None = None, measure: Any = None
+) -> Page:
+    """`measure` is the number that `filters.sort` goes by."""
+    conditions = conditions_of(conn, filters, match)
+    if filters.sort and measure is not None:
+        value = measure if filters.sort is Sort.MOST else -measure
+        return _by_value(conn, conditions, value, filters.cursor)
     figure = filters.figure
     is_pending = filters.status == Status.PENDING or figure.startswith(_FIGURES_OF_PENDING_JOBS)
     has_small_index = filters.status == Status.PROCESSING or figure == "retry_rate"
@@ -61,7 +70,7 @@ def list_jobs(conn: Connection, filters: Filters, match: Match | None = None) ->
     elif is_pending:
         places = _walk(conn, [*conditions, IS_PENDING])
     elif match and not is_rare:
-        places, horizon = _walk_in_stretches(conn, conditions, period)
+        places, horizon = _walk_in_stretches(conn, conditions, _period(filters))
     elif filters.kind:
         # The index of kinds holds only jobs that have ended; the others have their own.
         places = _walk(conn, [*conditions, HAS_ENDED])
@@ -80,7 +89,7 @@ def list_jobs(conn: Connection, filters: Filters, match: Match | None = None) ->
 
 
 def _period(filters: Filters) -> list[ColumnElement[bool]]:
-    period = [_older_than(filters.cursor)]
+    period = [] if filters.sort else [_older_than(filters.cursor)]
     # A figure has its own idea of which time counts.
     if filters.since and not filters.figure:
         period.append(Job.created_at >= filters.since)
@@ -101,6 +110,19 @@ def _narrowing(filters: Filters, now: datetime) -> list[Any]:
     if filters.figure:
         conditions.append(jobs_behind(filters.figure, filters.since, filters.until or now))
     return conditions
+
+
+def _by_value(
+    conn: Connection, conditions: Sequence[Any], value: Any, after: Cursor | None
+) -> Page:
+    """No index serves this order: it reads every job behind the figure."""
+    query = select(Job).where(*conditions).order_by(value.desc(), Job.id.desc())
+    if after:
+        reached = conn.scalar(select(value).select_from(Job).where(Job.id == after.key))
+        query = query.where(tuple_(value, Job.id) < (reached, after.key))
+    found = db.fetch(conn, query.limit(PAGE_SIZE + 1))
+    jobs, more = cut(found, PAGE_SIZE, lambda job: (job.created_at, job.id))
+    return Page([*jobs], more)
 
 
 def _walk(conn: Connection, conditions: Sequence[Any]) -> list[Cursor]:

@@ -1,4 +1,4 @@
-"""What the text in the search box means: an address, a domain, an identifier or a part."""
+"""What one search means: an address, a domain, an identifier, a part or words."""
 
 import re
 import unicodedata
@@ -13,24 +13,29 @@ from sqlalchemy import (
     Connection,
     SQLColumnExpression,
     Text,
+    and_,
     any_,
+    case,
     exists,
     false,
+    func,
     literal,
     or_,
     select,
 )
 
-from app.addresses.normal_form import BadAddress, address_hash, normalise
+from app.accounts.models import Link
+from app.addresses.normal_form import BadAddress, address_hash, ascii_labels, normalise
 from app.outbox.models import Job, Recipient, Suppression
 
 # Up to this many addresses, their jobs are fetched by index. Past it, they are so common that
 # reading jobs newest first soon fills a page.
 FEW_ADDRESSES = 2000
+MOST_WORDS = 20
 
-_JOB_ID = re.compile(r"job_[0-9a-f]{32}")
 _HEADER = re.compile(r"(?i)^(?:message-id|x-acuse-job|to):\s*")
 _ADDRESS_PART = re.compile(r"[!-~]{1,254}")
+_LATIN = [chr(code) for code in range(0x41, 0x180) if chr(code).isalpha()]
 _WRAPPING = " <>\"'`“”‘’«»()[],;"
 
 
@@ -39,6 +44,7 @@ class Way(StrEnum):
     DOMAIN = auto()
     IDENTIFIER = auto()
     PART = auto()
+    WORDS = auto()
     NOTHING = auto()
 
 
@@ -53,9 +59,15 @@ class Match:
     is_broad: bool = False
 
 
-def match(conn: Connection, typed: str, *, as_part: bool = False) -> Match:
+def match(conn: Connection, typed: str, way: Way | None = None) -> Match:
     """The exact readings come first: they cost the same however long the history is."""
-    return (None if as_part else _exact(conn, typed)) or _partial(conn, searched_for(typed))
+    text = searched_for(typed)
+    return (
+        (None if way in (Way.PART, Way.WORDS) else _exact(conn, typed))
+        or (None if way is Way.WORDS else _partial(conn, ascii_labels(text)))
+        or (None if as_address(text) else _words(plain(typed)))
+        or Match(Way.NOTHING, text, false())
+    )
 
 
 def searched_for(typed: str) -> str:
@@ -97,13 +109,13 @@ def is_known(conn: Connection, address: str) -> bool:
 
 def _exact(conn: Connection, typed: str) -> Match | None:
     text = plain(typed)
-    identifiers = _identifiers_in_use(conn, typed, text)
+    identifiers = identifiers_in_use(conn, typed)
     address = as_address(searched_for(typed))
     if address and is_known(conn, address):
         jobs = or_(Job.recipient == address, *identifiers.values())
         return Match(Way.ADDRESS, address, jobs, [address])
     if identifiers:
-        return Match(Way.IDENTIFIER, " or ".join(identifiers), or_(*identifiers.values()))
+        return Match(Way.IDENTIFIER, text, or_(*identifiers.values()))
     if domain := as_domain(text):
         ending = f"@{domain}"
         return _by_addresses(
@@ -117,13 +129,14 @@ def _exact(conn: Connection, typed: str) -> Match | None:
     return None
 
 
-def _identifiers_in_use(conn: Connection, typed: str, text: str) -> dict[str, ColumnElement[bool]]:
+def identifiers_in_use(conn: Connection, typed: str) -> dict[str, ColumnElement[bool]]:
+    text = plain(typed)
     spellings = {typed, text}
     # A provider puts its id before the @ of its own Message-ID. SendGrid's has 22 characters,
     # and its events add a suffix after a dot.
     before_at = text.partition("@")[0]
     readings = {
-        "job id": Job.id.in_({text, before_at, *_JOB_ID.findall(text.lower())[:1]}),
+        "job id": Job.id.in_({text.lower(), before_at.lower()}),
         "provider id": Job.provider_message_id.in_(
             {text, before_at, re.sub(r"^([\w-]{22})\..*", r"\1", text)}
         ),
@@ -134,8 +147,10 @@ def _identifiers_in_use(conn: Connection, typed: str, text: str) -> dict[str, Co
     return {name: jobs for (name, jobs), used in zip(readings.items(), in_use, strict=True) if used}
 
 
-def _partial(conn: Connection, part: str) -> Match:
-    found = _ADDRESS_PART.fullmatch(part) and _by_addresses(
+def _partial(conn: Connection, part: str) -> Match | None:
+    if not _ADDRESS_PART.fullmatch(part):
+        return None
+    return _by_addresses(
         conn,
         Way.PART,
         part,
@@ -143,7 +158,32 @@ def _partial(conn: Connection, part: str) -> Match:
         suppressions=Suppression.address.contains(part, autoescape=True),
         jobs=Job.recipient.contains(part, autoescape=True),
     )
-    return found or Match(Way.NOTHING, part, false())
+
+
+def _words(text: str) -> Match | None:
+    """Jobs with every word in their subject, or in the name that they greet or were asked under."""
+    words = unicodedata.normalize("NFC", text).split()
+    if not 0 < len(words) <= MOST_WORDS:
+        return None
+    typed_name = select(Link.name).where(Link.job_id == Job.id).limit(1).scalar_subquery()
+    subject, name = (Job.variables[variable].as_string() for variable in ("subject", "name"))
+    name = func.coalesce(name, case((Job.has_secrets, typed_name)), "")
+    searched = func.coalesce(Job.subject, subject, "").concat(" ").concat(name)
+    found = (searched.regexp_match("".join(map(_any_form, word))) for word in words)
+    return Match(Way.WORDS, text, and_(*found), is_broad=True)
+
+
+def _any_form(character: str) -> str:
+    """In either case and with any accent, which the two databases would not agree on."""
+    if not character.isalpha():
+        return re.escape(character)
+    forms = {one for one in _LATIN if _bare(one) == _bare(character)}
+    cased = (character, character.lower(), character.upper())
+    return f"[{''.join(sorted(forms | {one for one in cased if len(one) == 1}))}]"
+
+
+def _bare(letter: str) -> str:
+    return unicodedata.normalize("NFD", letter)[0].lower()
 
 
 def _by_addresses(

@@ -46,7 +46,7 @@ def suggestions(conn: Connection, typed: str) -> list[str]:
 
 
 def addresses_near(conn: Connection, address: str) -> list[str]:
-    """The address itself if it is known, and those that the same person may have typed."""
+    """The address itself if it is known, and those a slip or two away."""
     name, _, domain = address.partition("@")
     meant = (typos.suggest(address) or address).partition("@")[2]
     spellings = {name, _mailbox(name), name.partition("+")[0], *_one_slip_from(name)}
@@ -66,8 +66,8 @@ def addresses_near(conn: Connection, address: str) -> list[str]:
     return sorted(near, key=lambda candidate: (distances[candidate], candidate))
 
 
-def same_person(conn: Connection, address: str) -> list[str]:
-    """For an address that is known: the same mailbox under a mistyped domain, a tag or dots."""
+def same_mailbox(conn: Connection, address: str) -> list[str]:
+    """For an address that is known: the same name under a mistyped domain, a tag or dots."""
     name = _mailbox(address.partition("@")[0])
     near = (other for other in addresses_near(conn, address) if other != address)
     return [other for other in near if _mailbox(other.partition("@")[0]) == name][:MOST_SUGGESTIONS]

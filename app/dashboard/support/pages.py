@@ -1,8 +1,11 @@
 """Everything that the search, the page of an address and the page of a job show."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
+from flask_babel import gettext
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from app import db
@@ -14,20 +17,25 @@ from app.dashboard.support import near
 from app.dashboard.support.filters import Filters
 from app.dashboard.support.listing import list_jobs, plan_afresh
 from app.dashboard.support.matching import Match, Way, as_address, match, searched_for
+from app.dashboard.support.measures import measure_for
 from app.dashboard.support.repeats import repeats_among
-from app.dashboard.support.situations import cases_of, full_case
+from app.dashboard.support.situations import Case, cases_of, full_case, newer_mail
 from app.dashboard.support.timeline import timeline_of
-from app.dashboard.support.verdicts import Story, replies_to, story_of
+from app.dashboard.support.verdicts import Story, replies_to, story_of, verdict_of
 from app.languages import N_
 from app.outbox.job_json import find_job
 from app.outbox.models import Job, SkippedRequest, Suppression
 from app.outbox.states import STATES
 from app.paging import Cursor
 from app.settings import Settings
-from app.vocabulary import Reason, SkipReason
+from app.vocabulary import Delivery, Reason, SkipReason, Status
 
 MOST_COPIES = 20
 MOST_SKIPPED = 30
+MOST_MISSING = 6
+
+_CAME_BACK = Job.delivery.in_([Delivery.BOUNCED, Delivery.WITHHELD])
+_NOT_AWAITED = (Reason.SUPERSEDED, Reason.NO_LONGER_NEEDED, Delivery.COMPLAINED)
 
 # fmt: off
 WHY_SKIPPED = {
@@ -50,18 +58,25 @@ class Skipped(NamedTuple):
     total: int
 
 
-def search_page(conn: Connection, settings: Settings, filters: Filters) -> dict[str, Any]:
+def search_result(conn: Connection, settings: Settings, filters: Filters) -> dict[str, Any]:
     plan_afresh(conn)
-    found = match(conn, filters.text, as_part=filters.as_part) if filters.text else None
-    page = list_jobs(conn, filters, found)
-    shown = {"match": found, "page": page, "stories": _stories(conn, settings, page.jobs)}
+    found = match(conn, filters.text, filters.way) if filters.text else None
+    measure = measure_for(conn, filters)
+    filters = filters if measure else replace(filters, sort=None)
+    page = list_jobs(conn, filters, found, measure.value if measure else None)
+    shown: dict[str, Any] = {"text": filters.text, "match": found, "page": page}
+    shown["stories"] = _stories(cases_of(conn, settings, page.jobs))
+    if measure:
+        values = select(Job.id, measure.value).where(Job.id.in_([job.id for job in page.jobs]))
+        shown["measured"] = {id: measure.words(value) for id, value in conn.execute(values)}
+        shown["measure"] = measure.label
     if found and found.way is Way.ADDRESS:
-        return shown | _about(conn, found.term) | {"similar": near.same_person(conn, found.term)}
-    is_inexact = found and found.way in (Way.PART, Way.NOTHING) and not filters.as_part
-    unknown = as_address(searched_for(filters.text)) if is_inexact else None
-    is_lost = unknown or (found and found.way is Way.NOTHING)
-    similar = near.suggestions(conn, filters.text) if is_lost else []
-    return shown | {"unknown_address": unknown, "similar": similar}
+        return shown | _about(conn, found.term) | {"similar": near.same_mailbox(conn, found.term)}
+    if found and found.way in (Way.PART, Way.WORDS, Way.NOTHING) and not filters.way:
+        shown["unknown_address"] = as_address(searched_for(filters.text))
+        if shown["unknown_address"] or found.way is not Way.PART:
+            shown["similar"] = near.suggestions(conn, filters.text)
+    return shown
 
 
 def address_page(
@@ -70,32 +85,51 @@ def address_page(
     plan_afresh(conn)
     its_mail = Match(Way.ADDRESS, address, Job.recipient == address)
     page = list_jobs(conn, Filters(cursor=cursor), its_mail)
-    similar = near.same_person(conn, address) if page.jobs else near.addresses_near(conn, address)
+    # However much mail came after it.
+    unsent = select(Job).where(its_mail.jobs, (Job.status == Status.FAILED) | _CAME_BACK)
+    older = db.fetch(conn, unsent.order_by(Job.created_at.desc()).limit(MOST_MISSING))
+    cases = cases_of(conn, settings, [*{job.id: job for job in page.jobs + older}.values()])
+    listed = cases[: len(page.jobs)]
+    worst_first = sorted(cases, key=lambda case: verdict_of(case).tone != "bad")
+    similar = near.same_mailbox(conn, address) if page.jobs else near.addresses_near(conn, address)
+    account = account_for(conn, address) if settings.accounts_enabled else None
     return _about(conn, address) | {
         "address": address,
         "page": page,
-        "stories": _stories(conn, settings, page.jobs),
-        "account": account_for(conn, address) if settings.accounts_enabled else None,
-        "repeats": repeats_among(conn, page.jobs),
+        "stories": _stories(cases),
+        "missing": [*islice((c.job for c in worst_first if _is_missing(conn, c)), MOST_MISSING)],
+        "with_links": [case.job for case in listed if case.link],
+        "account": account,
+        "repeats": repeats_among(conn, listed),
         "similar": [other for other in similar if other != address][: near.MOST_SUGGESTIONS],
-        "meant": typos.suggest(address),
+        "meant": None if account and account.verified_at else typos.suggest(address),
     }
 
 
+def _is_missing(conn: Connection, case: Case) -> bool:
+    """The person may be waiting for it, and no newer mail stands in for it."""
+    if verdict_of(case).tone == "ok" or case.situation in _NOT_AWAITED:
+        return False
+    return not (case.has_missed and newer_mail(conn, case.job))
+
+
 def job_page(conn: Connection, settings: Settings, renderer: Renderer, job: Job) -> dict[str, Any]:
-    case, preview = full_case(conn, settings, job), preview_of(renderer, job)
+    preview = preview_of(renderer, job)
     mail = preview if isinstance(preview, Rendered) else None
+    # A job from before subjects were stored has one all the same.
+    job.subject = job.subject or (mail.subject if mail else None)
+    case = full_case(conn, settings, job)
     copies = select(Job).where(Job.copy_of == job.id).order_by(Job.created_at).limit(MOST_COPIES)
     steps, is_shortened = timeline_of(conn, job)
     return {
         "job": job,
         "case": case,
         "story": story_of(case),
-        "replies": replies_to(case, mail.subject if mail else None),
+        "replies": replies_to(case),
         "steps": steps,
         "is_shortened": is_shortened,
         "duplicates": _skipped(conn, SkippedRequest.job_id == job.id),
-        "resends": [] if job.copy_of else repeats_among(conn, [job]),
+        "resends": [] if job.copy_of else repeats_among(conn, [case]),
         "original": find_job(conn, job.copy_of) if job.copy_of else None,
         "copies": db.fetch(conn, copies),
         "mail": mail,
@@ -106,7 +140,9 @@ def job_page(conn: Connection, settings: Settings, renderer: Renderer, job: Job)
 def preview_of(renderer: Renderer, job: Job) -> Rendered | str:
     """The pinned version with its secrets masked, or why there is none."""
     if not job.recipient:
-        return STATES[Reason.ERASED].sentence
+        return str(gettext(STATES[Reason.ERASED].sentence))
+    if not job.template_version:
+        return str(gettext("It was handed over ready-made, and has no template."))
     try:
         return renderer.preview(
             job.kind, job.template_version, job.locale, job.variables, job.created_at
@@ -115,8 +151,8 @@ def preview_of(renderer: Renderer, job: Job) -> Rendered | str:
         return f"{str(error).rstrip('.')}."
 
 
-def _stories(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> dict[str, Story]:
-    return {case.job.id: story_of(case) for case in cases_of(conn, settings, jobs)}
+def _stories(cases: Sequence[Case]) -> dict[str, Story]:
+    return {case.job.id: story_of(case) for case in cases}
 
 
 def _about(conn: Connection, address: str) -> dict[str, Any]:

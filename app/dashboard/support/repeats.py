@@ -1,16 +1,17 @@
 """The answer to "I got it twice": each way in which one mail can have left more than once."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
+from app.dashboard.support.situations import Case, is_same_mail
 from app.dashboard.wording import say, who
 from app.languages import N_
 from app.outbox.models import Event, Job
-from app.vocabulary import Ending, EventType, Status
+from app.outbox.states import is_probably_delivered, state_of
+from app.vocabulary import Delivery, Ending, EventType, Status
 
 
 class Repeat(NamedTuple):
@@ -18,16 +19,22 @@ class Repeat(NamedTuple):
     jobs: list[Job]
 
 
-def repeats_among(conn: Connection, jobs: Sequence[Job]) -> list[Repeat]:
-    """`jobs` are one address's, newest first."""
-    left = [job for job in jobs if job.status is Status.SENT or job.maybe_sent]
-    unsent = {job.id for job in jobs} - {job.id for job in left}
-    found = [*_resent(conn, left), *_copied(left, unsent), *_requested_again(left)]
+def repeats_among(conn: Connection, cases: Sequence[Case]) -> list[Repeat]:
+    """`cases` are one address's, newest first."""
+    arrived = [case for case in cases if _may_have_arrived(case.job)]
+    left = [case.job for case in arrived]
+    unsent = {case.job.id for case in cases} - {job.id for job in left}
+    found = [*_resent(conn, left), *_copied(left, unsent), *_requested_again(arrived)]
     return sorted(found, key=lambda repeat: repeat.jobs[0].created_at, reverse=True)
 
 
+def _may_have_arrived(job: Job) -> bool:
+    arrived = (Status.SENT, Delivery.DELIVERED, Delivery.COMPLAINED)
+    return state_of(job) in arrived or is_probably_delivered(job)
+
+
 def _copied(jobs: Sequence[Job], unsent: set[str]) -> Iterator[Repeat]:
-    """The first copy of a mail that never left repeats nothing."""
+    """The first copy of a mail that never arrived repeats nothing."""
     first_copies = {job.copy_of: job.id for job in jobs if job.copy_of in unsent}
     for job in jobs:
         if job.copy_of and job.id not in first_copies.values():
@@ -35,15 +42,25 @@ def _copied(jobs: Sequence[Job], unsent: set[str]) -> Iterator[Repeat]:
             yield Repeat(say(text, at=job.created_at), [job])
 
 
-def _requested_again(jobs: Sequence[Job]) -> Iterator[Repeat]:
-    alike = defaultdict(list)
-    for job in jobs:
-        if not job.copy_of:
-            alike[job.kind, json.dumps(job.variables, sort_keys=True)].append(job)
-    for same in alike.values():
-        if len(same) > 1:
-            text = N_("This mail was requested %(count)s separate times, and each one went out.")
-            yield Repeat(say(text, count=len(same)), same)
+def _requested_again(cases: Sequence[Case]) -> Iterator[Repeat]:
+    groups: list[list[Job]] = []
+    for case in (case for case in cases if not case.job.copy_of):
+        if group := next((group for group in groups if _repeats(group[-1], case)), None):
+            group.append(case.job)
+        else:
+            groups.append([case.job])
+    for same in (group for group in groups if len(group) > 1):
+        text = N_("This mail was requested %(count)s separate times, and each one went out.")
+        if not same[0].template_version:
+            text = N_("%(count)s mails with this subject went out. Their content may differ.")
+        yield Repeat(say(text, count=len(same)), same)
+
+
+def _repeats(later: Job, earlier: Case) -> bool:
+    """A new link is a new mail, once the earlier link is used or over."""
+    job = earlier.job
+    link_ends = earlier.link.at if earlier.link else job.deadline_at
+    return is_same_mail(later, job) and (not job.has_secrets or later.created_at < link_ends)
 
 
 def _resent(conn: Connection, jobs: Sequence[Job]) -> Iterator[Repeat]:

@@ -1,23 +1,27 @@
 """The support pages: search, one address, one job."""
 
+from dataclasses import replace
+
 from flask import abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from flask_babel import gettext
 from werkzeug.exceptions import BadRequest
 
-from app.accounts.support import send_fresh_link
-from app.addresses.normal_form import BadAddress, display, normalise
+from app.accounts.support import account_for, send_fresh_link
+from app.addresses.normal_form import BadAddress, normalise
 from app.dashboard.access import actor, audit, ops
-from app.dashboard.buttons import fingerprint, or_refused
-from app.dashboard.job_actions import report_queued
+from app.dashboard.buttons import fingerprint, or_refused, require_as_shown
+from app.dashboard.job_actions import named, report_queued
 from app.dashboard.navigation import go_back
 from app.dashboard.preview import no_preview, preview_response
-from app.dashboard.support import pages
+from app.dashboard.support import pages, tickets
 from app.dashboard.support.filters import NAMES, read_filters
 from app.dispatch.runtime import database, runtime
 from app.monitoring.definitions import FIGURES
 from app.outbox.job_json import find_job
 from app.outbox.models import Job
 from app.outbox.refusals import not_found
+from app.vocabulary import Status
 from app.web import fields
 
 ops.add_app_template_global(pages.WHY_SKIPPED.get, "why_skipped")
@@ -31,8 +35,14 @@ def search() -> ResponseReturnValue:
         filters = read_filters()
     except BadRequest as problem:
         return render_template("ops/support/search.html", problem=problem.description, **form), 400
-    found = pages.search_page(database.session.connection(), runtime().settings, filters)
-    return render_template("ops/support/search.html", filters=filters, found=found, **form)
+    texts = _searches_in(filters.text) if filters.text and not filters.way else [filters.text]
+    conn, settings = database.session.connection(), runtime().settings
+    results = [
+        pages.search_result(conn, settings, replace(filters, text=text[: fields.LONGEST]))
+        for text in texts[: tickets.MOST_TERMS]
+    ]
+    found = {"filters": filters, "results": results, "has_more": len(texts) > len(results)}
+    return render_template("ops/support/search.html", **form, **found)
 
 
 @ops.get("/address")
@@ -45,12 +55,19 @@ def address() -> ResponseReturnValue:
 @ops.post("/address/fresh-link")
 def fresh_link() -> ResponseReturnValue:
     to = _address()
-    with or_refused("Nothing was sent."):
+    with or_refused(gettext("Nothing was sent.")):
         job = send_fresh_link(to, actor=actor())
+        # Which link that was depends on the account, which is locked by now.
+        require_as_shown(account_for(database.session.connection(), to))
         audit("send_fresh_link", to, job.id)
-        done = f"Made a fresh {job.kind} mail to {display(to)}."
-        if job.duplicate:
-            done = f"A {job.kind} mail is on its way or has just left, so no other was made."
+        if not job.duplicate:
+            done = gettext("Made a fresh %(kind)s mail to %(to)s.", **named(job))
+        elif job.status is Status.SENT:
+            done = gettext(
+                "A %(kind)s mail has only just left, so no other was made.", **named(job)
+            )
+        else:
+            done = gettext("A %(kind)s mail is still waiting, so no other was made.", **named(job))
         report_queued(done, job)
         return go_back(url_for(".job", job_id=job.id))
     return go_back(url_for(".address", email=to))
@@ -63,7 +80,9 @@ def job(job_id: str) -> ResponseReturnValue:
     shown = pages.job_page(conn, own.settings, own.outbox.renderer, _job(job_id))
     # Changes when the page would, so that a live page is redrawn only then.
     latest = [entry.event.id for step in shown["steps"] for entry in step]
-    version = fingerprint(shown["story"], latest, shown["duplicates"].total, len(shown["copies"]))
+    version = fingerprint(
+        shown["story"], shown["replies"], latest, shown["duplicates"].total, len(shown["copies"])
+    )
     if version == request.args.get("seen"):
         return "", 204
     template = "job_live" if request.endpoint == "ops.job_live" else "job"
@@ -74,6 +93,11 @@ def job(job_id: str) -> ResponseReturnValue:
 def job_preview(job_id: str) -> ResponseReturnValue:
     mail = pages.preview_of(runtime().outbox.renderer, _job(job_id))
     return no_preview(mail) if isinstance(mail, str) else preview_response(mail.html)
+
+
+def _searches_in(text: str) -> list[str]:
+    ours = tickets.own_senders(runtime().settings, runtime().outbox.renderer.kinds.values())
+    return tickets.searches_in(database.session.connection(), text, ours)
 
 
 def _job(job_id: str) -> Job:

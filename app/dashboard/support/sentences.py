@@ -16,6 +16,7 @@ class Button(StrEnum):
     FRESH_LINK = auto()
     SEE_SUPPRESSION = auto()
     SEE_NEWER = auto()
+    SEE_MEANT = auto()
     SEE_OVERVIEW = auto()
     SEE_PAUSES = auto()
 
@@ -52,8 +53,9 @@ class Reply(StrEnum):
         "do-not-send list. Please confirm that it is right and that you want our emails.")
     UNSUBSCRIBED = N_("We did not send that email to %(address)s, because the address was "
         "unsubscribed from our news and offers. Tell us if you would like them again.")
-    REPLACED = N_("That email to %(address)s was replaced by a newer one. Please use our most "
-        "recent email.")
+    MISTYPED = N_("We have your email address as %(address)s, which looks like a slip for "
+        "%(meant)s. If so, our email cannot reach you: please enter your address again, or tell "
+        "us the right one.")
     NOT_NEEDED = N_("We did not send that email to %(address)s, because you had already "
         "completed that step. There is nothing more for you to do.")
     CANCELLED = N_("That email to %(address)s was cancelled before it was sent. Tell us if you "
@@ -76,6 +78,8 @@ class Verdict(NamedTuple):
     button: Button | None = None
     # The part of the advice that holds only while the button would work.
     offer: str = ""
+    # The offer says that it cannot be sent again, and the case's refusal says why.
+    is_refused: bool = False
 
 
 FAILED = N_("This mail was not sent: it failed on %(ended)s.")
@@ -84,9 +88,7 @@ PROBABLY_DELIVERED = N_("This mail was probably delivered: we handed it over on 
     "answer came.")
 _BOUNCED = N_("This mail was sent on %(sent)s, but it bounced.")
 _NOTHING_TO_DO = N_("Nothing needs doing.")
-_IN_SECONDS = N_("That usually takes a few seconds.")
 _ASK_FOR_ANOTHER = N_("Check the spelling with the person, or ask for another address.")
-_STILL_WANTED = N_("If it is still wanted, it can be sent anew.")
 
 VERDICTS: dict[Situation, Verdict] = {
     Status.PENDING: Verdict("info", N_("This mail is in the queue, waiting for its turn."),
@@ -113,7 +115,9 @@ VERDICTS: dict[Situation, Verdict] = {
         N_("This mail was not sent: it was still waiting at its deadline, %(deadline)s."),
         Reply.NOT_SENT, N_("A worker will mark it as failed."), Button.SEE_OVERVIEW),
     Status.PROCESSING: Verdict("info", STATES[Status.PROCESSING].sentence,
-        Reply.ON_ITS_WAY, _IN_SECONDS),
+        Reply.ON_ITS_WAY, N_("That usually takes a few seconds.")),
+    Phase.IN_DOUBT: Verdict("warn", PROBABLY_DELIVERED, Reply.PROBABLY_DELIVERED,
+        N_("We are finding out from our mail provider, in a way that cannot send it twice.")),
     Phase.CANCELLING: Verdict("info",
         N_("This mail was already being handed to our mail provider when it was cancelled."),
         Reply.ON_ITS_WAY, N_("It is cancelled only if this attempt fails.")),
@@ -139,8 +143,8 @@ VERDICTS: dict[Situation, Verdict] = {
         Button.COPY, N_("Send it again once the cause is fixed.")),
     Delivery.WITHHELD: Verdict("bad",
         N_("Our mail provider accepted this mail on %(sent)s, but then did not send it on."),
-        Reply.NOT_SENT, N_("The address is usually on the provider's own do-not-send list. Have it "
-        "removed there before you send again."), Button.COPY),
+        Reply.NOT_SENT, N_("The address is usually on the provider's own do-not-send list."),
+        Button.COPY, N_("Have it removed there before you send again.")),
     Delivery.COMPLAINED: Verdict("warn",
         N_("This mail was sent on %(sent)s and arrived, and the person marked it as spam."),
         Reply.MARKED_AS_SPAM, N_("Send nothing more to this address unless they ask for it.")),
@@ -161,14 +165,15 @@ VERDICTS: dict[Situation, Verdict] = {
     Reason.SUPPRESSED: Verdict("", CANCELLED, Reply.STOPPED, "",
         Button.COPY, N_("The suppression is gone, so it can be sent anew.")),
     Reason.UNSUBSCRIBED: Verdict("", CANCELLED, Reply.UNSUBSCRIBED, _NOTHING_TO_DO),
-    Reason.SUPERSEDED: Verdict("", CANCELLED, Reply.REPLACED,
-        N_("The newer mail is the one to look at."), Button.SEE_NEWER),
+    Reason.SUPERSEDED: Verdict("", CANCELLED, Reply.CANCELLED,
+        N_("The newer mail is for another address, such as one that the person corrected.")),
     Reason.NO_LONGER_NEEDED: Verdict("", CANCELLED, Reply.NOT_NEEDED,
         N_("Nothing needs doing: the person had confirmed the address or changed the password.")),
     Reason.NOT_ALLOWED: Verdict("", CANCELLED, Reply.CANCELLED,
         N_("That is usual on a test site. An engineer can add it to MAIL_ALLOWED_RECIPIENTS.")),
     Reason.ERASED: Verdict("", CANCELLED, Reply.CANCELLED, _NOTHING_TO_DO),
-    Reason.BY_STAFF: Verdict("", CANCELLED, Reply.CANCELLED, "", Button.COPY, _STILL_WANTED),
+    Reason.BY_STAFF: Verdict("", CANCELLED, Reply.CANCELLED, "",
+        Button.COPY, N_("If it is still wanted, it can be sent anew.")),
     Reason.BY_API: Verdict("", CANCELLED, Reply.CANCELLED, N_("If it is still wanted, the "
         "application has to ask for it again, with a new dedupe key or with “replace”.")),
 }

@@ -11,15 +11,18 @@ from sqlalchemy import Connection, select
 
 from app import db
 from app.accounts.support import Account, LinkState, account_for, links_of
+from app.addresses import typos
 from app.dashboard.copies import copy_refusal
 from app.dispatch import breaker, heartbeats, pauses
 from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Event, Job
-from app.outbox.refusals import Refused, requeue_refusal
+from app.outbox.refusals import Refused, requeue_refusal, suppression_refusal
 from app.outbox.states import State, state_of
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
 from app.settings import Settings
 from app.vocabulary import Delivery, EventType, Reason, Status
+
+MOST_LATER_JOBS = 50
 
 
 class Phase(StrEnum):
@@ -32,6 +35,7 @@ class Phase(StrEnum):
     PROVIDER_BLOCKED = auto()
     WILL_BE_STOPPED = auto()
     OVERDUE = auto()
+    IN_DOUBT = auto()
     CANCELLING = auto()
     STALLED = auto()
     DEFERRED = auto()
@@ -75,8 +79,18 @@ class Case:
     link: Link | None
     # Only `full_case` looks these up.
     refusal: Refused | None = None
-    newer_job_id: str | None = None
+    newer: "Case | None" = None
     account: Account | None = None
+    # What the address probably stands for, if it looks mistyped and nothing shows that it is right.
+    meant: str | None = None
+
+    @property
+    def has_missed(self) -> bool:
+        """It has ended, and as far as we know the person got nothing from it."""
+        if self.link and self.link.fate in (LinkFate.USED, LinkFate.EXPIRED):
+            return self.link.fate is LinkFate.EXPIRED
+        state = state_of(self.job)
+        return isinstance(state, Reason) or state in (Delivery.BOUNCED, Delivery.WITHHELD)
 
 
 def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[Case]:
@@ -100,7 +114,9 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
         is_paused = job.kind in queue.paused or pauses.EVERYTHING in queue.paused
         situation: Situation = state_of(job)
         rule = None if job.delivery else job.last_rule
-        if situation is Status.PENDING:
+        if job.doubt_since and not job.ended_at:
+            situation = Phase.IN_DOUBT
+        elif situation is Status.PENDING:
             situation = _obstacle(job, queue, stop, is_paused) or situation
         elif job.lease_expires_at and job.lease_expires_at < queue.now:
             situation = Phase.STALLED
@@ -122,13 +138,38 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
 def full_case(conn: Connection, settings: Settings, job: Job) -> Case:
     """With what decides whether the mail can, or should, be sent again."""
     (case,) = cases_of(conn, settings, [job])
-    latest = latest_job_id(conn, job.dedupe_key)
+    refusal_of = requeue_refusal if job.status is Status.FAILED else copy_refusal
+    newer = newer_mail(conn, job) if case.has_missed else None
+    account = account_for(conn, job.recipient) if settings.accounts_enabled else None
+    is_right = (account and account.verified_at) or job.delivery is Delivery.COMPLAINED
     return replace(
         case,
-        refusal=(requeue_refusal if job.status is Status.FAILED else copy_refusal)(conn, job),
-        newer_job_id=None if latest == job.id else latest,
-        account=account_for(conn, job.recipient) if settings.accounts_enabled else None,
+        refusal=suppression_refusal(conn, job) or refusal_of(conn, job),
+        newer=full_case(conn, settings, newer) if newer else None,
+        account=account,
+        meant=None if is_right else typos.suggest(job.recipient),
     )
+
+
+def newer_mail(conn: Connection, job: Job) -> Job | None:
+    """What stands in for it: the same mail that is sent or on its way, or else its key's holder."""
+    later = select(Job).where(Job.created_at > job.created_at).order_by(Job.created_at.desc())
+    alike = later.filter_by(recipient=job.recipient, kind=job.kind, reason=None)
+    # Equal subjects alone do not make two receipts one. They do make two resets one.
+    goes_by_content = job.template_version or job.cooldown_seconds is not None
+    for other in db.fetch(conn, alike.limit(MOST_LATER_JOBS)) if job.recipient else ():
+        is_copy = other.copy_of is not None and other.copy_of in (job.id, job.copy_of)
+        if is_copy or (goes_by_content and is_same_mail(job, other)):
+            return other
+    return db.fetch_first(conn, later.filter_by(id=latest_job_id(conn, job.dedupe_key)))
+
+
+def is_same_mail(job: Job, other: Job) -> bool:
+    """To its reader: the greeting may differ, and a value that only one of them was given."""
+    if not (job.template_version and other.template_version):
+        return (job.kind, job.subject) == (other.kind, other.subject)
+    shared = job.variables.keys() & other.variables.keys() - {"name"}
+    return job.kind == other.kind and all(job.variables[v] == other.variables[v] for v in shared)
 
 
 def _obstacle(job: Job, queue: QueueState, stop: Reason | None, is_paused: bool) -> Phase | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from babel.dates import format_datetime
 from flask_babel import force_locale, gettext
 
+from app.addresses.normal_form import display
 from app.dashboard.support.sentences import (
     LINKS,
     PROBABLY_DELIVERED,
@@ -16,19 +17,20 @@ from app.dashboard.support.sentences import (
 )
 from app.dashboard.support.situations import Case, LinkFate, Phase
 from app.dashboard.support.timeline import causes
-from app.dashboard.wording import say
+from app.dashboard.wording import say, why_refused
 from app.languages import N_, known_language
 from app.outbox.states import is_probably_delivered
 from app.providers.replies.table import FULL_MAILBOX_RULES
 from app.vocabulary import Delivery, Reason, Status
 
-_SENDS_AGAIN = (Button.REQUEUE, Button.COPY)
+_SENDS_AGAIN = (Button.REQUEUE, Button.COPY, Button.FRESH_LINK)
+_NAMES_NO_CAUSE = (Reply.DELAYED, Reply.NOT_SENT, Reply.MAIL_REFUSED)
 _LINK_REPLIES = {
     LinkFate.USED: Reply.LINK_USED,
     LinkFate.EXPIRED: Reply.LINK_EXPIRED,
     LinkFate.ENDED: Reply.LINK_ENDED,
 }
-_NAMES_SUBJECT = (Reply.ON_ITS_WAY, Reply.SENT, Reply.DELIVERED, Reply.PROBABLY_DELIVERED)
+_SAYS_IT_ALL = (Status.SENT, Phase.DEFERRED, Phase.IN_DOUBT, Reason.UNKNOWN_OUTCOME)
 
 
 class Story(NamedTuple):
@@ -43,68 +45,93 @@ class Story(NamedTuple):
 
 
 def verdict_of(case: Case) -> Verdict:
-    """The situation's own verdict, amended by whatever else is known."""
-    job, link, verdict = case.job, case.link, VERDICTS[case.situation]
-    if not job.recipient:
-        advice = N_("This person's data was erased, so nothing more can be sent.")
-        verdict = verdict._replace(advice=advice, button=None, offer="")
-    if is_probably_delivered(job):
-        says_not_sent = job.reason or case.situation in (Phase.RETRYING, Phase.OVERDUE)
-        happened = PROBABLY_DELIVERED if says_not_sent else verdict.happened
-        verdict = verdict._replace(happened=happened, reply=Reply.PROBABLY_DELIVERED)
-    elif case.rule in FULL_MAILBOX_RULES and verdict.reply in (
-        Reply.DELAYED,
-        Reply.NOT_SENT,
-        Reply.MAIL_REFUSED,
-    ):
-        verdict = verdict._replace(reply=Reply.MAILBOX_FULL)
+    """The situation's own verdict, amended by whatever else is known. The later outweighs."""
+    verdict = VERDICTS[case.situation]
+    for amend in (_for_attempts, _for_link, _for_button, _for_person):
+        verdict = amend(case, verdict)
+    return verdict
+
+
+def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
     if case.situation is Phase.SCHEDULED and case.is_paused:
         advice = N_("Sending is paused now. It goes out then only if someone has resumed it.")
-        verdict = verdict._replace(advice=advice, button=Button.SEE_PAUSES)
-    went_out = case.situation in (Status.SENT, Delivery.DELIVERED)
-    if link and link.fate is LinkFate.USED:
-        advice = N_("It did arrive: someone opened its link and used it.")
-        verdict = verdict._replace(advice=advice, reply=Reply.LINK_USED)
-    elif link and link.fate in _LINK_REPLIES and went_out:
+        return verdict._replace(advice=advice, button=Button.SEE_PAUSES)
+    if is_probably_delivered(case.job):
+        says_not_sent = case.job.reason or case.situation in (Phase.RETRYING, Phase.OVERDUE)
+        happened = PROBABLY_DELIVERED if says_not_sent else verdict.happened
+        return verdict._replace(happened=happened, reply=Reply.PROBABLY_DELIVERED)
+    if case.rule in FULL_MAILBOX_RULES and verdict.reply in _NAMES_NO_CAUSE:
+        return verdict._replace(reply=Reply.MAILBOX_FULL)
+    return verdict
+
+
+def _for_link(case: Case, verdict: Verdict) -> Verdict:
+    fate = case.link.fate if case.link else None
+    if fate is LinkFate.USED:
+        arrived = N_("This mail arrived: someone opened its link and used it.")
+        offer = N_("If the person cannot log in, send a password reset.")
+        return Verdict("ok", arrived, Reply.LINK_USED, "", Button.FRESH_LINK, offer)
+    if fate in _LINK_REPLIES and case.situation in (Status.SENT, Delivery.DELIVERED):
         advice = N_("If they never saw it, the next may land in their spam folder too.")
         offer = N_("If the person still needs a link, send a fresh one.")
-        verdict = verdict._replace(advice=advice, offer=offer, reply=_LINK_REPLIES[link.fate])
-    return _with_a_button_that_works(case, verdict)
+        return verdict._replace(advice=advice, offer=offer, reply=_LINK_REPLIES[fate])
+    return verdict
 
 
-def _with_a_button_that_works(case: Case, verdict: Verdict) -> Verdict:
-    job, refusal = case.job, case.refusal
-    button = None
-    if case.stop and (job.delivery or job.reason is Reason.UNSUBSCRIBED):
-        button = Button.SEE_SUPPRESSION
-    if verdict.button is Button.SEE_NEWER and not case.newer_job_id:
-        return verdict._replace(button=None)
-    if verdict.button not in _SENDS_AGAIN or not refusal:
-        return verdict._replace(button=button or verdict.button)
-    if case.stop:
-        button = Button.SEE_SUPPRESSION
-    elif refusal.code == "superseded":
-        button = Button.SEE_NEWER
-    elif refusal.code in ("link_dead", "expired") and case.has_own_link and case.account:
-        offer = verdict.offer if verdict.button is Button.COPY else refusal.message
-        return verdict._replace(button=Button.FRESH_LINK, offer=offer)
-    cannot = N_("It cannot be copied.")
-    if verdict.button is Button.REQUEUE:
-        cannot = N_("It cannot be requeued.")
-    return verdict._replace(button=button, offer=f"{gettext(cannot)} {refusal.message}")
+def _for_button(case: Case, verdict: Verdict) -> Verdict:
+    """Offer only what would work."""
+    refusal, button = case.refusal, verdict.button
+    if button not in _SENDS_AGAIN or not refusal:
+        is_held = case.stop and case.situation in (Delivery.COMPLAINED, Reason.UNSUBSCRIBED)
+        return verdict._replace(button=Button.SEE_SUPPRESSION) if is_held else verdict
+    can_make_link = case.has_own_link and case.account and not case.stop
+    if can_make_link and button is not Button.REQUEUE:
+        return verdict._replace(button=Button.FRESH_LINK)
+    instead = Button.SEE_SUPPRESSION if case.stop else Button.FRESH_LINK if can_make_link else None
+    cannot = (
+        N_("It cannot be requeued.") if button is Button.REQUEUE else N_("It cannot be copied.")
+    )
+    return verdict._replace(button=instead, offer=cannot, is_refused=True)
+
+
+def _for_person(case: Case, verdict: Verdict) -> Verdict:
+    """What matters more than this one mail."""
+
+    def instead(advice: str, button: Button | None) -> Verdict:
+        return verdict._replace(advice=advice, button=button, offer="", is_refused=False)
+
+    if not case.job.recipient:
+        return instead(N_("This person's data was erased, so nothing more can be sent."), None)
+    if case.newer and case.newer.job.recipient != case.job.recipient:
+        return instead(VERDICTS[Reason.SUPERSEDED].advice, Button.SEE_NEWER)
+    if case.newer:
+        advice = N_("A newer mail stands in for this one, and the reply tells of that.")
+        return instead(advice, Button.SEE_NEWER)._replace(reply=verdict_of(case.newer).reply)
+    if case.meant and case.situation is not Reason.SUPERSEDED:
+        advice = N_(
+            "The address looks like a slip for %(meant)s. Ask the person before you send anything "
+            "more to it: if it is, they have to give their address again."
+        )
+        tone = "bad" if verdict.tone == "bad" else "warn"
+        return instead(advice, Button.SEE_MEANT)._replace(tone=tone, reply=Reply.MISTYPED)
+    return verdict
 
 
 def story_of(case: Case) -> Story:
     job, verdict = case.job, verdict_of(case)
-    times = {
+    values = {
         "sent": job.sent_at or job.handed_over_at or job.ended_at,
         "due": job.next_attempt_at,
         "deadline": job.deadline_at,
         "ended": job.ended_at,
+        "meant": case.meant,
     }
+    advice = say(verdict.advice, verdict.offer, **values)
+    if verdict.is_refused and case.refusal:
+        advice += " " + why_refused(case.refusal)
     if job.delivery:
         why = causes(None, None, case.rule)
-    elif job.status is Status.SENT or job.reason is Reason.UNKNOWN_OUTCOME:
+    elif verdict.tone == "ok" or case.situation in _SAYS_IT_ALL:
         why = []
     elif job.status is Status.CANCELLED and job.reason is not Reason.BY_STAFF:
         why = causes(job.reason, None, None)
@@ -112,16 +139,18 @@ def story_of(case: Case) -> Story:
         why = causes(job.reason, job.last_ending, case.rule)
     return Story(
         verdict.tone,
-        say(verdict.happened, **times),
+        say(verdict.happened, **values),
         say(*why),
         say(LINKS[case.link.fate], at=case.link.at) if case.link else "",
-        say(verdict.advice, verdict.offer, **times),
+        advice,
         verdict.button,
     )
 
 
-def replies_to(case: Case, subject: str | None) -> dict[str, str]:
+def replies_to(case: Case) -> dict[str, str]:
     """By language: the mail's own first, then English, so that staff know what they paste."""
+    if case.newer and case.newer.job.recipient == case.job.recipient:
+        return replies_to(case.newer)
     job, reply = case.job, verdict_of(case).reply
     at = job.sent_at or job.handed_over_at or job.due_at
     if case.link and reply in _LINK_REPLIES.values():
@@ -130,7 +159,8 @@ def replies_to(case: Case, subject: str | None) -> dict[str, str]:
     for language in (known_language(job.locale) or "en", "en") if job.recipient else ():
         with force_locale(language):
             time = format_datetime(at, gettext("d MMMM y 'at' HH:mm 'UTC'"), UTC, language)
-            texts[language] = gettext(reply, address=job.recipient, time=time)
-            if subject and reply in _NAMES_SUBJECT:
-                texts[language] += " " + gettext("Its subject is “%(subject)s”.", subject=subject)
+            words = [gettext(reply, address=display(job.recipient), time=time, meant=case.meant)]
+            if job.subject and reply not in (Reply.MISTYPED, *_LINK_REPLIES.values()):
+                words.append(gettext("Its subject is “%(subject)s”.", subject=job.subject))
+            texts[language] = " ".join(words)
     return texts
