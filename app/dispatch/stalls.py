@@ -51,7 +51,7 @@ class Stalls:
         if counts.total() >= self._threads:
             # Only the spare connection can be asking.
             return wanted, frozenset(counts)
-        unproven = counts.keys() - self._quick_at.keys() if self._quick_at else ()
+        unproven = [domain for domain in counts if self._quick_at and domain not in self._quick_at]
         crowded: set[str] = set()
         for group in (self._slow_in_hand(), *([domain] for domain in unproven)):
             if (left := self._share - sum(counts[domain] for domain in group)) <= 0:

@@ -172,7 +172,7 @@ RULES = (
     # subject: 3 is the mail system, 4 routing, 5 the protocol, 6 the content.
     Rule("not_the_address", Ending.MESSAGE,
          "The server names a fault in the mail, or on its way. The address may well be right.",
-         statuses=r"(?!4\.4$|5\.0$)[3-6]\.\d+", words=says.OTHER_TROUBLE),
+         codes=(521, 552), statuses=r"(?!4\.4$|5\.0$)[3-6]\.\d+", words=says.OTHER_TROUBLE),
     Rule("refused", Ending.MESSAGE,
          "The server refused this mail, without saying that the address is wrong."),
 )

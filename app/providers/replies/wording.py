@@ -57,7 +57,7 @@ _UNUSED = r"(?:inactiv|deactivated|discontinued|not active)"
 _PROOF = r"spf|dkim(?!-signature)|dmarc|domainkeys|unauthenticated|sender ?id\b|spoof|forged"
 _UNVERIFIED = r"(?:not|\w+n't) (?:been |yet )?(?:verified|validated|authori[sz]ed)"
 _QUOTA = r"\w*[qc]uota(?!ti)"
-_LISTED = r"(?:block|black|deny|ban)[ -]?list"
+_LISTED = r"(?:block|black|deny|ban)[ -]?(?:list|hole)"
 
 TIMEOUT = _any("timed out", "timeout")
 
@@ -67,7 +67,7 @@ MAILBOX_FULL = _any(
     r"(?:mail ?box|inbox|mail ?folder|maildir|mailspace|storage)~\bfull\b",
     r"(?:mail ?box|inbox|maildir)~(?:exceed|size limit)|full (?:mail|in)box",
     rf"{_QUOTA}|(?:exceeded|out of) storage|(?:account|user'?s?){_IS}(?:storage|space|disk|full\b)",
-    r"(?:user|mailbox|recipient) has too many|too much mail data",
+    r"(?:user|mailbox|recipient) has too many|too much mail data|user~disk space",
     r"(?:boite|buzon|casella|caixa|postfach)~(?:plein|llen|pien|cheia|voll)",
 )
 RECIPIENT_BUSY = _any(
@@ -194,17 +194,18 @@ MALFORMED = _any(
 )
 CONTENT = _any(
     r"(?:anti)?spam|junk|unsolicited|ube\b|bulk|virus|malware|infected|phish|attachment|content",
-    r"suspicious",
+    r"suspicious|scam",
 )
 POLICY = _any(
     r"\w*polic(?:y|ies)|abuse|blocked|denied|prohibit|banned|security|not (?:allow|author)|filter"
 )
 OTHER_TROUBLE = _any(
     r"loop|hops?\b|rout(?:e|ing)\b|unreachable|not reachable|timed? ?out|connect|dns|name server",
-    r"lookup fail|did not respond|expired|delayed|retries|attempts|for a long time|procmail",
+    r"name lookup fail|did not respond|expired|delayed|retries|attempts|for a long time|procmail",
     r"(?:mailer|system|media|parsing|write) error|transaction failed|command (?:fail|died|output)",
     r"service (?:\w+ )?(?:not |un)available|no smtp service|gateway",
-    r"(?:message|mail) (?:(?:was|has been) )?(?:rejected|refused|not accepted)|encoding",
+    r"(?:message|mail)\b~(?:rejected|refused|discarded)|not (?:be )?accept|mailing list",
+    r"encoding|message-id|subject\b|characters?\b",
 )
 
 # The address
