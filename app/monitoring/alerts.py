@@ -114,7 +114,7 @@ def _providers(conn: Connection, settings: Settings, now: datetime) -> Iterator[
             f"It has been blocked for {naturaldelta(now - (state.blocked_since or now))}. "
             + (explain(state.last_rule or "") or ""),
             f"Probes that failed since: {state.failed_probes}. It is probed again at least once a "
-            "minute. Meanwhile mail "
+            "minute, unless it has asked for a longer wait. Meanwhile mail "
             + ("goes to the other provider." if has_way_out else "waits, and only probes try it."),
             f"Lower {provider.prefix}RATE_LIMIT, or ask the provider for a higher quota."
             if is_throttled

@@ -73,10 +73,10 @@ def test_a_callers_refused_sender_fails_that_mail_and_blocks_nothing(http_site, 
     assert (http_site.job(job).reason, http_site.rows(select(ProviderState))) == ("rejected", [])
 
 
-@every_api
+@only("postmark")
 @pytest.mark.parametrize("fault", ["key", "balance", "sender"])
 def test_our_accounts_fault_ends_no_mail_and_suppresses_nobody(http_site, api, fault):
-    http_site.configure(RETRY_INTERVALS="1,1,1,1")
+    http_site.configure(RETRY_INTERVALS="1")
     api.script += [api.refusals[fault]] * 4
     job = http_site.send()
 

@@ -1,5 +1,8 @@
 """After a lost reply: the same request again, or a look-up, and never a second copy."""
 
+from app.dashboard.support.repeats import repeats_among
+from app.dashboard.support.situations import cases_of
+from app.dispatch.runtime import runtime
 from app.outbox import schedule
 from tests.providers.apis import only
 from tests.support.http_api import Answer
@@ -175,6 +178,10 @@ def test_a_miss_proves_nothing_so_the_kind_decides(http_site, api):
 
     assert fate(http_site, welcome) == ("unknown_outcome", True)
     assert [mail.job_id for mail in api.received] == [reset.id]
+    jobs = http_site.jobs()
+    with http_site.transaction() as conn:
+        repeats = repeats_among(conn, cases_of(conn, runtime().settings, jobs))
+    assert [job.id for repeat in repeats for job in repeat.jobs] == [reset.id]
 
 
 @only("mailgun")

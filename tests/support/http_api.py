@@ -117,9 +117,11 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is None:
             self.close_connection = True
             return
-        body = (answer.body if isinstance(answer.body, str) else json.dumps(answer.body)).encode()
+        is_text = isinstance(answer.body, str)
+        body = (answer.body if is_text else json.dumps(answer.body)).encode()
+        usual = {"Content-Type": "text/html" if is_text else "application/json"}
         self.send_response(answer.status)
-        for name, value in ({"Content-Length": len(body)} | answer.headers).items():
+        for name, value in (usual | {"Content-Length": len(body)} | answer.headers).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)

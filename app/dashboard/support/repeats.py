@@ -11,6 +11,7 @@ from app.dashboard.wording import say, who
 from app.languages import N_
 from app.outbox.models import Event, Job
 from app.outbox.states import is_probably_delivered, state_of
+from app.providers.replies.causes import Cause
 from app.vocabulary import Delivery, Ending, EventType, Status
 
 
@@ -83,6 +84,9 @@ def _resent(conn: Connection, jobs: Sequence[Job]) -> Iterator[Repeat]:
 
 
 def _was_handed_over(event: Any) -> bool:
-    ending = (event.detail or {}).get("ending")
+    detail = event.detail or {}
+    ending = detail.get("ending")
     is_handover = event.type is EventType.SENT or ending in (Ending.UNKNOWN, Ending.ACCEPTED)
-    return is_handover and event.attempt is not None
+    # A repeat under the same key, or a look-up, makes no copy.
+    only_asked = detail.get("was_in_doubt") or detail.get("rule") in (Cause.REPEATED, Cause.FOUND)
+    return is_handover and not only_asked and event.attempt is not None
