@@ -1,5 +1,7 @@
 import re
+from pathlib import Path
 
+from app.monitoring import alerts
 from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,3 +29,18 @@ def test_every_source_path_that_a_page_names_exists():
 
     assert named
     assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_each_test_that_the_guarantees_cite_exists():
+    cited = re.findall(r"`(test_\w+\.py)`", (ROOT / "docs/how-it-works.md").read_text())
+
+    assert cited
+    assert [name for name in cited if not (ROOT / "tests/faults" / name).is_file()] == []
+
+
+def test_the_runbook_has_an_entry_for_each_alert():
+    names = re.findall(r'Alert\(\s+f?"(\w+)', Path(alerts.__file__).read_text())
+    headings = re.findall(r"(?m)^### `(\w+)", (ROOT / "docs/operations.md").read_text())
+
+    assert names
+    assert sorted(headings) == sorted(names)

@@ -36,6 +36,9 @@ class Visitor:
         token = {"csrf_token": re.search(r'value="([^"]+)"', field[0])[1]}
         return lambda **fields: self._fetch(path, urlencode(token | fields).encode(), {})
 
+    def post(self, path, body, **headers):
+        return self._fetch(path, body, headers)
+
     def post_json(self, path, body):
         return self._fetch(path, json.dumps(body).encode(), {"Content-Type": "application/json"})
 
