@@ -17,6 +17,8 @@ MOST_IN_BATCH = 1000
 MOST_RECIPIENTS_IN_BATCH = 5000
 # Also where MAX_MESSAGE_BYTES is lower.
 LARGEST_BATCH = 10_000_000
+# Of processor time: Heroku's router gives up on a request after 30 seconds.
+MOST_SECONDS = 15
 # Jobs in one transaction, which on SQLite keeps every other writer waiting.
 SLICE = 50
 # A waiting SQLite writer has no place in a line: it only looks again, about this often.
@@ -27,6 +29,10 @@ Result = JobView | ApiError
 
 def largest_batch() -> int:
     return max(reading.largest_mail_body(), LARGEST_BATCH)
+
+
+def time_limit() -> float:
+    return time.thread_time() + MOST_SECONDS
 
 
 def check_batch_size(items: Sequence[object]) -> None:
@@ -64,11 +70,12 @@ def _slices(items: Sequence[object], recipients: int) -> Iterator[Sequence[objec
 def queue_batch(items: Sequence[object], *, actor: str) -> list[Result]:
     """Commits. A result for each item, in order."""
     results: list[Result] = []
+    until = time_limit()
     for some in _slices(items, SLICE):
         if results and database.engine.dialect.name == "sqlite":
             time.sleep(_SQLITE_TURN)
         try:
-            queued = submit_all(some, actor=actor)
+            queued = submit_all(some, actor=actor, until=until)
             database.session.commit()
         except DATABASE_NOT_READY as error:
             if not results:

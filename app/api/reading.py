@@ -1,11 +1,13 @@
 """Reads what a caller sends in the body, the query and the headers, within stated limits."""
 
+import ctypes
+import gc
 import json
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Annotated, TypeVar, get_origin
 
 from flask import g, request
@@ -28,12 +30,16 @@ from app.paging import Cursor
 LARGEST_BODY = 1_000_000
 # Parsed, each takes up to 100 bytes of memory.
 MOST_JSON_TOKENS = 1_000_000
+# One character beyond U+FFFF makes Python keep all of its string at four bytes a character.
+MOST_WIDE_TEXT = 10_000_000
 KEY_HEADER = "Idempotency-Key"
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{:,]', re.DOTALL)
+_WIDE = re.compile(r"[\U00010000-\U0010ffff]|\\u[dD][89abAB]")
 # Working on a body takes several times its size, so a process takes large ones in turn.
 _LARGE_BODY = 2_000_000
 _large_body_turn = threading.Lock()
+_M_MMAP_THRESHOLD = -3
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -114,6 +120,7 @@ def read_bytes(largest: int) -> bytes:
     if (request.content_length or largest) > _LARGE_BODY:
         # A slow upload must not hold a connection to the database.
         database.session.commit()
+        _free_large_blocks_at_once()
     # Werkzeug cuts a chunked body off at the limit without a word: one more byte shows that.
     request.max_content_length = largest + 1
     try:
@@ -127,8 +134,16 @@ def read_bytes(largest: int) -> bytes:
     return data
 
 
+def _free_large_blocks_at_once() -> None:
+    """After large blocks, glibc keeps up to 64 MB for each thread, unless a threshold is set."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BODY // 2)
+
+
 def end_large_body_turn(_error: BaseException | None) -> None:
     if g.pop("has_large_body_turn", False):
+        # A refusal's traceback holds the body in a cycle, which could outlive the next body.
+        gc.collect()
         _large_body_turn.release()
 
 
@@ -137,7 +152,7 @@ def read_json(largest: int = LARGEST_BODY, read: Callable[[int], bytes] = read_b
         message = "Send the body as JSON, with the header `Content-Type: application/json`."
         raise ApiError(415, "unsupported_media_type", message)
     try:
-        return exact_json.loads(_within_tokens(_as_text(read(largest))))
+        return exact_json.loads(_within_limits(_as_text(read(largest))))
     except json.JSONDecodeError as error:
         cause = "is empty" if not error.doc or error.doc.isspace() else f"is not JSON: {error}"
     except UnicodeDecodeError as error:
@@ -154,9 +169,20 @@ def _as_text(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "surrogatepass")
 
 
-def _within_tokens(text: str) -> str:
-    beyond = islice(_JSON_TOKEN.finditer(text), MOST_JSON_TOKENS, None)
-    if len(text) > MOST_JSON_TOKENS and next(beyond, None):
-        what = f"{MOST_JSON_TOKENS:,} JSON tokens (strings, opening brackets, colons and commas)"
+def _within_limits(text: str) -> str:
+    """Bounds the memory that parsing will take."""
+    if len(text) <= MOST_JSON_TOKENS:
+        return text
+    wide = 0
+    for count, token in enumerate(_JSON_TOKEN.finditer(text), 1):
+        start, end = token.span()
+        if end - start > 2 and _WIDE.search(text, start, end):
+            wide += end - start
+        if count > MOST_JSON_TOKENS:
+            what = f"{MOST_JSON_TOKENS:,} JSON tokens (strings, opening brackets, colons, commas)"
+        elif wide > MOST_WIDE_TEXT:
+            what = f"{MOST_WIDE_TEXT:,} characters in strings that hold an emoji"
+        else:
+            continue
         raise ApiError(413, "too_large", f"The body has more than {what}.")
     return text

@@ -23,6 +23,7 @@ _LONGEST_LINE = 998
 # Bytes of text in one RFC 2047 word: its line then stays within 76 characters.
 _WORD_BYTES = 39
 _FOLDABLE = re.compile(r".{1,70}(?= \S|$)|.+?(?= \S|$)")
+_NOT_QUOTED = bytes(range(32, 127)).replace(b"=", b"\t\n")
 
 
 class Mailbox(NamedTuple):
@@ -88,7 +89,7 @@ def _multipart(subtype: str, parts: Sequence[bytes]) -> bytes:
 def _text(subtype: str, content: str) -> bytes:
     """Quoted-printable while the text is mostly ASCII: spam filters mark base64 text down."""
     data = content.replace("\r\n", "\n").replace("\r", "\n").encode()
-    if len(data) <= 1.5 * len(content):
+    if 2 * len(data.translate(None, _NOT_QUOTED)) <= len(data):
         encoding, encoded = "quoted-printable", binascii.b2a_qp(data)
     else:
         encoding, encoded = "base64", base64.encodebytes(data.replace(b"\n", b"\r\n"))

@@ -1,5 +1,7 @@
 """`send_email`: the job joins the caller's transaction, and a worker is woken once it commits."""
 
+import math
+import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
@@ -77,14 +79,20 @@ def submit(fields: object, *, actor: str = "app", by_person: bool = False) -> Jo
 
 
 def submit_all(
-    items: Sequence[object], *, actor: str, by_person: bool = False
+    items: Sequence[object], *, actor: str, by_person: bool = False, until: float = math.inf
 ) -> list[JobView | EmailError]:
-    """A result for each, in order. A refusal is recorded, whether the caller commits or not."""
+    """A result for each, in order. A refusal is recorded, whether the caller commits or not.
+
+    Those that come up once this thread's processor time has passed `until` are refused.
+    """
     outbox, origin = runtime().outbox, Origin(actor, g.get("request_id"), by_person)
     results: dict[int, JobView | EmailError] = {}
     drafts: dict[int, Draft] = {}
     for place, item in enumerate(items):
         try:
+            if time.thread_time() > until:
+                cause = "The batch took too much work to reach this email. Send smaller batches."
+                raise InvalidEmail("too_large", cause)
             request = item if isinstance(item, EmailRequest) else parse_request(item)
             drafts[place] = draft(outbox, request)
         except InvalidEmail as error:

@@ -1,4 +1,6 @@
+import itertools
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -104,10 +106,10 @@ def test_batches_that_meet_in_opposite_orders_do_not_deadlock(site, api, shared)
 def test_when_the_database_goes_midway_each_item_says_whether_it_was_queued(site, api, monkeypatch):
     emails, submit = people(batches.SLICE + 5), batches.submit_all
 
-    def submit_until_the_last(items, actor):
+    def submit_until_the_last(items, **how):
         if emails[-1] in items:
             raise OperationalError("INSERT", {}, ConnectionError())
-        return submit(items, actor=actor)
+        return submit(items, **how)
 
     monkeypatch.setattr(batches, "submit_all", submit_until_the_last)
     results = post(api, emails)
@@ -128,3 +130,17 @@ def test_what_is_not_a_batch_is_refused_whole(api):
     keyed = api.post(BATCH, json={"emails": [welcome()]}, headers={"Idempotency-Key": "k"})
     assert error_of(keyed) == (422, "invalid_field", "Idempotency-Key")
     assert post(api, []) == []
+
+
+@sqlite
+def test_a_batch_that_has_used_its_processor_time_refuses_the_rest(site, api, monkeypatch):
+    seconds = itertools.count(step=batches.MOST_SECONDS / 2)
+    monkeypatch.setattr(time, "thread_time", lambda: next(seconds))
+
+    results = post(api, people(4))
+
+    assert [one.get("status") or one["error"]["code"] for one in results] == [
+        *["pending"] * 2,
+        *["too_large"] * 2,
+    ]
+    assert len(site.jobs()) == len(site.rows(select(SkippedRequest))) == 2

@@ -14,7 +14,7 @@ MIME = (
     b"X-Acuse-User: 7\r\n"
     b"Subject: Invoice 42\r\n"
     b"\r\n"
-    b"Hello\r\n"
+    b"Ol\xc3\xa1\r\n.\r\n"
 )
 
 
@@ -50,7 +50,8 @@ def test_raw_mime_goes_to_its_headers_recipients_with_the_context_of_both_heads(
         ["ana@example.com"],
         ["bo@example.com"],
     ]
-    assert not any(b"bo@" in one.raw or b"X-Acuse-User" in one.raw for one in smtp.received)
+    as_it_came = MIME.replace(b"Bcc: bo@example.com\r\nX-Acuse-User: 7\r\n", b"")
+    assert all(one.raw.endswith(as_it_came) and b"bo@" not in one.raw for one in smtp.received)
 
 
 def test_to_in_the_query_overrides_the_headers_of_raw_mime(site, api):

@@ -94,7 +94,7 @@ def _key() -> str | None:
 def _submit(emails: Sequence[Any], keys: Sequence[str | None]) -> list[JobView | EmailError]:
     """In one transaction, which the view commits or not."""
     results: dict[int, JobView | EmailError] = {}
-    translated = {}
+    translated, until = {}, batches.time_limit()
     for place, (email, key) in enumerate(zip(emails, keys, strict=True)):
         try:
             translated[place] = fields = translation.our_fields(email) | {"dedupe_key": key}
@@ -105,7 +105,8 @@ def _submit(emails: Sequence[Any], keys: Sequence[str | None]) -> list[JobView |
         # "in 1 hour" is a later time when the request is repeated, but the same request.
         if key and translation.is_from_now(email.get("scheduled_at")) and (job := _holder(key)):
             fields["send_at"] = job.due_at
-    results |= zip(translated, submit_all([*translated.values()], actor=actor()), strict=True)
+    queued = submit_all([*translated.values()], actor=actor(), until=until)
+    results |= zip(translated, queued, strict=True)
     return [results[place] for place in range(len(emails))]
 
 
