@@ -1,5 +1,8 @@
 // Comforts for the public pages, which all work without them.
 
+// Back and Reload then ask for the form afresh, where the browser would show its own error page.
+history.replaceState(null, "", location.href);
+
 for (const button of document.querySelectorAll(".reveal")) {
   const input = button.parentElement.querySelector("input");
   const toggle = () => {
@@ -16,7 +19,7 @@ const cooldown = document.getElementById("cooldown");
 if (cooldown) {
   let notice, readyAt;
   const countDown = () => {
-    const current = document.getElementById("notice");
+    const current = document.querySelector("[data-cooldown]");
     if (current !== notice) {
       notice = current;
       readyAt = Date.now() + 1000 * notice.dataset.cooldown;
@@ -35,4 +38,12 @@ if (cooldown) {
       setTimeout(() => location.reload(), 3000);
     }
   });
+}
+
+// The address goes along to /forgot, also before the login form has been sent.
+const email = document.getElementById("email");
+document.getElementById("forgot")?.addEventListener("click", () => (sessionStorage.typed = email.value));
+if (email && location.pathname.endsWith("/forgot")) {
+  email.value = sessionStorage.typed || email.value;
+  sessionStorage.removeItem("typed");
 }

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select, update
 
 from app import db
 from app.accounts.models import Link, Purpose, User
-from app.outbox import transitions
+from app.outbox import dedupe, transitions
 from app.outbox.models import Job
 from app.vocabulary import Reason
 from app.web.logins import token_hash, token_in
@@ -79,5 +79,7 @@ def use_link(conn: Connection, link: OpenedLink, browser: str) -> bool:
         return False
     conn.execute(update(Link).where(theirs, is_open).values(ended_at=now))
     their_mail = Job.id.in_(select(Link.job_id).where(theirs))
+    # No mail of theirs holds a live link any more, so a new request must not wait for a cooldown.
+    dedupe.free_keys(conn, conn.scalars(select(Job.dedupe_key).where(their_mail)).all())
     transitions.cancel_open(conn, their_mail, Reason.NO_LONGER_NEEDED, actor="app")
     return True

@@ -14,7 +14,7 @@ from app.outbox.email_request import parse_request
 from app.outbox.job_json import JobView
 from app.web.logins import new_token, token_hash
 
-FORGOT = "forgot"
+FORGOT, SUPPORT = "forgot", "support"
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,22 @@ class Occasion:
     actor: str = "app"
 
 
+def dedupe_key(kind: str, user: UserRow, occasion: Occasion) -> str:
+    # A verified user's forgot and signup have a key each. One for both would tell them apart.
+    apart = (kind, occasion.trigger) == (Purpose.VERIFICATION, FORGOT)
+    return f"{kind}:{user.id}:{FORGOT}" if apart else f"{kind}:{user.id}"
+
+
 def send(kind: str, user: UserRow, occasion: Occasion, **content: dict[str, Any]) -> JobView:
     # Only a verified user has a name, so no stranger's text reaches an inbox.
     greeting = {"name": user.name} if user.name else {}
-    key = f"{kind}:{user.id}"
-    if (kind, occasion.trigger) == (Purpose.VERIFICATION, FORGOT):
-        # A verified user's forgot and signup have a key each. One for both would tell them apart.
-        key += f":{FORGOT}"
     request = parse_request(
         {
             "kind": kind,
             "to": user.address,
             "user_id": user.id,
             "trigger": occasion.trigger,
-            "dedupe_key": key,
+            "dedupe_key": dedupe_key(kind, user, occasion),
             "locale": occasion.locale,
             "variables": greeting | content.get("variables", {}),
             "secrets": content.get("secrets"),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum, auto
 from typing import Any
 
@@ -13,7 +13,7 @@ from app.accounts.models import Form, Link, Notice
 from app.outbox.job_json import JobView, find_job
 from app.outbox.models import Job
 from app.outbox.states import is_probably_delivered, state_of
-from app.vocabulary import Delivery, Reason, Status
+from app.vocabulary import Delivery, Ending, Reason, Status
 from app.web.logins import new_token, token_in
 
 NoticeRow = Row[*tuple[Any, ...]]
@@ -22,7 +22,16 @@ NOTICE_LASTS = timedelta(days=7)
 POLLED_FOR = timedelta(minutes=30)
 # Untried for this long, a mail is late: the provider is blocked, or no worker runs.
 LATE_AFTER = timedelta(seconds=30)
+FORGOT_COOLDOWN = timedelta(minutes=1)
 _JOBS_KEPT = 50
+# A stopped mail must read like a refused one. Every other reason says nothing of the address.
+_ABOUT_THE_ADDRESS = (
+    Reason.BAD_ADDRESS,
+    Reason.REJECTED,
+    Reason.SUPPRESSED,
+    Reason.UNSUBSCRIBED,
+    Reason.NOT_ALLOWED,
+)
 
 
 class Stage(StrEnum):
@@ -31,6 +40,7 @@ class Stage(StrEnum):
     DELIVERED = auto()
     DELAYED = auto()
     UNDELIVERABLE = auto()
+    NOT_SENT = auto()
     CONFIRMED = auto()
 
 
@@ -41,6 +51,7 @@ _POLL_SECONDS = {
     Stage.DELIVERED: 5,
     # Support may requeue it.
     Stage.UNDELIVERABLE: 10,
+    Stage.NOT_SENT: 10,
 }
 
 
@@ -58,33 +69,47 @@ class Progress:
         return f"{self.stage}-{self.poll_seconds or 0}"
 
 
-def post_notice(
-    conn: Connection,
-    form: Form,
-    browser: str,
-    address: str,
-    name: str | None = None,
-    job: JobView | None = None,
-) -> str:
-    """Returns the notice's id, which is the same each time this browser asks."""
+def post_signup_notice(
+    conn: Connection, browser: str, address: str, name: str | None, job: JobView
+) -> NoticeRow:
     now = db.now(conn)
+    notice = _lock_or_add(conn, Form.SIGNUP, browser, address, name, now)
+    earlier = notice.job_ids
+    lapsed = notice.asked_at <= now - NOTICE_LASTS
+    if job.id in earlier and job.status is not Status.PENDING and not lapsed:
+        return notice
+    # Signing up again after confirming starts afresh, like any other signup.
+    kept = [] if _was_confirmed(conn, earlier) else earlier
+    job_ids = [*dict.fromkeys([*kept, job.id])][-_JOBS_KEPT:]
+    renewed = update(Notice).where(Notice.id == notice.id).values(job_ids=job_ids, asked_at=now)
+    return conn.execute(renewed.returning(Notice.__table__)).one()
+
+
+def post_forgot_notice(conn: Connection, browser: str, address: str) -> tuple[str, bool]:
+    """It knows of no job. Returns its id, and whether this browser has only just asked."""
+    now = db.now(conn)
+    notice = _lock_or_add(conn, Form.FORGOT, browser, address, None, now - FORGOT_COOLDOWN)
+    too_soon = notice.asked_at > now - FORGOT_COOLDOWN
+    if not too_soon:
+        conn.execute(update(Notice).where(Notice.id == notice.id).values(asked_at=now))
+    return notice.id, too_soon
+
+
+def forgot_cooldown(conn: Connection, notice: NoticeRow) -> int:
+    return max(math.ceil((notice.asked_at + FORGOT_COOLDOWN - db.now(conn)).total_seconds()), 0)
+
+
+def _lock_or_add(
+    conn: Connection, form: Form, browser: str, address: str, name: str | None, asked_at: datetime
+) -> NoticeRow:
+    """The same notice each time this browser asks."""
     fields = {"address": address, "browser": browser, "form": form}
-    notice = conn.execute(
+    return conn.execute(
         db.upsert(conn, Notice)
-        .values(id=new_token(), name=name, job_ids=[], asked_at=now, **fields)
+        .values(id=new_token(), name=name, job_ids=[], asked_at=asked_at, **fields)
         .on_conflict_do_update(index_elements=[*fields], set_={"name": name})
         .returning(Notice.__table__)
     ).one()
-    earlier = notice.job_ids
-    lapsed = notice.asked_at <= now - NOTICE_LASTS
-    if job is None or job.id not in earlier or job.status is Status.PENDING or lapsed:
-        # Signing up again after confirming starts afresh, like any other signup.
-        kept = [] if _was_confirmed(conn, earlier) else earlier
-        job_ids = [*dict.fromkeys([*kept, job.id])][-_JOBS_KEPT:] if job else []
-        conn.execute(
-            update(Notice).where(Notice.id == notice.id).values(job_ids=job_ids, asked_at=now)
-        )
-    return str(notice.id)
 
 
 def find_notice(conn: Connection, form: Form, browser: str, notice_id: str) -> NoticeRow | None:
@@ -131,4 +156,12 @@ def _stage_of(job: Job, waited: timedelta) -> Stage:
         return Stage.SENT
     if state in (Status.PENDING, Status.PROCESSING):
         return Stage.DELAYED if job.last_ending or waited >= LATE_AFTER else Stage.QUEUED
-    return Stage.UNDELIVERABLE
+    # A mail that was dismissed has lost its first reason, but not its last ending.
+    if job.delivery or job.reason in _ABOUT_THE_ADDRESS or job.last_ending is Ending.RECIPIENT:
+        return Stage.UNDELIVERABLE
+    return Stage.NOT_SENT
+
+
+def was_not_sent(job: Job) -> bool:
+    """It has ended, through no fault of its address, and nothing left."""
+    return _stage_of(job, timedelta(0)) is Stage.NOT_SENT

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from flask import Blueprint, Response, abort, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -14,7 +15,14 @@ from app.accounts import signup as signups
 from app.accounts.links import VALID_HOURS, OpenedLink, Standing, open_link
 from app.accounts.mail import FORGOT, Occasion
 from app.accounts.models import Form, Purpose
-from app.accounts.notices import NOTICE_LASTS, NoticeRow, Stage, find_notice, progress_of
+from app.accounts.notices import (
+    NOTICE_LASTS,
+    NoticeRow,
+    Stage,
+    find_notice,
+    forgot_cooldown,
+    progress_of,
+)
 from app.accounts.users import LOGINS, logged_in_user
 from app.addresses.normal_form import display
 from app.addresses.typos import suggest
@@ -28,6 +36,8 @@ from app.web.security import content_policy
 
 # Far longer than queueing a mail takes, so the time does not tell whether one was queued.
 FORGOT_TAKES_SECONDS = 0.2
+# How long /forgot offers the address that was last typed.
+TYPED_LASTS = timedelta(minutes=10)
 
 blueprint = Blueprint("accounts", __name__)
 _conn = database.session.connection
@@ -68,7 +78,11 @@ def signup() -> ResponseReturnValue:
         return render_template("accounts/signup.html", typed=_typed_before(Form.SIGNUP))
     with refusing("accounts/signup.html"):
         address, name = fields.both(fields.address, fields.person_name)
-        return _go_to(".status", notice_id=_sign_up(address, name, "signup").notice_id)
+        asked = _sign_up(address, name, "signup")
+    if (corrected := _being_corrected(Form.SIGNUP)) and corrected.address != address:
+        signups.withdraw(_conn(), corrected)
+        database.session.commit()
+    return _go_to(".status", notice_id=asked.notice_id)
 
 
 @blueprint.get("/signup/status/<notice_id>")
@@ -97,8 +111,8 @@ def resend(notice_id: str) -> ResponseReturnValue:
     if request.method != "POST" or progress.stage is Stage.CONFIRMED:
         return _go_to(".status", notice_id=notice.id)
     with refusing("accounts/status.html", notice=notice, progress=progress):
-        too_soon = _sign_up(notice.address, notice.name, "resend").duplicate and progress.cooldown
-    return _go_to(".status", notice_id=notice.id, resend="early" if too_soon else "done")
+        asked = _sign_up(notice.address, notice.name, "resend")
+    return _go_to(".status", notice_id=notice.id, resend="early" if asked.too_soon else "done")
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
@@ -109,6 +123,7 @@ def login() -> ResponseReturnValue:
         address, password = fields.both(fields.address, fields.password)
         if token := logins.log_in(_conn(), address, password, client()):
             return _enter(token)
+        write_cookie("typed", address, TYPED_LASTS)
         raise BadFields(form=gettext("The address or the password is not right."))
 
 
@@ -128,14 +143,20 @@ def account() -> ResponseReturnValue:
 @blueprint.route("/forgot", methods=["GET", "POST"])
 def forgot() -> ResponseReturnValue:
     if request.method != "POST":
-        return render_template("accounts/forgot.html", typed=_typed_before(Form.FORGOT))
+        user = logged_in_user(_conn())
+        known = {"email": display(user.address if user else read_cookie("typed"))}
+        return render_template("accounts/forgot.html", typed=_typed_before(Form.FORGOT) or known)
     with refusing("accounts/forgot.html"):
-        return _ask_for_reset(fields.address(), FORGOT)
+        address = fields.address()
+        write_cookie("typed", address, TYPED_LASTS)
+        return _ask_for_reset(address, FORGOT)
 
 
 @blueprint.get("/forgot/sent/<notice_id>")
 def forgot_sent(notice_id: str) -> ResponseReturnValue:
-    return render_template("accounts/forgot_sent.html", notice=_own_notice(Form.FORGOT, notice_id))
+    notice = _own_notice(Form.FORGOT, notice_id)
+    cooldown = forgot_cooldown(_conn(), notice)
+    return render_template("accounts/forgot_sent.html", notice=notice, cooldown=cooldown)
 
 
 # A mail client may add anything to a link, a slash included.
@@ -175,6 +196,8 @@ def _already_done(link: OpenedLink) -> ResponseReturnValue:
 
 def _enter(login: str, after: str | None = None) -> ResponseReturnValue:
     database.session.commit()
+    if read_cookie("typed"):
+        write_cookie("typed", "", timedelta(0))
     write_cookie(LOGINS.cookie, login, LOGINS.lasts)
     return _go_to(".account", after=after)
 
@@ -187,9 +210,10 @@ def _sign_up(address: str, name: str | None, trigger: str) -> signups.Asked:
 def _ask_for_reset(address: str, trigger: str) -> ResponseReturnValue:
     ready_at = time.monotonic() + FORGOT_TAKES_SECONDS
     with _asking_for_mail(Form.FORGOT, address, trigger) as occasion:
-        notice_id = signups.ask_for_reset(_conn(), address, g.browser, occasion)
+        asked = signups.ask_for_reset(_conn(), address, g.browser, occasion)
     time.sleep(max(ready_at - time.monotonic(), 0))
-    return _go_to(".forgot_sent", notice_id=notice_id)
+    resend = "early" if asked.too_soon else "done" if "resend" in request.form else None
+    return _go_to(".forgot_sent", notice_id=asked.notice_id, resend=resend)
 
 
 @contextmanager
@@ -211,9 +235,13 @@ def _own_notice(form: Form, notice_id: str) -> NoticeRow:
     return notice or abort(Response(render_template("accounts/no_notice.html"), 404))
 
 
-def _typed_before(form: Form) -> dict[str, str]:
+def _being_corrected(form: Form) -> NoticeRow | None:
     """For "Wrong address?". The link names a notice, so that no address is in a URL."""
-    notice = find_notice(_conn(), form, g.browser, request.args.get("correct", ""))
+    return find_notice(_conn(), form, g.browser, request.values.get("correct", ""))
+
+
+def _typed_before(form: Form) -> dict[str, str]:
+    notice = _being_corrected(form)
     return {"email": display(notice.address), "name": notice.name or ""} if notice else {}
 
 

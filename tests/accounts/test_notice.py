@@ -2,14 +2,17 @@ import html
 import re
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
+from app.accounts.models import Link
 from app.outbox.models import Job
 from app.outbox.suppressions import suppress
+from app.outbox.transitions import expire_overdue
 from app.vocabulary import SuppressionReason
 from tests.accounts.visitor import ANA, PASSWORD, Visitor, at_once, stage, words
 from tests.support.smtp import ACCEPT_THEN_DROP
 
+TRY_LATER = "451 4.3.0 Try later"
 sqlite = pytest.mark.backend("sqlite")
 
 
@@ -125,6 +128,7 @@ def test_polling_swaps_only_on_a_change_slows_down_and_stops(site, ana):
     site.travel(minutes=31)
     last = ana.get(url)
     assert (stage(last), "hx-get" in last.text) == ("sent", False)
+    assert "This page has stopped updating" in words(last)
 
 
 @sqlite
@@ -167,3 +171,82 @@ def test_resend_hurries_a_waiting_retry(site, smtp, ana):
     site.deliver()
 
     assert [(job.status, job.attempts) for job in site.jobs()] == [("sent", 2)]
+
+
+def run_out_of_retries(site):
+    while site.jobs(status="pending"):
+        site.deliver()
+        site.travel(minutes=6)
+
+
+@pytest.mark.parametrize(
+    ("reply", "dismissed", "expected"),
+    [
+        (TRY_LATER, False, "We could not send it. Try again"),
+        (TRY_LATER, True, "We could not send it. Try again"),
+        ("550 5.1.1 No such user", False, "Check the address for a typo"),
+        ("550 5.1.1 No such user", True, "Check the address for a typo"),
+    ],
+)
+def test_only_a_refusal_blames_the_address(site, smtp, ana, reply, dismissed, expected):
+    smtp.on("rcpt", reply)
+    ana.sign_up()
+    run_out_of_retries(site)
+    if dismissed:
+        assert site.cli("jobs", "cancel", site.jobs()[0].id).exit_code == 0
+
+    assert expected in words(ana.get(f"{ana.status_url}/notice"))
+
+
+def test_mail_that_we_could_not_send_uses_up_no_limit(site, ana):
+    ana.sign_up()
+    for _ in range(7):
+        with site.transaction() as conn:
+            conn.execute(update(Job).values(deadline_at=Job.created_at))
+            expire_overdue(conn)
+        assert ana.stage == "not_sent"
+        assert stage(ana.resend()) == "queued"
+
+    assert len(site.jobs()) == 8
+
+
+def correct(visitor, **fields):
+    link = re.search(r'href="([^"]+)">Wrong address\?', visitor.get(visitor.status_url).text)[1]
+    notice = re.search(r'name="correct" value="(\w+)"', visitor.get(link).text)[1]
+    return visitor.sign_up(correct=notice, **fields)
+
+
+def test_correcting_the_address_cancels_the_waiting_mail(site, smtp, ana):
+    smtp.on("rcpt", TRY_LATER, times=1)
+    ana.sign_up("ana@gmial.com")
+    site.deliver()
+
+    correct(ana, email="ana@gmail.com")
+    site.travel(minutes=5)
+    site.deliver()
+
+    assert [(job.recipient, job.status) for job in site.jobs()] == [
+        ("ana@gmial.com", "cancelled"),
+        ("ana@gmail.com", "sent"),
+    ]
+
+
+def test_a_corrected_name_is_kept(site, ana, next_link):
+    ana.sign_up(name="Anna")
+
+    correct(ana, name="Ana")
+
+    assert 'value="Ana"' in ana.get(next_link()).text
+
+
+def test_a_stranger_can_neither_rename_nor_cancel_the_owners_mail(site, ana, next_link):
+    ana.sign_up(name="Ana")
+    stranger = Visitor(site)
+    stranger.sign_up(name="Not Ana")
+
+    correct(stranger, name="Still not Ana")
+    correct(stranger, email="eva@example.com")
+    site.deliver()
+
+    assert ana.stage == "sent"
+    assert site.rows(select(Link.name).filter_by(job_id=site.jobs()[0].id)) == [("Ana",)]

@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import select
 
-from app.accounts import signup
+from app.accounts import notices
 from app.accounts.models import Link, User
 from app.outbox.models import SkippedRequest
 from tests.accounts.visitor import ANA, PASSWORD, Visitor, at_once, stage, words
@@ -40,7 +40,7 @@ def test_fifty_identical_signups_at_once_make_one_user_and_one_mail(site, smtp, 
 
 
 def test_a_fault_late_in_a_signup_leaves_no_user_token_or_job(site, ana, monkeypatch):
-    monkeypatch.setattr(signup, "post_notice", lambda *_: 1 / 0)
+    monkeypatch.setattr(notices, "post_signup_notice", lambda *_: 1 / 0)
 
     assert ana.sign_up().status_code == 500
     assert site.rows(select(User)) == site.rows(select(Link)) == site.jobs() == []

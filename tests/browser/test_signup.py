@@ -6,18 +6,26 @@ from sqlalchemy import update
 
 from app.outbox.models import Job
 from tests.accounts.visitor import ANA, PASSWORD, Visitor
+from tests.providers.webhooks import connect
 from tests.support.browser import serious_axe_findings
+from tests.support.staff import make_staff
 
-pytestmark = pytest.mark.backend("sqlite")
+sqlite = pytest.mark.backend("sqlite")
 
 SLOW = 30_000
 BOXES = """() => [...document.querySelectorAll('h1, .address, #notice, .button, .card, .below')]
     .map(element => JSON.stringify(element.getBoundingClientRect()))"""
+SMALL_TARGETS = """() => [...document.querySelectorAll('a, button, input')].filter(element => {
+    const {width, height} = element.getBoundingClientRect();
+    return width && Math.min(width, height) < 44;
+}).map(element => `under 44 px: ${element.outerHTML}`)"""
 
 
 @pytest.fixture(autouse=True)
-def served(site):
+def provider(site):
+    stand_in = connect(site, "ses")
     site.serve()
+    return stand_in
 
 
 def sign_up(page, site, email=ANA):
@@ -58,6 +66,7 @@ def test_the_notice_goes_from_queued_to_confirmed_from_another_device(site, smtp
     assert laptop.errors == phone.errors == []
 
 
+@sqlite
 @pytest.mark.parametrize("locale", ["en-US", "es-ES"])
 def test_nothing_moves_when_the_notice_changes(site, smtp, open_page, locale):
     page = open_page(phone=True, locale=locale)
@@ -82,6 +91,9 @@ def test_nothing_moves_when_the_notice_changes(site, smtp, open_page, locale):
     site.travel(minutes=2)
     link = mailed_link(site, smtp)
     measure("sent")
+    with site.transaction() as conn:
+        conn.execute(update(Job).values(status="failed", reason="exhausted", sent_at=None))
+    measure("not_sent")
     for delivery, stage in (("delivered", "delivered"), ("bounced", "undeliverable")):
         with site.transaction() as conn:
             conn.execute(update(Job).values(delivery=delivery))
@@ -101,6 +113,7 @@ def test_the_whole_way_works_without_scripts(site, smtp, open_page, without):
     expect(page.locator(".address")).to_contain_text("ana@gmail.com", timeout=SLOW)
     site.deliver()
     wait_for_stage(page, "sent")
+    assert [job.status for job in site.jobs()] == ["cancelled", "sent"]
     page.get_by_role("button", name="Resend email").click()
     expect(page.locator("#cooldown")).to_contain_text("We sent one moments ago", timeout=SLOW)
 
@@ -145,6 +158,7 @@ def test_a_double_tap_on_each_form_ends_well(site, smtp, open_page):
     assert [job.kind for job in site.jobs()] == ["verification", "welcome", "reset"]
 
 
+@sqlite
 def test_a_failed_poll_leaves_the_notice_and_the_next_one_mends_it(site, open_page):
     page = open_page()
     sign_up(page, site)
@@ -156,6 +170,7 @@ def test_a_failed_poll_leaves_the_notice_and_the_next_one_mends_it(site, open_pa
     wait_for_stage(page, "sent")
 
 
+@sqlite
 @pytest.mark.parametrize("dark", [False, True])
 def test_no_page_has_a_serious_accessibility_fault(site, smtp, open_page, dark):
     page = open_page(phone=dark, dark=dark)
@@ -164,6 +179,7 @@ def test_no_page_has_a_serious_accessibility_fault(site, smtp, open_page, dark):
     def check(url=None):
         page.goto(url) if url else page.wait_for_load_state()
         findings.extend(serious_axe_findings(page))
+        findings.extend(page.evaluate(SMALL_TARGETS))
 
     for path in ("/nothing", "/forgot", "/login", "/signup"):
         check(site.url + path)
@@ -182,3 +198,71 @@ def test_no_page_has_a_serious_accessibility_fault(site, smtp, open_page, dark):
     check(link)
 
     assert findings == []
+
+
+@pytest.mark.parametrize(
+    ("report", "stage", "words"),
+    [
+        ("delivered", "delivered", "Your email has arrived"),
+        ("hard", "undeliverable", "Check the address for a typo"),
+        ("withheld", "undeliverable", "Check the address for a typo"),
+    ],
+)
+def test_the_notice_shows_what_a_webhook_reports(site, provider, open_page, report, stage, words):
+    page = open_page()
+    page.clock.install()
+    sign_up(page, site)
+    site.deliver()
+    wait_for_stage(page, "sent")
+
+    provider.tell(report, to=ANA, job_id=site.jobs()[0].id)
+    page.clock.fast_forward(5_000)
+
+    wait_for_stage(page, stage)
+    expect(page.locator("#notice")).to_contain_text(words)
+    assert page.errors == []
+
+
+@sqlite
+@pytest.mark.parametrize("path", ["/login", "/ops/login"])
+def test_back_after_a_wrong_password_shows_the_form(site, open_page, path):
+    make_staff(site)
+    page = open_page()
+    page.goto(site.url + path)
+    page.fill("[name=email]", ANA)
+    page.fill("[name=password]", "not the password")
+    page.press("[name=password]", "Enter")
+    page.get_by_role("alert").wait_for()
+    page.wait_for_load_state()
+    page.goto(f"{site.url}/signup")
+
+    page.go_back()
+
+    expect(page.locator("[name=password]")).to_be_visible()
+
+
+@sqlite
+def test_forgot_takes_the_address_from_a_login_form_that_was_never_sent(site, open_page):
+    page = open_page()
+    page.goto(f"{site.url}/login")
+    page.fill("#email", ANA)
+
+    page.get_by_role("link", name="Forgot your password").click()
+
+    page.wait_for_url("**/forgot")
+    expect(page.locator("#email")).to_have_value(ANA)
+
+
+@sqlite
+def test_a_suggested_domain_stays_on_one_line(site, open_page):
+    page = open_page(phone=True)
+    sign_up(page, site, "maria.fernandez.garcia@hotmial.com")
+    lines_of_domain = """strong => {
+        const range = document.createRange();
+        range.selectNode(strong.lastChild);
+        return [strong.lastChild.data, range.getClientRects().length];
+    }"""
+
+    for width in (320, 360, 375):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.locator(".suggestion strong").evaluate(lines_of_domain) == ["@hotmail.com", 1]

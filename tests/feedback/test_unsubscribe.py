@@ -106,7 +106,7 @@ def test_a_damaged_link_says_so_in_the_browsers_language(site, smtp):
     job, link = mailed_link(site, smtp)
     base, _, token = link.rpartition("/")
 
-    for damaged in [token[:-1], token[:-4], token.swapcase(), token + "!", job.id, "é", "A", "AA"]:
+    for damaged in [token[:-1], token[:-4], token.swapcase(), token + "!x", job.id, "é", "A", "AA"]:
         response = site.app.test_client().post(
             f"{base}/{damaged}", headers={"Accept-Language": "es-MX"}
         )
@@ -129,4 +129,30 @@ def test_a_person_unsubscribes_in_the_language_of_the_mail(site, smtp, open_page
 
     page.get_by_role("heading", name="Te has dado de baja").wait_for()
     assert stops(site) == UNSUBSCRIBED
+    page.get_by_role("button", name="Deshacer").click()
+    page.get_by_role("heading", name="Has vuelto a suscribirte").wait_for()
+    assert stops(site) == set()
     assert page.errors == []
+
+
+def test_a_link_works_with_the_punctuation_that_a_mail_client_added(site, smtp):
+    _, link = mailed_link(site, smtp)
+
+    assert {one_click(site, link + added).status_code for added in (".", ")", ").", ">", "/")} == {
+        200
+    }
+    assert stops(site) == UNSUBSCRIBED
+
+
+def test_undo_takes_back_an_unsubscribe_and_nothing_else(site, smtp):
+    job, link = mailed_link(site, smtp)
+    client = site.app.test_client()
+    assert 'name="undo"' in one_click(site, link).text
+
+    assert "You are subscribed again" in client.post(link, data={"undo": 1}).text
+    assert site.events(job)[-1].type == "resubscribed"
+    assert site.send("marketing", dedupe_key="next week").status == "pending"
+
+    site.cli("suppressions", "add", ANA, "--scope", "marketing")
+    assert 'name="undo"' not in client.post(link, data={"undo": 1}).text
+    assert stops(site) == {(ANA, "marketing", "manual")}
