@@ -27,8 +27,9 @@ _from_stdin = click.option(
 @commands.command()
 @click.argument("address")
 @click.option("--role", type=_ROLES, required=True)
+@click.option("--no-password", is_flag=True, help="For single sign-on alone.")
 @_from_stdin
-def add(address: str, role: str, from_stdin: bool) -> None:
+def add(address: str, role: str, no_password: bool, from_stdin: bool) -> None:
     """Add an account. Prompts for its password."""
     with _committing() as conn:
         # Before the prompt, so that nobody types a password twice for nothing.
@@ -37,7 +38,8 @@ def add(address: str, role: str, from_stdin: bool) -> None:
                 f"{known.address} already has a staff account, as {known.role}. "
                 "To give it another role or password, use `acuse staff change`."
             )
-        added = staff.add_staff(conn, ACTOR, address, _password(from_stdin), Role(role))
+        password = None if no_password else _password(from_stdin)
+        added = staff.add_staff(conn, ACTOR, address, password, Role(role))
     click.echo(f"Added {added.address} as {role}.")
 
 

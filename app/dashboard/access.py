@@ -21,6 +21,7 @@ from app.monitoring import audit_log
 ops = Blueprint("ops", __name__, url_prefix="/ops")
 
 LOGIN = "ops.login"
+_OPEN_TO_ALL = (LOGIN, "ops.login_by_sso", "ops.login_callback")
 _READING = ("GET", "HEAD", "OPTIONS")
 _View = TypeVar("_View", bound=Callable[..., Any])
 _ROLES: dict[Callable[..., Any], Role] = {}
@@ -65,7 +66,7 @@ def audit(action: str, target: str, detail: str | None = None) -> None:
 
 @ops.before_request
 def _admit() -> Response | None:
-    if request.endpoint == LOGIN:
+    if request.endpoint in _OPEN_TO_ALL:
         return None
     staff = visitor()
     if staff is None:

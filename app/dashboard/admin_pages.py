@@ -1,15 +1,13 @@
 """For admins: the audit log, staff accounts, and subscriptions that a provider asks to confirm."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from flask import abort, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app.dashboard import staff
 from app.dashboard.access import Role, actor, audit, current_staff, ops, requires
+from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.navigation import HOME, go_back
-from app.dispatch.runtime import database
+from app.dispatch.runtime import database, runtime
 from app.feedback.subscriptions import dismiss_confirmation, pending_confirmations
 from app.monitoring import audit_log
 from app.outbox.refusals import Refused
@@ -37,13 +35,11 @@ def staff_page() -> ResponseReturnValue:
 @requires(Role.ADMIN)
 def add_staff_member() -> ResponseReturnValue:
     role = fields.choice("role", Role) or Role.VIEWER
+    conn, password = database.session.connection(), request.form.get("password", "")
+    by_sso_alone = not password and runtime().settings.oidc_issuer
     try:
         added = staff.add_staff(
-            database.session.connection(),
-            actor(),
-            fields.text("email"),
-            request.form.get("password", ""),
-            role,
+            conn, actor(), fields.text("email"), None if by_sso_alone else password, role
         )
     except Refused as error:
         return _staff_page(str(error)), 422
@@ -56,15 +52,20 @@ def add_staff_member() -> ResponseReturnValue:
 @requires(Role.ADMIN)
 def change_staff_member() -> ResponseReturnValue:
     role, password = fields.choice("role", Role), request.form.get("password")
-    with _or_refused():
+    with or_refused("Nothing was changed."):
         conn = database.session.connection()
         member = staff.existing_staff(conn, fields.text("email"))
+        require_as_shown(member)
         changes = []
         if role and role is not member.role:
             _refuse_own(member, "change your own role")
             staff.set_role(conn, actor(), member, role)
             changes.append(f"{member.address} is now {role}.")
         if password:
+            if member.address == current_staff().address:
+                raise Refused(
+                    "own_account", "Your own password needs the current one: use “Password”."
+                )
             staff.set_password(conn, actor(), member, password)
             changes.append(f"{member.address} has a new password, and is logged out everywhere.")
         database.session.commit()
@@ -75,9 +76,10 @@ def change_staff_member() -> ResponseReturnValue:
 @ops.post("/staff/remove")
 @requires(Role.ADMIN)
 def remove_staff_member() -> ResponseReturnValue:
-    with _or_refused():
+    with or_refused("Nothing was changed."):
         conn = database.session.connection()
         member = staff.existing_staff(conn, fields.text("email"))
+        require_as_shown(member)
         _refuse_own(member, "remove yourself")
         staff.remove_staff(conn, actor(), member)
         database.session.commit()
@@ -102,6 +104,7 @@ def _staff_page(problem: str | None = None) -> str:
         "ops/staff.html",
         accounts=staff.all_staff(database.session.connection()),
         problem=problem,
+        has_sso=bool(runtime().settings.oidc_issuer),
         shortest_password=staff.PASSWORD_LENGTHS[0],
     )
 
@@ -110,12 +113,3 @@ def _refuse_own(member: staff.Staff, what: str) -> None:
     """So that the last admin cannot lock everyone out by a slip."""
     if member.address == current_staff().address:
         raise Refused("own_account", f"You cannot {what}. Ask another admin.")
-
-
-@contextmanager
-def _or_refused() -> Iterator[None]:
-    try:
-        yield
-    except Refused as error:
-        database.session.rollback()
-        flash(f"Nothing was changed. {error}", "error")

@@ -53,5 +53,9 @@ def forgive(conn: Connection, address: str, client: str) -> None:
     conn.execute(delete(LoginAttempt).filter_by(account=_hashed(address), client=_hashed(client)))
 
 
+def end_lockout(conn: Connection, address: str) -> None:
+    conn.execute(delete(LoginAttempt).filter_by(account=_hashed(address)))
+
+
 def _hashed(text: str) -> str:
     return token_hash(text)[:32]

@@ -1,18 +1,23 @@
-"""Logging in and out."""
+"""Logging in and out, and a member's own password."""
 
 from contextlib import suppress
 
-from flask import flash, redirect, render_template, request, url_for
+from flask import abort, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
-from humanize import naturaldelta
+from werkzeug.exceptions import TooManyRequests
 
-from app.dashboard import login_limits, staff
-from app.dashboard.access import Role, audit, current_staff, ops, requires, visitor
+from app.dashboard import login_limits, single_sign_on, staff
+from app.dashboard.access import Role, actor, audit, current_staff, ops, requires, visitor
 from app.dashboard.navigation import HOME, own_page
-from app.dispatch.runtime import database
+from app.dashboard.single_sign_on import SignOnFailed
+from app.dispatch.runtime import database, runtime
 from app.monitoring import audit_log
+from app.outbox.refusals import Refused
 from app.web import fields, limits
+from app.web.errors import try_again_in
 from app.web.logins import write_cookie
+
+_conn = database.session.connection
 
 
 @ops.route("/login", methods=["GET", "POST"])
@@ -20,45 +25,118 @@ def login() -> ResponseReturnValue:
     destination = own_page(request.values.get("next"), HOME)
     if request.method != "POST":
         return redirect(destination) if visitor() else _form(destination)
-
-    address, client = "", limits.client()
+    address = ""
     with suppress(fields.BadFields):
         address = fields.address()
-    if wait := _seconds_to_wait(address, client):
-        problem = f"Too many failed attempts. Try again in {naturaldelta(wait)}."
-        return _form(destination, problem), 429, {"Retry-After": str(wait)}
-    conn = database.session.connection()
-    if not staff.password_matches(conn, address, request.form.get("password", "")):
-        return _form(destination, "That address and password do not match a staff account."), 401
+    try:
+        if _is_password_of(address, "password"):
+            return _enter(address, destination)
+    except TooManyRequests as refusal:
+        return _form(destination, _locked_out(refusal)), 429, refusal.get_headers()
+    return _form(destination, "That address and password do not match a staff account."), 401
 
-    login_limits.forgive(conn, address, client)
-    token = staff.start_session(conn, address)
-    audit_log.record(conn, f"staff:{address}", "log_in", address)
-    database.session.commit()
-    write_cookie(staff.LOGINS.cookie, token)
-    return redirect(destination, 303)
+
+@ops.get("/login/sso")
+def login_by_sso() -> ResponseReturnValue:
+    settings = runtime().settings if runtime().settings.oidc_issuer else abort(404)
+    session["after_sso"] = own_page(request.args.get("next"), HOME)
+    try:
+        return single_sign_on.go_to_provider(settings)
+    except SignOnFailed as failure:
+        return _form(session["after_sso"], str(failure)), 502
+
+
+@ops.get("/login/callback")
+def login_callback() -> ResponseReturnValue:
+    settings = runtime().settings if runtime().settings.oidc_issuer else abort(404)
+    destination = own_page(session.pop("after_sso", None), HOME)
+    try:
+        address = single_sign_on.verified_address(settings)
+        if staff.find_staff(_conn(), address) is None:
+            raise SignOnFailed(f"{address} has no staff account. Ask an admin to add it.", address)
+    except SignOnFailed as failure:
+        if failure.address:
+            _record_failure(failure.address, "by single sign-on")
+        return _form(destination, str(failure)), 401
+    return _enter(address, destination, "by single sign-on")
 
 
 @ops.post("/logout")
 @requires(Role.VIEWER)
 def logout() -> ResponseReturnValue:
     audit("log_out", current_staff().address)
-    staff.LOGINS.end_current(database.session.connection())
+    staff.LOGINS.end_current(_conn())
     database.session.commit()
     flash("You are logged out.", "ok")
     return redirect(url_for(".login"), 303)
 
 
-def _seconds_to_wait(address: str, client: str) -> int:
-    attempt = login_limits.count_attempt(database.session.connection(), address, client)
+@ops.route("/password", methods=["GET", "POST"])
+@requires(Role.VIEWER)
+def own_password() -> ResponseReturnValue:
+    def form(problem: str | None = None) -> str:
+        shortest = staff.PASSWORD_LENGTHS[0]
+        return render_template("ops/password.html", problem=problem, shortest_password=shortest)
+
+    if request.method != "POST":
+        return form()
+    me = current_staff()
+    try:
+        if not _is_password_of(me.address, "current_password"):
+            return form("Your current password is not right, so nothing was changed."), 422
+        staff.set_password(_conn(), actor(), me, request.form.get("password", ""))
+    except TooManyRequests as refusal:
+        return form(_locked_out(refusal)), 429, refusal.get_headers()
+    except Refused as refusal:
+        return form(str(refusal)), 422
+    write_cookie(staff.LOGINS.cookie, staff.LOGINS.start(_conn(), me.address))
     database.session.commit()
-    wait = login_limits.seconds_to_wait(database.session.connection(), attempt, address, client)
+    flash("Your password is changed, and you are logged out everywhere else.", "ok")
+    return redirect(url_for(".own_password"), 303)
+
+
+def _is_password_of(address: str, field: str) -> bool:
+    """Counts toward the limit on guessing, and raises TooManyRequests past it."""
+    client = limits.client()
+    attempt = login_limits.count_attempt(_conn(), address, client)
     database.session.commit()
-    return wait
+    wait = login_limits.seconds_to_wait(_conn(), attempt, address, client)
+    database.session.commit()
+    if wait:
+        raise TooManyRequests(retry_after=wait)
+    if not staff.password_matches(_conn(), address, request.form.get(field, "")):
+        # What is no address is not kept: it may be a password in the wrong field.
+        _record_failure(address or "(no address)", "by password")
+        return False
+    login_limits.forgive(_conn(), address, client)
+    database.session.commit()
+    return True
+
+
+def _record_failure(address: str, how: str) -> None:
+    audit_log.record(
+        _conn(), "visitor", "failed_login", address, f"{how}, from {limits.client()[:50]}"
+    )
+    database.session.commit()
+
+
+def _enter(address: str, destination: str, how: str | None = None) -> ResponseReturnValue:
+    token = staff.start_session(_conn(), address)
+    audit_log.record(_conn(), f"staff:{address}", "log_in", address, how)
+    database.session.commit()
+    write_cookie(staff.LOGINS.cookie, token)
+    return redirect(destination, 303)
+
+
+def _locked_out(refusal: TooManyRequests) -> str:
+    return f"Too many failed attempts. {try_again_in(refusal)}"
 
 
 def _form(destination: str, problem: str | None = None) -> str:
-    is_open = bool(staff.all_staff(database.session.connection()))
     return render_template(
-        "ops/login.html", is_open=is_open, destination=destination, problem=problem
+        "ops/login.html",
+        is_open=bool(staff.all_staff(_conn())),
+        has_sso=bool(runtime().settings.oidc_issuer),
+        destination=destination,
+        problem=problem,
     )

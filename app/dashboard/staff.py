@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from app import db
 from app.addresses.normal_form import BadAddress, normalise
+from app.dashboard import login_limits
 from app.dashboard.models import Role as Role
 from app.dashboard.models import StaffAccount, StaffSession
 from app.monitoring import audit_log
@@ -37,14 +38,19 @@ def find_staff(conn: Connection, address: str) -> Staff | None:
 
 
 def existing_staff(conn: Connection, address: str) -> Staff:
-    if member := find_staff(conn, address):
-        return member
+    """Locked, so that a change is made to the account as it is returned."""
+    if row := conn.execute(db.locking(conn, _SHOWN.filter_by(address=_normal(address)))).first():
+        return Staff(*row)
     raise Refused("no_staff", f"{_normal(address)} has no staff account.")
 
 
-def add_staff(conn: Connection, actor: str, address: str, password: str, role: Role) -> Staff:
+def add_staff(
+    conn: Connection, actor: str, address: str, password: str | None, role: Role
+) -> Staff:
+    """A member with no password can come in by single sign-on alone."""
     address = _normal(address)
-    row = {"role": role, "password_hash": _hashed(password), "created_at": db.now(conn)}
+    hashed = logins.NO_PASSWORD if password is None else _hashed(password)
+    row = {"role": role, "password_hash": hashed, "created_at": db.now(conn)}
     insert = db.upsert(conn, StaffAccount).values(address=address, **row).on_conflict_do_nothing()
     if conn.execute(insert.returning(StaffAccount.address)).first() is None:
         raise Refused("exists", f"{address} already has a staff account. It was left as it is.")
@@ -58,9 +64,10 @@ def set_role(conn: Connection, actor: str, member: Staff, role: Role) -> None:
 
 
 def set_password(conn: Connection, actor: str, member: Staff, password: str) -> None:
-    """Also ends the member's sessions."""
+    """Also ends the member's sessions, and a lockout."""
     _update(conn, member.address, password_hash=_hashed(password))
     LOGINS.end_all(conn, member.address)
+    login_limits.end_lockout(conn, member.address)
     audit_log.record(conn, actor, "set_password", member.address)
 
 

@@ -1,9 +1,14 @@
 """The audit log. An entry is written in the same transaction as the action it tells of."""
 
-from sqlalchemy import Connection, insert, or_, select
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, insert, or_, select
 
 from app import db
+from app.addresses.normal_form import BadAddress, ascii_labels, normalise
 from app.monitoring.models import AuditEntry
+from app.outbox.models import Job
 
 
 def record(
@@ -13,14 +18,28 @@ def record(
     conn.execute(insert(AuditEntry), entry | {"at": db.now(conn)})
 
 
-def entries(conn: Connection, text: str, before: int | None, limit: int) -> list[AuditEntry]:
-    """Newest first; `text` may be in any column."""
-    query = select(AuditEntry).order_by(AuditEntry.id.desc()).limit(limit)
+def entries(
+    conn: Connection, text: str, before: int | None, limit: int
+) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Newest first, each with the `recipient` of its job. `text` may be in any column."""
+    query = select(AuditEntry, Job.recipient).outerjoin(Job, Job.id == AuditEntry.target)
     if before is not None:
         query = query.where(AuditEntry.id < before)
     if text:
         columns = (AuditEntry.actor, AuditEntry.action, AuditEntry.target, AuditEntry.detail)
-        found = [column.icontains(text, autoescape=True) for column in columns]
+        found = [
+            column.icontains(spelling, autoescape=True)
+            for column in (*columns, Job.recipient)
+            for spelling in {text, _as_stored(text)}
+        ]
         # The page shows an action with spaces.
         query = query.where(or_(*found, AuditEntry.action == text.lower().replace(" ", "_")))
-    return db.fetch(conn, query)
+    return conn.execute(query.order_by(AuditEntry.id.desc()).limit(limit)).all()
+
+
+def _as_stored(text: str) -> str:
+    """An address, or part of one, as it is kept: `bücher.example` is in ASCII."""
+    try:
+        return normalise(text)
+    except BadAddress:
+        return ascii_labels(text)

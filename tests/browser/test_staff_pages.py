@@ -70,3 +70,23 @@ def test_every_page_is_accessible_and_fits_its_screen(site, smtp, open_page, loo
         width = page.evaluate("document.documentElement.scrollWidth")
         assert width <= page.viewport_size["width"], path
     assert page.errors == []
+
+
+def test_a_password_saved_from_an_older_page_leaves_the_role_and_removal_asks(site, open_page):
+    member = make_staff(site, "admin", "sam@staff.example.com").address
+    page = log_in(open_page(), site)
+    page.goto(f"{site.serve()}/ops/staff")
+    site.cli("staff", "change", member, "--role", "viewer")
+    row = page.locator("details", has_text=member)
+
+    row.locator("summary").click()
+    row.get_by_label("New password").fill("a new password")
+    row.get_by_role("button", name="Set the password").click()
+    expect(page.get_by_role("status")).to_contain_text("has a new password", timeout=30_000)
+    expect(row.locator("summary")).to_contain_text("Viewer")
+
+    row.locator("summary").click()
+    row.get_by_role("button", name="Remove").click()
+    assert member in site.cli("staff", "list").stdout
+    page.get_by_role("button", name="Yes, remove them").click()
+    expect(page.get_by_role("status")).to_contain_text("Removed", timeout=30_000)

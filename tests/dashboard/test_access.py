@@ -11,8 +11,8 @@ from tests.support.staff import csrf_token_in, failed, staff_client
 
 pytestmark = pytest.mark.backend("sqlite")
 
-# The two forms that change nothing but the visitor's own session.
-LOGIN, LOGOUT = "/ops/login", "/ops/logout"
+# The forms that change nothing but the visitor's own session and password.
+LOGIN, LOGOUT, PASSWORD = "/ops/login", "/ops/logout", "/ops/password"
 ADMIN_ONLY = ("/ops/audit", "/ops/staff", "/ops/subscriptions")
 
 
@@ -24,7 +24,7 @@ def routes(site, smtp):
     found = [
         (method, re.sub(r"<(?:\w+:)?(\w+)>", lambda name: values.get(name[1], "1"), rule.rule))
         for rule in site.app.url_map.iter_rules()
-        if rule.rule.startswith("/ops") and rule.rule != LOGIN
+        if rule.rule.startswith("/ops") and not rule.rule.startswith(LOGIN)
         for method in rule.methods - {"HEAD", "OPTIONS"}
     ]
     assert ("POST", f"/ops/jobs/{job.id}/requeue") in found
@@ -33,7 +33,11 @@ def routes(site, smtp):
 
 @pytest.fixture
 def changes(routes):
-    return [(method, path) for method, path in routes if method != "GET" and path != LOGOUT]
+    return [
+        (method, path)
+        for method, path in routes
+        if method != "GET" and path not in (LOGOUT, PASSWORD)
+    ]
 
 
 def everything_stored(site):
@@ -74,7 +78,7 @@ def test_every_change_refuses_viewers_get_and_a_missing_token(site, admin, viewe
         assert admin.open(path, method=method, data=form).status_code == 400, path
         assert admin.get(path).status_code in (404, 405), path
     assert admin.get(LOGOUT).status_code == 405
-    assert admin.post(LOGOUT).status_code == 400
+    assert admin.post(LOGOUT).status_code == admin.post(PASSWORD).status_code == 400
     assert everything_stored(site) == before
 
 
@@ -83,7 +87,7 @@ def test_no_page_changes_anything_or_shows_a_viewer_a_button(site, admin, viewer
     for path in (path for method, path in routes if method == "GET"):
         assert admin.get(path).status_code < 500, path
         forms = re.findall(r'method="post" action="([^"]+)"', viewer.get(path).text)
-        assert set(forms) <= {LOGOUT}, path
+        assert set(forms) <= {LOGOUT, PASSWORD}, path
     assert everything_stored(site) == before
 
 

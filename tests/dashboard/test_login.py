@@ -1,7 +1,14 @@
 import pytest
 
 from app.dashboard import login_limits
-from tests.support.staff import PASSWORD, csrf_token_in, make_staff, text_of
+from tests.support.staff import (
+    PASSWORD,
+    audit_trail,
+    csrf_token_in,
+    make_staff,
+    staff_client,
+    text_of,
+)
 
 ADMIN = "admin@staff.example.com"
 one_database = pytest.mark.backend("sqlite")
@@ -105,3 +112,36 @@ def test_an_ipv6_network_is_one_client(client, monkeypatch):
     ips = ("2001:db8::1", "2001:db8::2", "2001:db8::3", "2001:db8:0:1::1")
     codes = [try_login(client, password="guess", ip=ip).status_code for ip in ips]
     assert codes == [401, 401, 429, 401]
+
+
+def test_failed_logins_are_audited_without_what_may_be_a_password(site, client):
+    try_login(client, password="a slip")
+    try_login(client, email=PASSWORD)
+
+    assert audit_trail(site) == [
+        ("visitor", "failed_login", ADMIN),
+        ("visitor", "failed_login", "(no address)"),
+    ]
+
+
+def test_a_new_password_from_an_admin_ends_a_lockout(site, client, monkeypatch):
+    monkeypatch.setattr(login_limits, "PER_ACCOUNT_AND_CLIENT", 1)
+    assert [try_login(client, password="guess").status_code for _ in range(2)] == [401, 429]
+
+    other_admin = staff_client(site, "admin", "other@staff.example.com")
+    other_admin.act("/ops/staff/change", email=ADMIN, password="a new password")
+
+    assert try_login(client, password="a new password").status_code == 303
+
+
+def test_a_member_changes_their_own_password_with_the_current_one(site, viewer, monkeypatch):
+    elsewhere = staff_client(site, "viewer")
+
+    def change(current, new="a new password"):
+        return viewer.act("/ops/password", current_password=current, password=new).status_code
+
+    assert [change("a guess"), change(PASSWORD, "short"), change(PASSWORD)] == [422, 422, 200]
+    assert [each.get("/ops/review").status_code for each in (viewer, elsewhere)] == [200, 302]
+    assert try_login(elsewhere, "viewer@staff.example.com", "a new password").status_code == 303
+    monkeypatch.setattr(login_limits, "PER_ACCOUNT_AND_CLIENT", 1)
+    assert [change("a guess"), change("a new password")] == [422, 429]

@@ -1,11 +1,12 @@
 import json
+import re
 
 import pytest
 
 from app.dashboard.staff import password_matches
 from app.feedback.subscriptions import remember_confirmation
 from app.providers.reports import SubscriptionRequest
-from tests.support.staff import PASSWORD, audit_trail, text_of
+from tests.support.staff import PASSWORD, audit_trail, failed, form_on, text_of
 
 SUPPORT = "support@staff.example.com"
 one_database = pytest.mark.backend("sqlite")
@@ -88,6 +89,10 @@ def test_an_admin_manages_others_but_cannot_lock_themselves_out(site, admin, sup
     admin.act("/ops/staff/remove", email=SUPPORT)
     assert "cannot remove yourself" in admin.act("/ops/staff/remove", email=me).text
     assert "your own role" in admin.act("/ops/staff/change", email=me, role="viewer").text
+    assert (
+        "needs the current one"
+        in admin.act("/ops/staff/change", email=me, password="a new one!").text
+    )
     assert accounts(site) == {me: "admin", "ana@example.com": "support"}
     assert can_log_in(site, "ana@example.com", "a new one!")
     assert support.get("/ops/review").status_code == 302
@@ -112,3 +117,38 @@ def test_only_an_admin_sees_a_subscription_link_and_only_as_text(site, admin, su
     assert f">{url}</code>" in admin.get("/ops/review").text
     assert url not in admin.act("/ops/subscriptions/dismiss", id=1, next="/ops/review").text
     assert audit_trail(site)[0][1:] == ("dismiss_subscription", "arn:aws:sns:mail")
+
+
+def test_the_audit_log_finds_what_was_done_to_a_persons_mail_by_any_door(site, smtp, admin):
+    first, second = (
+        failed(site, smtp, kind, "ana@xn--bcher-kva.example") for kind in ("welcome", "reset")
+    )
+    other = failed(site, smtp, to="bo@example.com")
+    key = site.cli("api-key", "create", "shop").stdout.strip()
+    for action in ("requeue", "cancel"):
+        site.cli("jobs", action, first.id, other.id)
+        admin.post(
+            f"/api/v1/emails/{second.id}/{action}", headers={"Authorization": f"Bearer {key}"}
+        )
+
+    for typed in ("ana@bücher.example", "Ana <ANA@Bücher.example>", "bücher.example", "ana@"):
+        page = text_of(admin.get("/ops/audit", query_string={"q": typed}))
+        assert re.findall(r"(line|“shop”) (\w+) (job_\w+) ana@bücher.example", page) == [
+            ("“shop”", "Cancel", second.id),
+            ("line", "Cancel", first.id),
+            ("“shop”", "Requeue", second.id),
+            ("line", "Requeue", first.id),
+        ]
+        assert other.id not in page
+
+
+def test_an_older_page_neither_restores_a_role_nor_removes_a_changed_member(site, admin):
+    add(site)
+    ana, page = "ana@example.com", admin.get("/ops/staff")
+    site.cli("staff", "change", ana, "--role", "viewer")
+
+    for action, fields in (("change", {"role": "support"}), ("remove", {})):
+        path = f"/ops/staff/{action}"
+        assert "has changed since" in admin.act(path, **form_on(page, path), **fields).text
+
+    assert accounts(site)[ana] == "viewer"

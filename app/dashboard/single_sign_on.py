@@ -1,0 +1,85 @@
+"""Staff login by OpenID Connect. The provider says who someone is; the staff list lets them in."""
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import structlog
+from werkzeug import Response
+
+from app.addresses.normal_form import BadAddress, display, normalise
+from app.settings import Settings
+
+log = structlog.get_logger()
+
+
+class SignOnFailed(Exception):
+    """The message is a sentence for the person. `address` is who the provider said they are."""
+
+    def __init__(self, message: str, address: str | None = None) -> None:
+        super().__init__(message)
+        self.address = address
+
+
+def go_to_provider(settings: Settings) -> Response:
+    try:
+        response: Response = _client(settings).authorize_redirect(callback_url(settings))
+    except (OSError, ValueError, RuntimeError) as error:
+        raise _did_not_work(error) from None
+    return response
+
+
+def callback_url(settings: Settings) -> str:
+    return f"{settings.base_url}/ops/login/callback"
+
+
+def verified_address(settings: Settings) -> str:
+    """Of the person who has come back. Authlib checks state, nonce, signature and audience."""
+    from authlib.common.errors import AuthlibBaseError  # type: ignore[import-not-found, unused-ignore]
+
+    try:
+        claims = _client(settings).authorize_access_token()["userinfo"]
+        if "email_verified" not in claims:
+            # Some providers keep their ID tokens small.
+            claims = _client(settings).userinfo()
+    except (AuthlibBaseError, OSError, ValueError, KeyError) as error:
+        raise _did_not_work(error) from None
+    given = str(claims.get("email", ""))
+    with suppress(BadAddress):
+        address = normalise(given)
+        # The normaliser mends what people paste, which could make another's address a member's.
+        if given.partition("@")[0].isascii() and given.lower() in (address, display(address)):
+            # Amazon Cognito sends it as text.
+            if claims.get("email_verified") in (True, "true"):
+                return address
+            raise SignOnFailed(f"Your sign-on provider has not verified {address}.", address)
+    raise SignOnFailed("Your sign-on provider gave no email address that can be used.")
+
+
+def _did_not_work(error: Exception) -> SignOnFailed:
+    log.warning("sign_on_failed", error=getattr(error, "error", None) or type(error).__name__)
+    return SignOnFailed("Single sign-on did not complete. Try again; the log has the cause.")
+
+
+def _client(settings: Settings) -> Any:
+    secret = settings.oidc_client_secret and settings.oidc_client_secret.get_secret_value()
+    return _client_for(str(settings.oidc_issuer), settings.oidc_client_id, secret)
+
+
+@cache
+def _client_for(issuer: str, client_id: str, secret: str) -> Any:
+    """Kept, as it holds the provider's keys. Imported late: most sites never need it."""
+    from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App  # type: ignore[import-not-found, unused-ignore]
+
+    return FlaskOAuth2App(
+        FlaskIntegration("sso"),
+        "sso",
+        client_id=client_id,
+        client_secret=secret,
+        server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+        client_kwargs={
+            "scope": "openid email",
+            "code_challenge_method": "S256",
+            "default_timeout": 10,
+        },
+    )
