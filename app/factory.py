@@ -1,6 +1,8 @@
-"""Builds the application from its settings."""
+"""What a process starts with: the application, built from its settings, and its signals."""
 
+import signal
 from collections.abc import Mapping
+from queue import SimpleQueue
 from typing import Any
 
 from flask import Flask
@@ -23,6 +25,14 @@ def create_worker_app() -> Flask:
     app = Flask("app", static_folder=None)
     runtime.init_app(app, _start(None))
     return app
+
+
+def stop_signals(*more: int) -> SimpleQueue[int]:
+    """SimpleQueue.put is safe in a signal handler, and a repeated signal changes nothing."""
+    signals: SimpleQueue[int] = SimpleQueue()
+    for number in (signal.SIGTERM, signal.SIGINT, *more):
+        signal.signal(number, lambda received, _frame: signals.put(received))
+    return signals
 
 
 def _start(given: Mapping[str, Any] | None) -> Settings:

@@ -3,12 +3,11 @@
 import contextlib
 import os
 import secrets
-import signal
 import socket
 import threading
 import time
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any
 
 import structlog
@@ -22,6 +21,7 @@ from app.db import DATABASE_AWAY, cause_of, engine_options, is_pooled, prepare_e
 from app.dispatch import heartbeats, wakeups
 from app.dispatch.claims import Claims
 from app.dispatch.runtime import runtime
+from app.factory import stop_signals
 from app.settings import Settings
 from workers.chores import Chores
 from workers.deliver import SendingContext
@@ -100,10 +100,7 @@ class WorkerProcess:
 
     def run(self, *, burst: bool = False) -> None:
         """From the main thread. Returns after a signal or, with `burst`, when nothing is due."""
-        # SimpleQueue.put is safe in a signal handler, and a repeated signal changes nothing.
-        signals: SimpleQueue[int] = SimpleQueue()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda received, _frame: signals.put(received))
+        signals = stop_signals()
         if burst:
             self._sweeper.sweep()
         self.start()

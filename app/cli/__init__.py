@@ -24,6 +24,7 @@ _COMMANDS = {
     "erase": "app.cli.erase:erase_command",
     "jobs": "app.cli.jobs:jobs",
     "kinds": "app.cli.kinds:kinds",
+    "smtpd": "app.cli.smtpd:smtpd",
     "staff": "app.cli.staff:commands",
     "stats": "app.cli.stats:stats",
     "suppressions": "app.cli.suppressions.commands:suppressions",

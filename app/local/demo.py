@@ -12,6 +12,7 @@ import structlog
 from flask import Flask
 
 from app import send_email
+from app.content.viewing import text_in
 from app.dispatch.runtime import database, runtime
 from app.local.mailbox import Mailbox
 
@@ -102,7 +103,9 @@ def _verification_path(mailbox: Mailbox, address: str) -> str | None:
     give_up_at = time.monotonic() + _LONGEST_WAIT
     while time.monotonic() < give_up_at:
         for letter in mailbox.newest_first():
-            text = mailbox.body(letter.id, "plain") if letter.recipient == address else ""
+            text = (
+                text_in(mailbox.message(letter.id), "plain") if letter.recipient == address else ""
+            )
             if link := re.search(r"http\S+/verify/\S+", text):
                 return urlsplit(link[0]).path
         time.sleep(0.1)

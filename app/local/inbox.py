@@ -81,7 +81,14 @@ class Inbox:
         # The port stays ours while "down": closed, it could be taken by another program.
         if self.mode is Mode.DOWN:
             return _HangUp()
-        session = SMTP(self, hostname="localhost", ident="Acuse local inbox", loop=self._loop)
+        session = _TakesAnything(
+            self,
+            data_size_limit=None,
+            enable_SMTPUTF8=True,
+            hostname="localhost",
+            ident="Acuse local inbox",
+            loop=self._loop,
+        )
         self._sessions.add(session)
         return session
 
@@ -116,6 +123,10 @@ class Inbox:
     def _refuse(self, recipient: str, reply: str, job_id: str = "") -> str:
         self.refusals.appendleft(Refusal(datetime.now(UTC).astimezone(), recipient, reply, job_id))
         return reply
+
+
+class _TakesAnything(SMTP):
+    line_length_limit = 10**8
 
 
 class _HangUp(asyncio.Protocol):

@@ -1,21 +1,19 @@
 """The mail that the local inbox has accepted: one .eml file each, so it outlives a restart."""
 
-import email.policy
 import threading
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.message import EmailMessage
-from email.parser import BytesParser
 from pathlib import Path
+
+from app.content.viewing import PARSER
 
 MOST_KEPT = 1000
 
-_PARSER = BytesParser(EmailMessage, policy=email.policy.default)
-
 
 def job_id_in(raw: bytes) -> str:
-    return str(_PARSER.parsebytes(raw, headersonly=True).get("X-Acuse-Job", "")).strip()
+    return str(PARSER.parsebytes(raw, headersonly=True).get("X-Acuse-Job", "")).strip()
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Letter:
 
     @classmethod
     def of(cls, letter_id: int, raw: bytes) -> "Letter":
-        headers = _PARSER.parsebytes(raw, headersonly=True)
+        headers = PARSER.parsebytes(raw, headersonly=True)
         wanted = ("From", "To", "Subject", "X-Acuse-Job")
         return cls(letter_id, *(str(headers.get(name, "")).strip() for name in wanted))
 
@@ -70,10 +68,8 @@ class Mailbox:
     def source(self, letter_id: int) -> bytes:
         return self._path(letter_id).read_bytes()
 
-    def body(self, letter_id: int, subtype: str) -> str:
-        """The "plain" or the "html" part; empty when the mail has none."""
-        part = _PARSER.parsebytes(self.source(letter_id)).get_body([subtype])
-        return "" if part is None else str(part.get_content())
+    def message(self, letter_id: int) -> EmailMessage:
+        return PARSER.parsebytes(self.source(letter_id))
 
     def _drop_all_but(self, newest: int) -> None:
         while len(self._letters) > newest:

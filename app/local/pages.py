@@ -1,12 +1,25 @@
 """The local inbox's pages: an application of its own, so production has no such route."""
 
+from email.message import EmailMessage
+from io import BytesIO
 from typing import Any, cast
 
-from flask import Blueprint, Flask, Response, abort, current_app, redirect, render_template, request
+from flask import (
+    Blueprint,
+    Flask,
+    Response,
+    abort,
+    current_app,
+    redirect,
+    render_template,
+    request,
+    send_file,
+)
 from flask.typing import ResponseReturnValue
 from werkzeug.local import LocalProxy
 
 from app import resources
+from app.content.viewing import content_of, files_in, text_in, with_inline_images
 from app.local.inbox import SLOW_SECONDS, Inbox, Mode
 from app.local.mailbox import Letter
 
@@ -62,21 +75,34 @@ def live() -> ResponseReturnValue:
 
 @pages.get("/mail/<int:letter_id>")
 def mail(letter_id: int) -> ResponseReturnValue:
-    view = request.args.get("view")
+    view, letter = request.args.get("view"), _letter(letter_id)
+    message = inbox.mailbox.message(letter_id)
     return render_template(
         "inbox.html",
-        letter=_letter(letter_id),
-        view=view if view in VIEWS else "html",
-        text=inbox.mailbox.body(letter_id, "plain") if view == "text" else "",
+        letter=letter,
+        view=view if view in VIEWS else "html" if text_in(message, "html") else "text",
+        text=text_in(message, "plain"),
+        files=[(_name_of(file), len(content_of(file))) for file in files_in(message)],
         source=inbox.mailbox.source(letter_id).decode(errors="replace"),
     )
 
 
 @pages.get("/mail/<int:letter_id>/html")
 def mail_html(letter_id: int) -> ResponseReturnValue:
-    html = inbox.mailbox.body(_letter(letter_id).id, "html")
+    message = inbox.mailbox.message(_letter(letter_id).id)
+    html = with_inline_images(text_in(message, "html"), message)
     # At the end, because anything before the doctype would change how it is drawn.
     return html + '<base target="_blank">', {"Content-Security-Policy": _MAIL_POLICY}
+
+
+@pages.get("/mail/<int:letter_id>/files/<int:number>")
+def file(letter_id: int, number: int) -> ResponseReturnValue:
+    (found,) = files_in(inbox.mailbox.message(_letter(letter_id).id))[number:][:1] or abort(404)
+    return send_file(BytesIO(content_of(found)), as_attachment=True, download_name=_name_of(found))
+
+
+def _name_of(file: EmailMessage) -> str:
+    return " ".join(file.get_filename(file.get_content_type().replace("/", ".")).split())
 
 
 @pages.post("/mode")

@@ -8,18 +8,20 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import sys
 import threading
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from queue import SimpleQueue
 
 import click
 
 from app import create_app, migrations
+from app.api.smtpd.server import PORT, Smtpd
 from app.dispatch.runtime import database
+from app.factory import stop_signals
 from app.local import instance
 from app.local.demo import send_demo_traffic
 from app.local.inbox import Inbox, Mode
@@ -27,28 +29,36 @@ from app.local.instance import FOLDER, Keys
 from app.local.logins import ADMIN, ensure_logins
 from app.local.mailbox import Mailbox
 from app.local.pages import create_inbox_app
-from app.local.servers import listen, listen_anywhere, local_redis, serving, url_of, web_server
+from app.local.servers import (
+    LOOPBACK,
+    listen,
+    listen_anywhere,
+    local_redis,
+    serving,
+    url_of,
+    web_server,
+)
 from app.settings import load_settings, settings_found
 
 _SAMPLE = {"kind": "welcome", "to": "ana@example.com", "user_id": "42", "trigger": "curl"}
 
 
-def run(port: int, inbox_port: int, *, demo: bool) -> None:
-    # SimpleQueue.put is safe in a signal handler, and a repeated signal changes nothing.
-    signals: SimpleQueue[int] = SimpleQueue()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _frame: signals.put(received))
+def run(port: int, inbox_port: int, smtp_port: int | None, *, demo: bool) -> None:
+    signals = stop_signals(signal.SIGHUP)
     with ExitStack() as running:
-        _start(running, port, inbox_port, demo)
+        _start(running, port, inbox_port, smtp_port, demo)
         signals.get()
     sys.stderr.flush()
     # Idle threads still wait on sockets; tearing the interpreter down under them can crash.
     os._exit(0)
 
 
-def _start(running: ExitStack, port: int, inbox_port: int, demo: bool) -> None:
+def _start(
+    running: ExitStack, port: int, inbox_port: int, smtp_port: int | None, demo: bool
+) -> None:
     site_listener = running.enter_context(listen(port, "--port"))
     inbox_listener = running.enter_context(listen(inbox_port, "--inbox-port"))
+    smtp_listener = running.enter_context(_listen_for_mail(smtp_port))
     site_url = url_of(site_listener)
     folder = running.enter_context(instance.exclusive_folder())
     keys = instance.load_keys(folder)
@@ -79,9 +89,11 @@ def _start(running: ExitStack, port: int, inbox_port: int, demo: bool) -> None:
     running.callback(inbox.switch, Mode.HEALTHY)
     running.enter_context(serving(web_server(create_inbox_app(inbox, site_url), inbox_listener)))
     running.enter_context(serving(web_server(app, site_listener)))
+    running.callback(Smtpd(app, smtp_listener).stop)
 
     ignored = [name for name in found if name not in instance.TAKEN]
-    announce = partial(_banner, site_url, url_of(inbox_listener), keys, redis, ignored)
+    smtp_port = smtp_listener.getsockname()[1]
+    announce = partial(_banner, site_url, url_of(inbox_listener), smtp_port, keys, redis, ignored)
 
     def run_demo() -> None:
         send_demo_traffic(app, inbox.mailbox)
@@ -93,7 +105,19 @@ def _start(running: ExitStack, port: int, inbox_port: int, demo: bool) -> None:
         threading.Thread(target=run_demo, daemon=True).start()
 
 
-def _banner(site_url: str, inbox_url: str, keys: Keys, redis: str, ignored: list[str]) -> None:
+def _listen_for_mail(port: int | None) -> socket.socket:
+    """Unless a port was asked for, a taken one does not stop the start: the banner names ours."""
+    try:
+        return listen(port or PORT, "--smtp-port")
+    except click.ClickException:
+        if port:
+            raise
+        return listen_anywhere()
+
+
+def _banner(
+    site_url: str, inbox_url: str, smtp_port: int, keys: Keys, redis: str, ignored: list[str]
+) -> None:
     rows = {
         "Site": f"{site_url}/",
         "Dashboard": f"{site_url}/ops/  (log in as {ADMIN}, password {keys.admin_password})",
@@ -108,7 +132,11 @@ def _banner(site_url: str, inbox_url: str, keys: Keys, redis: str, ignored: list
         "",
         *(f"  {label:<11}{text}" for label, text in rows.items() if text),
         "",
-        "Send a mail through the API:",
+        "Point your app's mailer at it, with a From on example.com or in MAIL_SENDER_DOMAINS:",
+        f"  SMTP       host {LOOPBACK}, port {smtp_port}, user acuse, password {keys.api_key}",
+        f"  Resend     base URL {site_url}/resend, with that password as the API key",
+        "",
+        "Or send a mail through the API:",
         f"  curl {site_url}/api/v1/emails -H 'Authorization: Bearer {keys.api_key}' "
         f"-H 'Content-Type: application/json' -d '{json.dumps(_SAMPLE)}'",
         "",

@@ -165,12 +165,12 @@ def test_a_busy_port_is_named_with_its_flag(tmp_path, smtp, flag):
 
 
 def test_a_missing_extra_says_how_to_get_it(monkeypatch):
-    monkeypatch.setattr(cli, "find_spec", lambda name: None if name == "aiosmtpd" else name)
+    monkeypatch.setattr(cli, "find_spec", lambda name: None if name == "fakeredis" else name)
 
     result = CliRunner().invoke(cli.dev)
 
     assert result.exit_code == 1
-    assert "needs the extra `local` (missing: aiosmtpd)" in result.output
+    assert "needs the extra `local` (missing: fakeredis)" in result.output
 
 
 def test_a_redis_that_cannot_be_had_is_explained(tmp_path, monkeypatch):

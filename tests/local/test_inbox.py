@@ -201,3 +201,18 @@ def test_the_pages_are_accessible_and_fit_the_screen(inbox, url, open_page, look
         assert serious_axe_findings(page) == []
         assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
     assert page.errors == []
+
+
+def test_a_mail_shows_its_files_and_its_inline_image(sender, inbox, client):
+    files = [
+        {"filename": "nº 42.pdf", "content": b"%PDF"},
+        {"filename": "logo.png", "content": b"PNG", "content_id": "logo"},
+    ]
+    sender.send(None, subject="Invoice", html='<img src="cid:logo">', attachments=files)
+    sender.deliver()
+    page = f"/mail/{inbox.mailbox.newest_first()[0].id}"
+
+    assert f'href="{page}/files/1">nº 42.pdf</a> (4 Bytes)' in client.get(page).text
+    assert client.get(f"{page}/files/1").data == b"%PDF"
+    assert client.get(f"{page}/files/2").status_code == 404
+    assert '<img src="data:image/png;base64,UE5H">' in client.get(f"{page}/html").text

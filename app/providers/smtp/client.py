@@ -133,7 +133,7 @@ class Client(smtplib.SMTP):
         self, from_addr: str, to_addrs: str | Sequence[str], msg: Any, *_options: Any, **_more: Any
     ) -> dict[str, tuple[int, bytes]]:
         """What Flask-Mail's Connection calls. One recipient; it closes unless it is reusable."""
-        self._open_envelope(from_addr, to_addrs[0])
+        self._open_envelope(from_addr, to_addrs[0], self._options_for(msg))
         self._write_body(msg)
         try:
             self.send(b".\r\n")
@@ -161,9 +161,17 @@ class Client(smtplib.SMTP):
         code, text = self.getreply()
         return code, text.decode(errors="replace")
 
-    def _open_envelope(self, sender: str, recipient: str) -> None:
+    def _options_for(self, message: bytes) -> str:
+        """A caller's own MIME may hold 8-bit text, in its body or in its headers."""
+        if message.isascii():
+            return ""
+        options = " BODY=8BITMIME" if self.has_extn("8bitmime") else ""
+        has_utf8_headers = not message[: message.find(b"\r\n\r\n")].isascii()
+        return options + (" SMTPUTF8" if has_utf8_headers and self.has_extn("smtputf8") else "")
+
+    def _open_envelope(self, sender: str, recipient: str, options: str) -> None:
         steps = [
-            (Stage.MAIL, f"MAIL FROM:<{sender}>\r\n", 2),
+            (Stage.MAIL, f"MAIL FROM:<{sender}>{options}\r\n", 2),
             (Stage.RCPT, f"RCPT TO:<{recipient}>\r\n", 2),
             (Stage.DATA, "DATA\r\n", 3),
         ]

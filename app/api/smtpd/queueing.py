@@ -1,0 +1,111 @@
+"""Commits the mail that sessions have received. What arrives during one commit shares the next."""
+
+import asyncio
+from dataclasses import dataclass
+from itertools import groupby
+from typing import IO
+
+import structlog
+from flask import Flask
+
+from app.api import keys
+from app.api.errors import DATABASE_NOT_READY
+from app.api.keys import KeyProblem, KeyScope
+from app.db import cause_of
+from app.dispatch.enqueue import submit_all
+from app.dispatch.runtime import database, runtime
+from app.outbox.email_request import EmailError
+from app.outbox.job_json import JobView
+from app.web.limits import seconds_to_wait
+
+# A larger message waits on disk, and is read alone.
+LARGEST_IN_MEMORY = 500_000
+_MOST_IN_A_COMMIT = 50
+DATABASE_AWAY = "4.3.0 The database cannot be reached, or `acuse db upgrade` has not been run."
+FAILED = "451 4.3.0 Acuse failed, and its log has the cause. Try again later."
+_REFUSALS = {"too_large": "552 5.3.4", "too_many": "552 5.5.3", "sender_not_allowed": "550 5.7.1"}
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Received:
+    key: str
+    sender: str
+    recipients: list[str]
+    # As it came after DATA, behind one line break, up to the final dot.
+    data: IO[bytes]
+    size: int
+    # It was far too large, and only its start was kept.
+    is_cut: bool
+
+
+class Queueing:
+    def __init__(self, app: Flask) -> None:
+        self._app = app
+        self._small: list[tuple[Received, asyncio.Future[str]]] = []
+        # One lock for each, so that a large message holds up no small one.
+        self._writing_small, self._writing_large = asyncio.Lock(), asyncio.Lock()
+
+    async def reply_to(self, mail: Received) -> str:
+        if mail.size > LARGEST_IN_MEMORY:
+            async with self._writing_large:
+                return (await asyncio.to_thread(self._commit, [mail]))[0]
+        reply: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._small.append((mail, reply))
+        async with self._writing_small:
+            while not reply.done():
+                taken, self._small = (
+                    self._small[:_MOST_IN_A_COMMIT],
+                    self._small[_MOST_IN_A_COMMIT:],
+                )
+                for _, group in groupby(taken, lambda waiting: waiting[0].key):
+                    mails, replies = zip(*group, strict=True)
+                    lines = await asyncio.to_thread(self._commit, [*mails])
+                    for waiting, line in zip(replies, lines, strict=True):
+                        waiting.set_result(line)
+        return reply.result()
+
+    def _commit(self, mails: list[Received]) -> list[str]:
+        """They have one key, which is checked again: a session can outlast it."""
+        try:
+            with self._app.app_context():
+                return _queue(mails)
+        except KeyProblem as problem:
+            line = f"530 5.7.0 {problem}"
+        except DATABASE_NOT_READY as error:
+            log.warning("database_unavailable", error=cause_of(error))
+            line = f"451 {DATABASE_AWAY}"
+        except Exception:
+            log.exception("smtpd_failed")
+            line = FAILED
+        finally:
+            for mail in mails:
+                mail.data.close()
+        return [line] * len(mails)
+
+
+def _queue(mails: list[Received]) -> list[str]:
+    conn, rate = database.session.connection(), runtime().settings.api_rate_limit
+    key = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
+    allowed = sum(not seconds_to_wait(str(rate), "api", key.id) for _ in mails)
+    results = submit_all([*map(_fields, mails[:allowed])], actor=key.actor)
+    keys.note_use(conn, key)
+    database.session.commit()
+    too_fast = f"451 4.7.0 This key is over API_RATE_LIMIT ({rate}). Try again in a moment."
+    return [*map(_reply, results), *[too_fast] * (len(mails) - allowed)]
+
+
+def _fields(mail: Received) -> dict[str, object]:
+    mail.data.seek(0)
+    mime = mail.data.read(mail.size + 2)
+    if not mail.is_cut:
+        # After a bare line feed too: smtplib sends those, and doubles a dot that follows one.
+        mime = mime.replace(b"\n.", b"\n")
+    return {"mime": mime[2:], "from": mail.sender, "to": mail.recipients}
+
+
+def _reply(result: JobView | EmailError) -> str:
+    if isinstance(result, EmailError):
+        return f"{_REFUSALS.get(result.code, '554 5.6.0')} {result.message}"
+    return f"250 2.0.0 Ok: {'already ' * result.duplicate}queued as {result.id}"

@@ -1,0 +1,209 @@
+"""One client's SMTP session: its login, its envelope and its limits."""
+
+import asyncio
+import re
+import ssl
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+from urllib.parse import urlsplit
+
+import structlog
+from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
+from flask import Flask
+
+from app.addresses.normal_form import BadAddress, normalise
+from app.api import keys
+from app.api.errors import DATABASE_NOT_READY
+from app.api.keys import KeyProblem, KeyScope
+from app.api.smtpd.queueing import DATABASE_AWAY, FAILED, LARGEST_IN_MEMORY, Queueing, Received
+from app.dispatch.runtime import database, runtime
+from app.outbox.email_request import MOST_RECIPIENTS
+from app.web.limits import seconds_to_wait
+
+LOGIN_SECONDS = 60
+IDLE_SECONDS = 300
+FAILED_LOGINS_IN_A_SESSION = 3
+FAILED_LOGINS_FROM_AN_ADDRESS = "20/minute"
+STOPPING = "421 4.3.2 Acuse is stopping. Try again in a moment."
+_END = b"\r\n.\r\n"
+_LONGEST_REPLY = 500
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Door:
+    """What all sessions share."""
+
+    app: Flask
+    queueing: Queueing
+    tls: ssl.SSLContext | None
+    allows_plaintext: bool
+    sessions: "set[SmtpSession]" = field(default_factory=set)
+    is_stopping: bool = False
+
+
+class SmtpSession(SMTP):
+    def __init__(self, door: Door) -> None:
+        settings = runtime(door.app).settings
+        self._door = door
+        # With room for doubled dots, which the limit does not count.
+        self._most_kept = settings.max_message_bytes * 11 // 10
+        super().__init__(
+            _Commands(door, settings.max_message_bytes),
+            # `_Commands` announces and checks the size, so that a refusal names the limit.
+            data_size_limit=None,
+            enable_SMTPUTF8=True,
+            hostname=urlsplit(settings.base_url).hostname,
+            ident="ESMTP Acuse",
+            tls_context=door.tls,
+            timeout=IDLE_SECONDS,
+            auth_require_tls=not door.allows_plaintext,
+            # It cannot wait for the database, so it only hands the password to `_Commands`.
+            authenticator=lambda *given: AuthResult(success=True, auth_data=given[-1].password),
+            loop=asyncio.get_running_loop(),
+        )
+        self._login_timer = self.loop.call_later(LOGIN_SECONDS, self._require_login)
+        door.sessions.add(self)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._door.sessions.discard(self)
+        self._login_timer.cancel()
+        super().connection_lost(error)
+
+    def hang_up(self, reply: str) -> None:
+        if self.transport and not self.transport.is_closing():
+            self._writer.write(f"{reply}\r\n".encode())
+            self.transport.close()
+
+    def _require_login(self) -> None:
+        if not (self.session and self.session.authenticated):
+            self.hang_up(f"421 4.7.0 No login came within {LOGIN_SECONDS} seconds.")
+
+    async def push(self, status: Any) -> None:
+        if isinstance(status, str):
+            # A refusal may quote the caller's text.
+            status = " ".join(status.splitlines()).encode("ascii", "replace")[:_LONGEST_REPLY]
+        await super().push(status)
+        if status.startswith(b"421") and self.transport:
+            self.transport.close()
+
+    async def smtp_MAIL(self, arg: str | None) -> None:
+        # RFC 4954 lets a client that has logged in add AUTH=, which aiosmtpd refuses.
+        await super().smtp_MAIL(arg and re.sub(r"(?i) AUTH=\S+", "", arg))
+
+    async def smtp_DATA(self, arg: str) -> None:
+        """aiosmtpd's own holds each line as an object, and refuses one over 1,000 characters."""
+        session, envelope = self.session, self.envelope
+        if not (session and envelope and envelope.rcpt_tos) or arg:
+            await super().smtp_DATA(arg)
+            return
+        await self.push("354 End data with <CR><LF>.<CR><LF>")
+        data = SpooledTemporaryFile(LARGEST_IN_MEMORY)  # noqa: SIM115 (queueing closes it)
+        try:
+            size = await self._read_data(data)
+        except BaseException:
+            data.close()
+            # The rest of the message must not be read as commands.
+            self.hang_up(f"421{FAILED[3:]}")
+            raise
+        sender, is_cut = envelope.mail_from or "", size > self._most_kept
+        mail = Received(str(session.auth_data), sender, envelope.rcpt_tos, data, size, is_cut)
+        # Shielded: other sessions may wait for the commit that this one has begun.
+        reply = await asyncio.shield(self._door.queueing.reply_to(mail))
+        await self.push(reply)
+        self.envelope = Envelope()
+
+    async def _read_data(self, data: IO[bytes]) -> int:
+        """The message's size. Of one that is too large, enough is kept to record its refusal."""
+        size = data.write(tail := b"\r\n")
+        while tail != _END:
+            try:
+                more = await self._reader.readuntil(_END[2:])
+            except asyncio.LimitOverrunError as long:
+                more = await self._reader.read(long.consumed)
+                self._reset_timeout()
+            tail = (tail + more[-len(_END) :])[-len(_END) :]
+            if size <= self._most_kept + len(_END):
+                size += data.write(more)
+        return size - len(_END)
+
+
+class _Commands:
+    """aiosmtpd finds these by their names."""
+
+    def __init__(self, door: Door, largest: int) -> None:
+        self._door = door
+        self._largest = largest
+        self._failed_logins = 0
+
+    async def handle_EHLO(
+        self, _smtp: SMTP, session: Session, _envelope: Envelope, host: str, lines: list[str]
+    ) -> list[str]:
+        session.host_name = host
+        return [lines[0], f"250-SIZE {self._largest}", "250-PIPELINING", *lines[1:]]
+
+    async def auth_PLAIN(self, smtp: SMTP, words: list[str]) -> AuthResult:
+        return await self._log_in(smtp, smtp.auth_PLAIN(smtp, words))
+
+    async def auth_LOGIN(self, smtp: SMTP, words: list[str]) -> AuthResult:
+        return await self._log_in(smtp, smtp.auth_LOGIN(smtp, words))
+
+    async def _log_in(self, smtp: SMTP, exchange: Awaitable[AuthResult]) -> AuthResult:
+        given = await exchange
+        if not (given.success and given.auth_data is not None and smtp.session):
+            return given
+        key = given.auth_data.decode(errors="replace")
+        peer = (smtp.session.peer or "?")[0]
+        refusal = await asyncio.to_thread(self._refusal_of, key, peer)
+        return AuthResult(success=not refusal, handled=False, message=refusal, auth_data=key)
+
+    def _refusal_of(self, key: str, client: str) -> str | None:
+        """A good key always passes: behind a proxy, every client has the same address."""
+        with self._door.app.app_context():
+            try:
+                keys.check_key(database.session.connection(), key, KeyScope.SUBMIT)
+            except DATABASE_NOT_READY:
+                return f"454 {DATABASE_AWAY}"
+            except KeyProblem as problem:
+                log.warning("smtpd_login_refused", client=client, code=problem.code)
+                self._failed_logins += 1
+                is_flood = seconds_to_wait(FAILED_LOGINS_FROM_AN_ADDRESS, "smtpd", client)
+                if is_flood or self._failed_logins >= FAILED_LOGINS_IN_A_SESSION:
+                    return f"421 4.7.0 Too many failed logins. {problem}"
+                return f"535 5.7.8 {problem}"
+        return None
+
+    async def handle_MAIL(
+        self, _smtp: SMTP, session: Session, envelope: Envelope, sender: str, options: list[str]
+    ) -> str:
+        if self._door.is_stopping:
+            return STOPPING
+        if not session.authenticated:
+            return "530 5.7.0 Log in first, with an API key as the password."
+        if any(o.startswith("SIZE=") and int(o[5:]) > self._largest for o in options):
+            return f"552 5.3.4 The message is larger than MAX_MESSAGE_BYTES ({self._largest:,})."
+        envelope.mail_from = sender.encode(errors="replace").decode()
+        return "250 2.1.0 Ok"
+
+    async def handle_RCPT(
+        self, _smtp: SMTP, _session: Session, envelope: Envelope, typed: str, _options: object
+    ) -> str:
+        try:
+            address = normalise(typed)
+        except BadAddress as error:
+            return f"553 5.1.3 {error}"
+        if len(envelope.rcpt_tos) <= MOST_RECIPIENTS:
+            # The one too many is kept, so that the whole mail is refused: most mail libraries
+            # say nothing when only some recipients are.
+            envelope.rcpt_tos.append(address)
+        if len(envelope.rcpt_tos) > MOST_RECIPIENTS:
+            return f"452 4.5.3 A mail goes to at most {MOST_RECIPIENTS} recipients."
+        return "250 2.1.5 Ok"
+
+    async def handle_exception(self, error: Exception) -> str:
+        # aiosmtpd's own reply is permanent, and quotes the error.
+        log.warning("smtpd_session_failed", error=type(error).__name__)
+        return FAILED

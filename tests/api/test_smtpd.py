@@ -1,0 +1,210 @@
+import smtplib
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import pytest
+import trustme
+from sqlalchemy import select
+
+from app.api import keys
+from app.api.smtpd import server, session
+from app.outbox.models import SkippedRequest
+from app.settings import SettingsError
+from tests.api.calls import key_for
+from tests.support.smtpd import SENDER, letter, logged_in, serving_smtp
+
+ANA = "ana@example.com"
+
+
+@pytest.fixture
+def key(site):
+    return key_for(site, "submit")
+
+
+@pytest.fixture
+def port(site, key):
+    with serving_smtp(site.configure(MAX_MESSAGE_BYTES=1_000_000)) as port:
+        yield port
+
+
+@pytest.fixture
+def client(port, key):
+    with closing(logged_in(port, key)) as client:
+        yield client
+
+
+def post(client, data, to=(ANA,)):
+    """The reply to the final dot."""
+    assert client.mail(SENDER)[0] == 250
+    for address in to:
+        client.rcpt(address)
+    code, text = client.data(data)
+    return f"{code} {text.decode()}"
+
+
+def test_the_250_names_the_committed_job_and_the_context_stays_with_us(site, smtp, client):
+    context = b"X-Acuse-Kind: reset\r\nX-Acuse-User: 7\r\nX-Acuse-Trigger: forgot\r\n"
+
+    reply = post(client, context + letter(1))
+
+    (job,) = site.jobs()
+    assert reply == f"250 2.0.0 Ok: queued as {job.id}"
+    assert (job.kind, job.user_id, job.trigger, job.priority) == ("reset", "7", "forgot", 0)
+    assert post(client, context + letter(1)) == f"250 2.0.0 Ok: already queued as {job.id}"
+    site.deliver()
+    assert [mail.raw for mail in smtp.received] == [
+        b"X-Acuse-Job: %s\r\n" % job.id.encode() + letter(1)
+    ]
+    assert (smtp.received[0].sender, site.events(job)[0].actor[:4]) == (SENDER, "api:")
+
+
+def test_it_offers_what_mailers_need(client):
+    assert {"8bitmime", "smtputf8", "pipelining"} <= client.esmtp_features.keys()
+    assert client.esmtp_features["size"] == "1000000"
+    assert client.esmtp_features["auth"].split() == ["LOGIN", "PLAIN"]
+    assert client.mail(SENDER, ["BODY=8BITMIME", "SMTPUTF8", "AUTH=<>"])[0] == 250
+
+
+@pytest.mark.parametrize(
+    "body", [b".\r\n..\r\n. a.\r\n", b"a\n.\nb\n\n", b"y" * 600_000 + b".\r\n"]
+)
+def test_dots_bare_line_feeds_and_long_lines_are_kept(site, smtp, client, body, monkeypatch):
+    monkeypatch.setattr("tests.support.smtp_session.LONGEST_LINE", 10**6)
+
+    post(client, letter(1, body))
+    site.deliver()
+
+    assert smtp.received[0].text.rstrip("\n") == body.decode().replace("\r", "").rstrip("\n")
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "LOGIN"])
+def test_a_key_is_the_password_under_any_name(port, key, mechanism):
+    with smtplib.SMTP("127.0.0.1", port) as client:
+        client.ehlo()
+        client.user, client.password = "anyone", key
+        answer = getattr(client, f"auth_{mechanism.lower()}")
+        assert client.auth(mechanism, answer, initial_response_ok=False)[0] == 235
+
+
+def test_nothing_is_relayed_without_a_login(site, port):
+    with smtplib.SMTP("127.0.0.1", port) as client:
+        client.ehlo()
+        assert [client.mail(SENDER)[0], client.rcpt(ANA)[0], client.docmd("DATA")[0]] == [
+            530,
+            503,
+            503,
+        ]
+    assert site.jobs() == []
+
+
+def test_a_bad_key_is_named_and_the_third_failure_ends_the_session(site, port, key, capsys):
+    with closing(smtplib.SMTP("127.0.0.1", port)) as client:
+        client.ehlo()
+        replies = []
+        for client.password in ("hunter2", key_for(site, "metrics"), "hunter2"):
+            client.user = "app"
+            with pytest.raises(smtplib.SMTPAuthenticationError) as refused:
+                client.auth("PLAIN", client.auth_plain)
+            replies.append(refused.value.args)
+        with pytest.raises(smtplib.SMTPServerDisconnected):
+            client.noop()
+
+    assert [code for code, _ in replies] == [535, 535, 421]
+    assert b"scope metrics" in replies[1][1]
+    assert "hunter2" not in capsys.readouterr().err
+    logged_in(port, key).quit()
+
+
+def test_a_key_that_is_revoked_stops_an_open_session(site, client, key):
+    with site.transaction() as conn:
+        keys.revoke_key(conn, key)
+
+    assert post(client, letter(1)) == "530 5.7.0 This API key has been revoked."
+
+
+def test_a_mail_that_can_never_work_gets_a_5xx_with_its_cause_and_a_record(site, client):
+    for data, start, cause in [
+        (
+            letter(1).replace(b"@acuse.example.com>", b"@bank.example>"),
+            "550",
+            "MAIL_SENDER_DOMAINS",
+        ),
+        (b"X-Acuse-Kind: r\xc3\xa9set\r\n" + letter(1), "554", "There is no kind"),
+        (letter(1, b"..\n" * 400_000), "552", "MAX_MESSAGE_BYTES (1,000,000)"),
+        (letter(1, b"x" * 1_000_000), "552", "MAX_MESSAGE_BYTES (1,000,000)"),
+        (b"Hello\r\n", "554", "Line 1 is no header"),
+    ]:
+        reply = post(client, data)
+        assert (reply[:3], cause in reply) == (start, True)
+
+    assert sum(row.count for row in site.rows(select(SkippedRequest).filter_by(address=ANA))) == 5
+    assert site.jobs() == []
+    assert b"MAX_MESSAGE_BYTES" in client.mail(SENDER, ["SIZE=1000001"])[1]
+    assert post(client, letter(1, b"x" * (1_000_000 - len(letter(1, b"")) - 2))).startswith("250")
+
+
+def test_a_bad_recipient_is_refused_alone_and_one_too_many_refuses_the_mail(site, client):
+    refused = client.sendmail(SENDER, ["ana@localhost", ANA], letter(1))
+    assert refused == {
+        "ana@localhost": (553, b"5.1.3 The part after the @ has no ending, such as .com.")
+    }
+
+    reply = post(client, letter(2), [f"u{number}@example.com" for number in range(60)])
+
+    assert (reply[:9], "at most 50" in reply) == ("552 5.5.3", True)
+    assert [job.recipient for job in site.jobs()] == [ANA]
+
+
+def test_each_of_many_clients_learns_its_own_job(site, port, key):
+    other_key = key_for(site, "send", "other")
+
+    def send(number):
+        with logged_in(port, other_key if number % 3 else key) as client:
+            return post(client, letter(number), [f"u{number}@example.com"]).split()[-1]
+
+    with ThreadPoolExecutor(8) as pool:
+        named = [*pool.map(send, range(24))]
+
+    assert [site.job(id).subject for id in named] == [f"Mail {number}" for number in range(24)]
+    is_other = [site.events(id)[0].actor == "api:other" for id in named]
+    assert is_other == [number % 3 > 0 for number in range(24)]
+
+
+def test_a_key_over_its_rate_is_told_to_try_again(site, key):
+    with (
+        serving_smtp(site.configure(API_RATE_LIMIT="1/hour")) as port,
+        logged_in(port, key) as client,
+    ):
+        assert [post(client, letter(number))[:3] for number in range(2)] == ["250", "451"]
+
+
+def test_connections_and_idle_time_are_limited(port, key, monkeypatch):
+    monkeypatch.setattr(server, "MOST_CONNECTIONS", 1)
+    with logged_in(port, key), pytest.raises(smtplib.SMTPConnectError, match="421"):
+        smtplib.SMTP("127.0.0.1", port)
+
+    monkeypatch.setattr(server, "MOST_CONNECTIONS", 9)
+    for limit in ("LOGIN_SECONDS", "IDLE_SECONDS"):
+        with monkeypatch.context() as patch, ExitStack() as stack:
+            patch.setattr(session, limit, 0.05)
+            line = stack.enter_context(socket.create_connection(("127.0.0.1", port), 30))
+            assert stack.enter_context(line.makefile("rb")).read().startswith(b"220 ")
+
+
+def test_off_loopback_a_login_needs_tls(site, key, tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "_is_loopback", lambda listener: False)
+    with pytest.raises(SettingsError, match="SMTPD_ALLOW_PLAINTEXT"), serving_smtp(site):
+        pass
+    authority, pem, trusting = trustme.CA(), tmp_path / "both.pem", ssl.create_default_context()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.configure_trust(trusting)
+    site.configure(SMTPD_TLS_CERT=pem, SMTPD_TLS_KEY=pem)
+
+    with serving_smtp(site) as port, smtplib.SMTP("127.0.0.1", port) as client:
+        client.ehlo()
+        assert (client.has_extn("auth"), client.docmd("AUTH", "LOGIN")[0]) == (False, 538)
+        client.starttls(context=trusting)
+        client.login("app", key)
+        assert post(client, letter(1, b"Text.\r\n" * 9000)).startswith("250")
