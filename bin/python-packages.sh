@@ -61,3 +61,16 @@ install_python_packages() {
   # An install with groups also covers one without.
   echo "$fingerprint" | tee .venv/.installed >"$stamp"
 }
+
+# A second environment, with each of Acuse's dependencies at its lower bound. uv is in group `dev`.
+install_lowest_versions() {
+  local folder=.cache/lowest-versions fingerprint
+  fingerprint=$({ pwd -P; cat pyproject.toml; } | cksum)
+  [ "$(cat "$folder/.installed" 2>/dev/null)" != "$fingerprint" ] || return 0
+
+  note "Installing the lowest allowed versions into $folder"
+  .venv/bin/uv venv --quiet --clear --python .venv/bin/python "$folder" &&
+    .venv/bin/uv pip install --quiet --python "$folder" --resolution lowest-direct \
+      --requirements pyproject.toml --all-extras --editable . &&
+    echo "$fingerprint" >"$folder/.installed"
+}

@@ -1,4 +1,4 @@
-"""Acuse installed as a package, run far from any checkout."""
+"""Acuse installed as a package and run far from any checkout, also on its oldest dependencies."""
 
 import re
 import shutil
@@ -12,9 +12,17 @@ import pytest
 
 from tests.support.forms import Visitor
 from tests.support.processes import ROOT
-from tests.support.requirements import missing, need
+from tests.support.requirements import CACHE, missing, need
 
 NOT_SOURCE = shutil.ignore_patterns(".git", ".venv", ".*cache", "__pycache__", "instance", "tests")
+FLASKS_OWN = ["routes", "run", "shell"]
+IMPORT_EVERY_MODULE = """
+import importlib, pkgutil
+for package in ("app", "workers"):
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        if not module.name.startswith("app.migrations."):
+            importlib.import_module(module.name)
+"""
 
 
 def run(*command, cwd):
@@ -65,9 +73,34 @@ def test_an_installed_acuse_takes_a_spanish_signup_to_its_mail(
     shutil.rmtree(source)
     site.configure(PYTHONPATH="", DATABASE_URL="sqlite:///data/installed.db")
 
+    take_a_spanish_signup_to_its_mail(site, smtp, programs)
+
+    assert (tmp_path / "data/installed.db").exists()
+    flask = site.start(programs / "python", "-m", "flask", "--help")
+    assert flask.wait() == 0
+    commands = flask.output.partition("Commands:")[2]
+    assert re.findall(r"^  (\w+)", commands, re.MULTILINE) == FLASKS_OWN
+
+
+@pytest.mark.backend("postgresql")
+def test_the_lowest_versions_that_we_allow_work(site, smtp, empty_database_url):
+    programs = CACHE / "lowest-versions/bin"
+    if not (programs / "acuse").exists():
+        missing("The lowest versions come with `bin/test --all`")
+    site.configure(DATABASE_URL=empty_database_url)
+    imports = site.start(programs / "python", "-c", IMPORT_EVERY_MODULE)
+
+    take_a_spanish_signup_to_its_mail(site, smtp, programs)
+
+    assert imports.wait(120) == 0, imports.output
+    key = site.cli("api-key", "create", "probe", "--scope=metrics").stdout.strip()
+    assert "acuse_" in Visitor(Authorization=f"Bearer {key}").fetch(f"{site.url}/metrics")
+    assert "/api/v1/emails" in Visitor().fetch(f"{site.url}/api/v1/openapi.json")
+
+
+def take_a_spanish_signup_to_its_mail(site, smtp, programs):
     upgrade = site.start(programs / "acuse", "db", "upgrade")
     assert upgrade.wait(120) == 0, upgrade.output
-    assert (tmp_path / "data/installed.db").exists()
     bind = f"--bind={site.url.removeprefix('http://')}"
     site.start(programs / "python", "-m", "gunicorn", "wsgi:app", bind)
     site.start(programs / "acuse", "worker")
