@@ -11,7 +11,6 @@ import click
 from flask.cli import FlaskGroup
 from sqlalchemy.exc import DBAPIError
 
-from app.content.kinds import KindError
 from app.db import cause_of
 from app.factory import create_app
 from app.settings import SettingsError
@@ -62,7 +61,7 @@ click.version_option(package_name="acuse", message="acuse %(version)s")(acuse)
 def main() -> None:
     try:
         acuse.main()
-    except (SettingsError, KindError) as error:
+    except SettingsError as error:
         sys.exit(f"Acuse cannot start:\n{error}")
     except DBAPIError as error:
         cause = cause_of(error)
