@@ -65,7 +65,7 @@ def send_fresh_link(address: str, *, actor: str) -> JobView:
     user = lock_user(conn, address)
     if user is None:
         raise Refused("no_account", "There is no account with this address.")
-    return mail.send_link(conn, user, mail.Occasion("support", user.locale, actor))
+    return mail.send_link(conn, user, mail.Occasion(mail.SUPPORT, user.locale, actor))
 
 
 def erase_account(conn: Connection, address: str) -> bool:

@@ -1,5 +1,6 @@
 """Pages, redirects, cookies and links behind a proxy."""
 
+import html
 import re
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -72,6 +73,29 @@ def test_the_staff_log_in_under_a_path(site):
     page = browser.submit("/mail/ops/login", email=address, password=staff.PASSWORD, next=wanted)
 
     assert (page.request.path, page.status_code) == ("/mail/ops/staff", 200)
+
+
+def test_no_page_of_the_dashboard_leads_out_of_the_path(site, smtp):
+    browser, address = Browser(site), staff.make_staff(site).address
+    staff.failed(site, smtp, reply="550 5.1.1 No such user", step="rcpt")
+    staff.failed(site, smtp, "reset", "bo@example.com", "451 4.3.0 Try later")
+    site.send("marketing", "eva@example.com")
+    site.cli("pause", "--kind", "marketing")
+    browser.submit("/mail/ops/login", email=address, password=staff.PASSWORD)
+    waiting, seen, strays = ["/mail/ops/"], set(), set()
+
+    while waiting:
+        page = browser.open(waiting.pop())
+        for url in re.findall(r'(?:href|src|action|hx-get|hx-post)="(/[^"]*)"', page.text):
+            shape = re.sub(r"job_\w+|templates/\w+|\?.*", "", url)
+            if not url.startswith("/mail/"):
+                strays.add((page.request.path, url))
+            elif shape not in seen:
+                seen.add(shape)
+                waiting.append(html.unescape(url))
+
+    assert strays == set()
+    assert {"/mail/ops/jobs/", "/mail/ops/review", "/mail/ops/audit"} <= seen
 
 
 def test_a_page_asked_for_over_http_is_redirected_before_a_form_is_read(site):
