@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
+from app.dispatch.enqueue import submit_copy
 from app.outbox.models import SkippedRequest
 from tests.api.calls import client_with, key_for
 
@@ -45,6 +46,16 @@ def test_tags_carry_the_context_and_one_id_stands_for_all_recipients(site, api):
     assert (email["from"], email["last_event"]) == ("Shop <mail@acuse.example.com>", "sent")
     assert sorted(email["tags"], key=str) == sorted(tags, key=str)
     assert api.get(EMAILS).json == {"object": "list", "data": [email], "has_more": False}
+
+
+def test_a_copy_from_the_desk_is_not_shown_as_a_second_recipient(site, api):
+    url = send(api)
+    site.deliver()
+    (job,) = site.jobs()
+    with site.transaction():
+        submit_copy(job, "support", actor="staff:eva@example.com")
+
+    assert api.get(url).json["to"] == ["ana@example.com"]
 
 
 def test_each_form_of_an_attachments_content_gives_the_same_file(site, api, smtp):

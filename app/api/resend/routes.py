@@ -183,7 +183,8 @@ def _open_jobs(id: str) -> list[Job]:
 def _as_emails(conn: Connection, firsts: Sequence[Job]) -> list[dict[str, Any]]:
     ids = [job.id for job in firsts]
     others: dict[str | None, list[Job]] = defaultdict(list)
-    query = select(Job).where(Job.group_id.in_(ids), Job.group_id != Job.id)
+    # A copy that staff sent shares the message, but is no further recipient.
+    query = select(Job).where(Job.group_id.in_(ids), Job.group_id != Job.id, Job.copy_of.is_(None))
     for job in db.fetch(conn, query.with_only_columns(*_COLUMNS).order_by(Job.recipient)):
         others[job.group_id].append(job)
     shown = select(Message.id, Message.shown_from).where(Message.id.in_(ids))
