@@ -24,7 +24,7 @@ from app.dispatch.runtime import runtime
 from app.factory import stop_signals
 from app.settings import Settings
 from workers.chores import Chores
-from workers.deliver import SendingContext
+from workers.deliver import SendingContext, deliver_past_a_jam
 from workers.rq_thread import REDIS_TIMEOUT, SendingThread
 from workers.shared_commits import SharedCommits
 from workers.sweeper import Sweeper
@@ -69,7 +69,7 @@ def _limit_idle_transactions(engine: Engine, seconds: float) -> None:
 
 class WorkerProcess:
     def __init__(self, app: Flask) -> None:
-        own = runtime(app)
+        self._app, own = app, runtime(app)
         self._settings = own.settings
         self.name = f"{socket.gethostname()[:20]}.{os.getpid()}.{secrets.token_hex(2)}"
         actor = f"worker:{self.name}"
@@ -93,6 +93,8 @@ class WorkerProcess:
             )
             for number in range(1, concurrency + 1)
         ]
+        self._spare = SendingContext(own, self._commits, actor, self._stopping)
+        self._contexts = [self._spare, *(sender.context for sender in self._senders)]
         self._sweeper = Sweeper(
             self.name, own, self._engine, self._claims, self._commits, self._count_threads
         )
@@ -115,6 +117,7 @@ class WorkerProcess:
         for sender in self._senders:
             sender.start()
         self._sweeping.start()
+        self._repeating("spare", self._pass_a_jam, _TICK).start()
         self._repeating("chores", Chores(self._engine, self._settings).do_next, _TICK).start()
         log.info("worker_started", worker=self.name, threads=len(self._senders))
 
@@ -127,8 +130,8 @@ class WorkerProcess:
         self._commits.close()
         self._stopping.set()
         if not self._wait_until_idle(_FINISH_SECONDS):
-            for sender in self._senders:
-                for transport in sender.context.transports.values():
+            for context in self._contexts:
+                for transport in context.transports.values():
                     transport.abort()
             self._wait_until_idle(_RECORD_SECONDS)
         self._stopped.set()
@@ -138,10 +141,14 @@ class WorkerProcess:
         signing_off.join(_SIGN_OFF_SECONDS)
         log.info("worker_stopped", worker=self.name, left_to_sweeper=len(self._commits.in_hand()))
 
+    def _pass_a_jam(self) -> None:
+        with self._app.app_context():
+            deliver_past_a_jam(self._spare, self._claims.stalls)
+
     def _sign_off(self) -> None:
-        for sender in self._senders:
-            if not sender.context.is_busy:
-                for transport in sender.context.transports.values():
+        for context in self._contexts:
+            if not context.is_busy:
+                for transport in context.transports.values():
                     transport.close()
         self._sweeping.join()
         with contextlib.suppress(*DATABASE_AWAY), self._engine.begin() as conn:
@@ -151,9 +158,7 @@ class WorkerProcess:
                 sender.leave_rq()
 
     def _is_idle(self) -> bool:
-        return (
-            not any(sender.context.is_busy for sender in self._senders) and self._commits.is_idle()
-        )
+        return not any(context.is_busy for context in self._contexts) and self._commits.is_idle()
 
     def _wait_until_idle(self, seconds: float) -> bool:
         give_up_at = time.monotonic() + seconds

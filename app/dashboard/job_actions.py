@@ -21,7 +21,13 @@ from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
 from app.vocabulary import Reason, Status
 
-_OBSTACLES = (Phase.PAUSED, Phase.NO_WORKER, Phase.PROVIDER_BLOCKED, Phase.WILL_BE_STOPPED)
+_OBSTACLES = (
+    Phase.PAUSED,
+    Phase.NO_WORKER,
+    Phase.PROVIDER_BLOCKED,
+    Phase.DOMAIN_BLOCKED,
+    Phase.WILL_BE_STOPPED,
+)
 
 
 @ops.post("/jobs/<job_id>/requeue")

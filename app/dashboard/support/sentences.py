@@ -107,6 +107,10 @@ VERDICTS: dict[Situation, Verdict] = {
         N_("This mail is waiting because our mail provider is not taking mail at the moment."),
         Reply.DELAYED, N_("It goes out by itself once the provider works again, and fails if that "
         "is after %(deadline)s."), Button.SEE_OVERVIEW),
+    Phase.DOMAIN_BLOCKED: Verdict("warn",
+        N_("This mail is waiting because mail to its domain is being deferred at the moment."),
+        Reply.DELAYED, N_("It goes out by itself once that domain takes mail again, and fails if "
+        "that is after %(deadline)s.")),
     Phase.WILL_BE_STOPPED: Verdict("warn",
         N_("This mail is waiting, but its address has been suppressed since it was requested."),
         Reply.STOPPED, N_("It will be cancelled when its turn comes, unless the suppression is "

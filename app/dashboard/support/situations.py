@@ -13,7 +13,7 @@ from app import db
 from app.accounts.support import Account, LinkState, account_for, links_of
 from app.addresses import typos
 from app.dashboard.copies import copy_refusal
-from app.dispatch import breaker, heartbeats, pauses
+from app.dispatch import breaker, domains, heartbeats, pauses
 from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Event, Job
 from app.outbox.refusals import Refused, requeue_refusal, suppression_refusal
@@ -33,6 +33,7 @@ class Phase(StrEnum):
     PAUSED = auto()
     NO_WORKER = auto()
     PROVIDER_BLOCKED = auto()
+    DOMAIN_BLOCKED = auto()
     WILL_BE_STOPPED = auto()
     OVERDUE = auto()
     IN_DOUBT = auto()
@@ -62,7 +63,8 @@ class QueueState(NamedTuple):
     now: datetime
     paused: Collection[str]
     has_worker: bool
-    providers_blocked: bool
+    # For each provider that is not blocked itself, the domains that are blocked at it.
+    blocked_domains: Sequence[Collection[str]]
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,11 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
         db.now(conn),
         pauses.paused_kinds(conn),
         bool(heartbeats.live_workers(conn)),
-        all(breaker.is_blocked(states.get(provider.role)) for provider in settings.providers),
+        [
+            domains.blocked_at(states, provider.role)
+            for provider in settings.providers
+            if not breaker.is_blocked(states.get(provider.role))
+        ],
     )
     suppressed = suppressed_scopes(conn, {job.address_hash for job in jobs})
     links = links_of(conn, [job.id for job in jobs if job.has_secrets])
@@ -175,13 +181,15 @@ def is_same_mail(job: Job, other: Job) -> bool:
 def _obstacle(job: Job, queue: QueueState, stop: Reason | None, is_paused: bool) -> Phase | None:
     """The first thing that stands between a pending job and its next attempt."""
     is_due = (job.next_attempt_at or queue.now) <= queue.now
+    domain = domains.domain_of(job.recipient)
     obstacles = {
         Phase.WILL_BE_STOPPED: stop,
         Phase.OVERDUE: job.deadline_at <= queue.now,
         Phase.SCHEDULED: not is_due and job.attempts == 0,
         Phase.PAUSED: is_paused,
         Phase.NO_WORKER: is_due and not queue.has_worker,
-        Phase.PROVIDER_BLOCKED: queue.providers_blocked,
+        Phase.PROVIDER_BLOCKED: not queue.blocked_domains,
+        Phase.DOMAIN_BLOCKED: all(domain in blocked for blocked in queue.blocked_domains),
         Phase.RETRYING: not is_due,
     }
     return next((phase for phase, applies in obstacles.items() if applies), None)

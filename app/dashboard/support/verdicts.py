@@ -62,6 +62,8 @@ def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
         return verdict._replace(happened=happened, reply=Reply.PROBABLY_DELIVERED)
     if case.rule in FULL_MAILBOX_RULES and verdict.reply in _NAMES_NO_CAUSE:
         return verdict._replace(reply=Reply.MAILBOX_FULL)
+    if case.rule == "no_such_domain" and verdict.reply is Reply.MAIL_REFUSED:
+        return verdict._replace(reply=Reply.ADDRESS_REFUSED)
     return verdict
 
 
