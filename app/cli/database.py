@@ -5,7 +5,10 @@ from flask.cli import AppGroup
 
 from app import migrations
 from app.cli.kinds import refuse_broken_kinds
+from app.cli.options import ACTOR
 from app.dispatch.runtime import database, runtime
+from app.monitoring import audit_log
+from app.outbox.transitions import doubt_restored
 
 db = AppGroup("db", help="The database's schema.")
 
@@ -19,3 +22,19 @@ def upgrade() -> None:
     except migrations.UpgradeRefused as refusal:
         raise click.ClickException(str(refusal)) from None
     click.echo("The database is up to date.")
+
+
+@db.command()
+def restored() -> None:
+    """After a restore: put its waiting mail in review, as it may have been sent since."""
+    count = 0
+    while moved := doubt_restored(database.session.connection(), actor=ACTOR):
+        count += moved
+        database.session.commit()
+    audit_log.record(database.session.connection(), ACTOR, "restored", f"{count:,} mails")
+    database.session.commit()
+    click.echo(
+        f"In review as possibly sent: {count:,}.\n"
+        "Before `acuse resume`, do again what was done since the backup: erasures, suppressions,\n"
+        "revoked keys, removed staff and cancelled mail."
+    )

@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import click
 from flask.cli import AppGroup
-from sqlalchemy import select
 
-from app import db
 from app.cli import options
 from app.dispatch import actions
 from app.dispatch.runtime import database
@@ -15,6 +14,7 @@ from app.monitoring import audit_log
 from app.outbox import refusals
 from app.outbox.job_json import JobView, events_as_json, find_job
 from app.outbox.models import Job
+from app.retention import exports
 from app.vocabulary import Delivery, Reason, Status
 
 jobs = AppGroup("jobs", help="List, inspect, requeue and cancel jobs.")
@@ -31,13 +31,22 @@ def _printable(value: object) -> str:
 @click.option("--kind")
 @click.option("--template-version", type=click.IntRange(1, 9999))
 @click.option("--to", "recipient", metavar="ADDRESS", type=options.address)
-@click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True)
+@click.option("--limit", type=click.IntRange(1, 1_000_000), help="[default: 50; with --csv, all]")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet.")
 @options.as_json
-def list_jobs(limit: int, as_json: bool, **wanted: str | int | None) -> None:
+def list_jobs(limit: int | None, as_csv: bool, as_json: bool, **wanted: object) -> None:
     """List jobs, newest first."""
-    query = select(Job).filter_by(**{name: value for name, value in wanted.items() if value})
-    query = query.order_by(Job.created_at.desc(), Job.id.desc()).limit(limit)
-    found = [JobView.of(job) for job in db.fetch(database.session.connection(), query)]
+    wanted = {name: value for name, value in wanted.items() if value not in (None, "")}
+    conditions = [getattr(Job, name) == value for name, value in wanted.items()]
+    matching = exports.every_job(database.engine, conditions)
+    if as_csv:
+        asked = " ".join(f"{name}={value}" for name, value in wanted.items()) or None
+        audit_log.record(database.session.connection(), options.ACTOR, "export_jobs", "jobs", asked)
+        database.session.commit()
+        for piece in exports.csv_of(islice(matching, limit)):
+            click.echo(piece, nl=False)
+        return
+    found = [*islice(matching, limit or 50)]
     if as_json:
         click.echo(json.dumps([job.as_json() for job in found], indent=2))
         return

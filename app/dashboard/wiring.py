@@ -4,6 +4,7 @@ from flask import Flask
 
 from app.dashboard import (
     admin_pages,
+    exports,
     job_actions,
     login_page,
     sending_page,
@@ -20,6 +21,7 @@ from app.monitoring import units
 # Importing these adds their routes to `ops`.
 PAGES = (
     admin_pages,
+    exports,
     job_actions,
     login_page,
     overview,

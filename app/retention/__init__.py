@@ -1,4 +1,4 @@
-"""Pruning of old history, and erasure of one person.
+"""Pruning of old history, exports, and erasure of one person.
 
 It may delete and blank rows of every layer below it, and knows no request.
 """

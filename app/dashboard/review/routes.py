@@ -27,7 +27,7 @@ COUNT_LASTS_SECONDS = 3600
 
 @ops.get("/review")
 def review() -> ResponseReturnValue:
-    conn, selection = database.session.connection(), _selection()
+    conn, selection = database.session.connection(), read_selection()
     causes = queue.causes(conn, selection)
     size = PAGE if selection.reason else SHOWN_OF_A_CAUSE
     after = fields.cursor() if selection.reason else None
@@ -52,7 +52,7 @@ def review() -> ResponseReturnValue:
 def count_for_bulk() -> ResponseReturnValue:
     action = fields.choice("action", Action) or abort(400, "Choose requeue or dismiss.")
     conn = database.session.connection()
-    selection = replace(_selection(), failed_by=db.now(conn))
+    selection = replace(read_selection(), failed_by=db.now(conn))
     if fields.text("selected") and not selection.ids:
         flash("Tick the mails first.", "warn")
         return redirect(_review_page())
@@ -92,7 +92,7 @@ def bulk_run() -> ResponseReturnValue:
     return _bulk_page("result" if run.is_finished else "progress", run)
 
 
-def _selection() -> Selection:
+def read_selection() -> Selection:
     return Selection(
         fields.choice("reason", Reason),
         fields.text("kind"),

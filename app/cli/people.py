@@ -1,11 +1,26 @@
-"""`acuse erase`"""
+"""`acuse export` and `acuse erase`"""
 
 import click
 from flask.cli import with_appcontext
 
 from app.cli import options
 from app.dispatch.runtime import database
+from app.monitoring import audit_log
 from app.retention.erasure import erase
+from app.retention.exports import person_json
+from app.retention.mentions import ERASED
+
+
+@click.command()
+@click.argument("address", type=options.address)
+@with_appcontext
+def export(address: str) -> None:
+    """Print all that is held on one person, as JSON, without secrets."""
+    conn = database.session.connection()
+    held = person_json(conn, address)
+    audit_log.record(conn, options.ACTOR, "export_person", address)
+    database.session.commit()
+    click.echo(held)
 
 
 @click.command("erase")
@@ -16,7 +31,9 @@ def erase_command(address: str) -> None:
 
     Their open jobs are cancelled, the figures stay, and a suppressed address stays suppressed.
     """
-    done = erase(database.session.connection(), address, actor=options.ACTOR)
+    conn = database.session.connection()
+    done = erase(conn, address, actor=options.ACTOR)
+    audit_log.record(conn, options.ACTOR, "erase", ERASED, f"jobs emptied: {done.jobs:,}")
     database.session.commit()
     counts = {
         "accounts deleted": int(done.had_account),

@@ -1,0 +1,102 @@
+"""What may be taken out: a list of jobs as CSV, and all that is held on one person. No secrets."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Engine, select
+
+from app import db
+from app.accounts.models import Link, Login, Notice, User
+from app.addresses.normal_form import address_hash
+from app.feedback.models import ProviderEvent
+from app.monitoring.models import AuditEntry
+from app.outbox.job_json import VIEW_COLUMNS, JobView, events_as_json, iso
+from app.outbox.models import Job, Message, SkippedRequest, Suppression
+from app.paging import Cursor, cut, newest_first
+from app.spreadsheets import guard
+
+BATCH = 1000
+COLUMNS = (
+    *("id", "created_at", "to", "kind", "subject", "status", "reason", "delivery", "maybe_sent"),
+    *("attempts", "last_error", "next_attempt_at", "sent_at", "user_id", "trigger", "dedupe_key"),
+    *("template_version", "group_id", "tags"),
+)
+
+
+def every_job(engine: Engine, conditions: Sequence[Any]) -> Iterator[JobView]:
+    """Newest first. No connection is held between batches, however slow the reader."""
+    matching = select(*VIEW_COLUMNS).where(*conditions)
+    cursor: Cursor | None = None
+    while True:
+        query = newest_first(matching, Job.created_at, Job.id, cursor)
+        with engine.connect() as conn:
+            found: Sequence[Any] = conn.execute(query.limit(BATCH + 1)).all()
+        jobs, cursor = cut(found, BATCH, lambda job: (job.created_at, job.id))
+        yield from map(JobView.of, jobs)
+        if cursor is None:
+            return
+
+
+def csv_of(jobs: Iterable[JobView]) -> Iterator[str]:
+    """In pieces of some 64 kB."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for job in jobs:
+        values = job.as_json()
+        writer.writerow(_cell(values[name]) for name in COLUMNS)
+        if text.tell() > 65_000:
+            yield text.getvalue()
+            text.seek(0)
+            text.truncate()
+    yield text.getvalue()
+
+
+def _cell(value: object) -> str:
+    if value is None or value == {}:
+        return ""
+    return guard(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def person_json(conn: Connection, address: str) -> str:
+    """Columns are named one by one, so that a new secret is not exported by default."""
+
+    def rows(model: Any, names: str, which: Any) -> list[dict[str, Any]]:
+        columns = [getattr(model, name) for name in names.split()]
+        query = select(*columns).where(which).order_by(columns[0])
+        return [row._asdict() for row in conn.execute(query)]
+
+    def mail(job: Job) -> dict[str, Any]:
+        stored = rows(Message, "shown_from attachments", Message.id == job.group_id)
+        return JobView.of(job).as_json() | {
+            "locale": job.locale,
+            "variables": job.variables,
+            "message": stored[0] if stored else None,
+            "events": events_as_json(conn, job.id),
+        }
+
+    user = select(User.id).where(User.address == address)
+    jobs = select(Job).where(Job.recipient == address).order_by(Job.created_at, Job.id)
+    targets = AuditEntry.target.in_(jobs.with_only_columns(Job.id).order_by(None))
+    # fmt: off
+    held = {
+        "address": address,
+        "accounts": rows(User, "id name locale created_at verified_at", User.address == address),
+        "signups_and_resets": rows(Notice, "asked_at form name", Notice.address == address),
+        "links": rows(Link, "created_at purpose name job_id used_at", Link.user_id.in_(user)),
+        "logins": rows(Login, "created_at", Login.user_id.in_(user)),
+        "emails": [*map(mail, db.fetch(conn, jobs))],
+        "requests_without_email": rows(SkippedRequest, "last_at kind reason cause trigger count",
+            SkippedRequest.address == address),
+        "reports_without_email": rows(ProviderEvent, "received_at type reply",
+            ProviderEvent.address == address),
+        "suppressions": rows(Suppression, "created_at scope reason detail",
+            Suppression.address_hash == address_hash(address)),
+        "audit_entries": rows(AuditEntry, "at action target detail",
+            targets | (AuditEntry.target == address)),
+    }
+    # fmt: on
+    return json.dumps(held, indent=2, ensure_ascii=False, default=iso)
