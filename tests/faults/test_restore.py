@@ -5,7 +5,9 @@ import shlex
 import subprocess
 
 import pytest
+from sqlalchemy import delete
 
+from app.dispatch.models import Heartbeat
 from tests.faults.scenes import PATIENCE, hold_at, wait_for_sweeps
 from tests.support.processes import ROOT
 from tests.support.requirements import need
@@ -41,6 +43,9 @@ def test_a_restore_sends_nothing_twice_and_nothing_to_an_erased_person(site, smt
     site.configure(DATABASE_URL=postgres.create_database())
     run_block(site, 1)
     site.cli("erase", erased.to)
+    # The backup holds the old worker's heartbeat, which never moves again.
+    with site.transaction() as conn:
+        conn.execute(delete(Heartbeat))
     site.start_worker()
     new = site.send(to="new@example.com")
     wait_for_sweeps(site)

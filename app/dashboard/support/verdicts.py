@@ -21,6 +21,7 @@ from app.dashboard.wording import say, why_refused
 from app.languages import N_, known_language
 from app.outbox.states import is_probably_delivered
 from app.providers.replies.table import FULL_MAILBOX_RULES
+from app.providers.replies.verdicts import RESTORED
 from app.vocabulary import Delivery, Reason, Status
 
 _SENDS_AGAIN = (Button.REQUEUE, Button.COPY, Button.FRESH_LINK)
@@ -59,6 +60,8 @@ def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
     if is_probably_delivered(case.job):
         says_not_sent = case.job.reason or case.situation in (Phase.RETRYING, Phase.OVERDUE)
         happened = PROBABLY_DELIVERED if says_not_sent else verdict.happened
+        if says_not_sent and case.rule == RESTORED:
+            happened = N_("This mail may have been sent: it was restored from a backup, as unsent.")
         return verdict._replace(happened=happened, reply=Reply.PROBABLY_DELIVERED)
     if case.rule in FULL_MAILBOX_RULES and verdict.reply in _NAMES_NO_CAUSE:
         return verdict._replace(reply=Reply.MAILBOX_FULL)
