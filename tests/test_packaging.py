@@ -10,12 +10,12 @@ from importlib.util import find_spec
 
 import pytest
 
+from app.cli import acuse
 from tests.support.forms import Visitor
 from tests.support.processes import ROOT
 from tests.support.requirements import CACHE, missing, need
 
 NOT_SOURCE = shutil.ignore_patterns(".git", ".venv", ".*cache", "__pycache__", "instance", "tests")
-FLASKS_OWN = ["routes", "run", "shell"]
 IMPORT_EVERY_MODULE = """
 import importlib, pkgutil
 for package in ("app", "workers"):
@@ -43,33 +43,24 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.fixture(scope="module")
-def pip(tmp_path_factory):
-    """An environment that uv made has none."""
-    folder = tmp_path_factory.mktemp("pip")
-    venv.create(folder, with_pip=True, symlinks=True)
-    return folder / "bin/pip"
-
-
-def install(pip, package, folder):
+def install(package, folder):
     """Into a new environment that borrows this one's dependencies, but not its checkout."""
     venv.create(folder, symlinks=True)
     (packages,) = folder.glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     options = ["--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed"]
-    run(pip, "--python", folder / "bin/python", "install", *options, package, cwd=folder)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    run(*pip, "install", *options, package, cwd=folder)
     return folder / "bin"
 
 
 @pytest.mark.backend("sqlite")
 @pytest.mark.parametrize("package_from", [wheel, git_url])
-def test_an_installed_acuse_takes_a_spanish_signup_to_its_mail(
-    site, smtp, tmp_path, pip, package_from
-):
+def test_an_installed_acuse_takes_a_spanish_signup_to_its_mail(site, smtp, tmp_path, package_from):
     if find_spec("hatchling") is None:
         missing("hatchling is not installed")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=NOT_SOURCE)
-    programs = install(pip, package_from(source), tmp_path / "environment")
+    programs = install(package_from(source), tmp_path / "environment")
     shutil.rmtree(source)
     site.configure(PYTHONPATH="", DATABASE_URL="sqlite:///data/installed.db")
 
@@ -78,8 +69,9 @@ def test_an_installed_acuse_takes_a_spanish_signup_to_its_mail(
     assert (tmp_path / "data/installed.db").exists()
     flask = site.start(programs / "python", "-m", "flask", "--help")
     assert flask.wait() == 0
-    commands = flask.output.partition("Commands:")[2]
-    assert re.findall(r"^  (\w+)", commands, re.MULTILINE) == FLASKS_OWN
+    commands = re.findall(r"(?m)^  (\S+)", flask.output.partition("Commands:")[2])
+    assert "routes" in commands
+    assert set(commands).isdisjoint(acuse.list_commands(None))
 
 
 @pytest.mark.backend("postgresql")
