@@ -10,6 +10,7 @@ from app.outbox.suppressions import suppress
 from app.outbox.transitions import expire_overdue
 from app.vocabulary import SuppressionReason
 from tests.accounts.visitor import ANA, PASSWORD, Visitor, at_once, stage, words
+from tests.providers.webhooks import News, connect
 from tests.support.smtp import ACCEPT_THEN_DROP
 
 TRY_LATER = "451 4.3.0 Try later"
@@ -250,3 +251,16 @@ def test_a_stranger_can_neither_rename_nor_cancel_the_owners_mail(site, ana, nex
 
     assert ana.stage == "sent"
     assert site.rows(select(Link.name).filter_by(job_id=site.jobs()[0].id)) == [("Ana",)]
+
+
+def test_an_out_of_office_reply_leaves_the_notice_at_delivered(site):
+    ses, ana = connect(site, "ses"), Visitor(site)
+    ana.sign_up()
+    site.deliver()
+    job_id = site.jobs()[0].id
+    ses.tell("delivered", job_id=job_id)
+    reply = ses.event(News("soft", job_id=job_id, text=""))
+    reply["bounce"] |= {"bounceType": "Undetermined", "bounceSubType": "Undetermined"}
+
+    assert ses.post(reply).status_code == 200
+    assert ana.stage == "delivered"
