@@ -12,6 +12,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,10 +25,18 @@ _LONGEST_IDLE = 20
 # The timeout holds for each write, so a large body may take longer than it.
 _WRITE_BYTES = 256 * 1024
 _FAILURES = (OSError, UnicodeError, HTTPError, http.client.HTTPException)
+_GLOBAL_IPV6 = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+# Some versions of Python call these global. The last is Azure's host agent.
+_ALSO_PRIVATE = [*map(ip_network, ("192.0.0.0/24", "2002::/16", "168.63.129.16/32"))]
 
 
 class NotConnected(Exception):
     """No byte of the request has left."""
+
+
+class NotPublic(NotConnected):
+    """The server has no public address, so no connection was tried."""
 
 
 class NotWritten(Exception):
@@ -37,19 +46,43 @@ class NotWritten(Exception):
 class NoReply(Exception):
     """The whole request has left, so the server may have acted on it."""
 
+    def __init__(self, cause: str, status: int | None = None) -> None:
+        super().__init__(cause)
+        # Known when only the reply's body failed.
+        self.status = status
+
 
 @dataclass(frozen=True)
 class Response:
     status: int
     headers: Mapping[str, str]
-    # At most LONGEST_REPLY bytes of it.
+    # At most the client's `longest_reply` bytes of it.
     body: bytes
+
+
+def is_public(text: str) -> bool:
+    """Whether an IP address is on the internet, and not on this machine or its network."""
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):
+        if address.ipv4_mapped or address in _NAT64:
+            address = IPv4Address(address.packed[-4:])
+        elif address not in _GLOBAL_IPV6:
+            return False
+    is_listed = any(address in network for network in _ALSO_PRIVATE)
+    return address.is_global and not (address.is_multicast or is_listed)
 
 
 class Client:
     """For one thread. Only `abort` may be called from another."""
 
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(
+        self,
+        url: str,
+        timeout: float,
+        *,
+        only_public: bool = False,
+        longest_reply: int = LONGEST_REPLY,
+    ) -> None:
         place = urlsplit(url)
         host = place.hostname or ""
         self._connection = (
@@ -58,6 +91,11 @@ class Client:
             else HTTPConnection(host, place.port or 80, timeout=timeout)
         )
         self._connection.response_class = _TimedResponse
+        # Only `_open` connects.
+        self._connection.auto_open = 0
+        self._timeout = timeout
+        self._only_public = only_public
+        self._longest_reply = longest_reply
         self._last_used = 0.0
 
     def connect(self) -> None:
@@ -65,11 +103,30 @@ class Client:
         try:
             if not self._is_sound():
                 self.close()
-                self._connection.connect()
+                self._connection.sock = self._open()
         except _FAILURES as error:
             self.close()
             raise NotConnected(_describe(error)) from None
         self._last_used = time.monotonic()
+
+    def _open(self) -> socket.socket:
+        """The address that was checked is the one connected to, whatever the name says next."""
+        host, port = self._connection.host, self._connection.port
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        failure: Exception = NotPublic("The host has no public address.")
+        for address in (str(place[0]) for *_, place in found):
+            if self._only_public and not is_public(address):
+                continue
+            try:
+                sock = socket.create_connection((address, port), self._timeout)
+            except OSError as error:
+                failure = error
+                continue
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if isinstance(self._connection, HTTPSConnection):
+                return _verifying().wrap_socket(sock, server_hostname=host)
+            return sock
+        raise failure
 
     def _is_sound(self) -> bool:
         """Not urllib3's `is_connected`, which takes TLS 1.3's session tickets for a hang-up."""
@@ -111,16 +168,17 @@ class Client:
         return self._read()
 
     def _read(self) -> Response:
+        response = None
         try:
             response = self._connection.getresponse()
-            body = response.read(LONGEST_REPLY)
+            body = response.read(self._longest_reply)
             # Only a further read notices a body that was cut short.
             if response.read(1):
                 response.close()
                 self.close()
         except _FAILURES as error:
             self.close()
-            raise NoReply(_describe(error)) from None
+            raise NoReply(_describe(error), response.status if response else None) from None
         self._last_used = time.monotonic()
         return Response(response.status, response.headers, body)
 

@@ -8,7 +8,15 @@ import pytest
 import trustme
 
 from app import http_client
-from app.http_client import LONGEST_REPLY, Client, NoReply, NotConnected, NotWritten
+from app.http_client import (
+    LONGEST_REPLY,
+    Client,
+    NoReply,
+    NotConnected,
+    NotPublic,
+    NotWritten,
+    is_public,
+)
 from tests.support.http_api import Answer, ApiServer
 
 
@@ -84,3 +92,32 @@ def test_a_certificate_must_be_trusted_and_the_connection_is_kept(monkeypatch):
             replies = [client.request("POST", api.url, {}, body).body for body in (b"a", b"b")]
 
     assert (replies, len(api.connections)) == ([b"a", b"b"], 1)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *("127.0.0.1", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.1.1", "100.64.0.1"),
+        *("169.254.169.254", "168.63.129.16", "192.0.0.192", "224.0.0.1", "255.255.255.255"),
+        *("::", "::1", "fe80::1%eth0", "fd00:ec2::254", "fec0::1", "ff0e::1"),
+        *("::ffff:127.0.0.1", "::127.0.0.1", "64:ff9b::10.0.0.1", "2002:7f00:1::", "2001::1"),
+    ],
+)
+def test_an_address_inside_is_not_public_however_it_is_written(address):
+    assert not is_public(address)
+
+
+@pytest.mark.parametrize(
+    "address", ["8.8.8.8", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::8.8.8.8"]
+)
+def test_an_address_on_the_internet_is_public(address):
+    assert is_public(address)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"])
+def test_a_client_for_public_servers_never_connects_to_loopback(host):
+    with ApiServer() as server:
+        with pytest.raises(NotPublic):
+            Client(f"http://{host}:{server.port}", 5, only_public=True).connect()
+
+        assert server.connections == []

@@ -1,5 +1,6 @@
 """What the providers' ways to authenticate have in common."""
 
+import base64
 import hmac
 from datetime import timedelta
 
@@ -17,6 +18,15 @@ class UnusableSecret(Exception):
 
 def is_same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
+
+
+def standard_signature(secret: str, id: str, timestamp: str, body: bytes) -> str:
+    """Standard Webhooks, as Resend signs and we do. Raises ValueError for a malformed secret."""
+    key = base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+    if not key:
+        raise ValueError("The secret is empty.")
+    signed = f"{id}.{timestamp}.".encode() + body
+    return "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
 
 
 def require_basic_auth(request: Request, secret: str) -> None:

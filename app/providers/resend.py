@@ -1,14 +1,12 @@
 """Resend: its API, its idempotency key over either transport, and its signed webhook."""
 
-import base64
-import hmac
 from datetime import UTC, datetime, timedelta
 from email.utils import parseaddr
 
 from werkzeug import Request
 from werkzeug.exceptions import Forbidden
 
-from app.providers.authentication import UnusableSecret, is_same
+from app.providers.authentication import UnusableSecret, is_same, standard_signature
 from app.providers.http import api
 from app.providers.http.parts import File, known_types, parts_of
 from app.providers.interface import Mail
@@ -112,15 +110,11 @@ _SIGNATURE_LIFE = timedelta(minutes=5)
 
 
 def authenticate(request: Request, secret: str) -> None:
+    id, timestamp = (request.headers.get(name, "") for name in ("svix-id", "svix-timestamp"))
     try:
-        key = base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+        expected = standard_signature(secret, id, timestamp, request.get_data())
     except ValueError:
-        key = b""
-    if not key:
-        raise UnusableSecret("is not the signing secret of a Resend webhook (whsec_...).")
-    timestamp = request.headers.get("svix-timestamp", "")
-    signed = f"{request.headers.get('svix-id', '')}.{timestamp}.".encode() + request.get_data()
-    expected = "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
+        raise UnusableSecret("is not the signing secret of a Resend webhook (whsec_...).") from None
     if not any(is_same(one, expected) for one in request.headers.get("svix-signature", "").split()):
         raise Forbidden("The signature is missing or wrong.")
     signed_at = Payload(timestamp).time
