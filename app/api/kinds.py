@@ -82,7 +82,9 @@ def preview_kind(kind: str, body: PreviewRequest) -> ResponseReturnValue:
         raise ApiError(404, "unknown_kind", f"There is no kind {kind[:80]!a}.")
     locale = renderer.pick_locale(kind, found.version, body.locale)
     try:
-        mail = renderer.preview(kind, found.version, locale, body.variables or found.sample)
+        mail = renderer.preview(
+            kind, found.version, locale, body.variables or found.sample_for(locale)
+        )
     except RenderError as error:
         if error.variable is None:
             raise ApiError(422, "render_error", str(error), "variables") from None

@@ -63,7 +63,7 @@ def preview(name: str, locale: str | None, version: int | None, variables: str, 
     renderer = _renderer()
     kind = _named(renderer, name)
     try:
-        values = {**kind.sample, **exact_json.loads(variables)}
+        values = {**kind.sample_for(locale or ""), **exact_json.loads(variables)}
     except (ValueError, TypeError):
         raise click.BadParameter("give a JSON object.", param_hint="--variables") from None
     try:

@@ -55,9 +55,13 @@ class Kind:
     versions: Mapping[int, tuple[str, ...]]
     sender: str | None
     sample: Mapping[str, Any]
+    sample_in: Mapping[str, Mapping[str, Any]]
     sample_secrets: Mapping[str, str]
     # Why its folder cannot be read. Its rules are then only the defaults.
     fault: str | None
+
+    def sample_for(self, locale: str) -> dict[str, Any]:
+        return {**self.sample, **self.sample_in.get(re.split("[-_]", locale.lower())[0], {})}
 
 
 class _KindFile(BaseModel):
@@ -74,6 +78,7 @@ class _KindFile(BaseModel):
     secrets: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
     sender: str | None = None
     sample: dict[str, JsonValue] = {}
+    sample_in: dict[str, dict[str, JsonValue]] = {}
 
     @field_validator("cooldown", mode="before")
     @classmethod
@@ -184,6 +189,7 @@ def _load_kind(name: str, folders: Sequence[Path]) -> Kind:
         versions=versions,
         sender=file.sender,
         sample={key: value for key, value in file.sample.items() if key not in file.secrets},
+        sample_in=file.sample_in,
         sample_secrets={key: str(file.sample[key]) for key in file.secrets if key in file.sample},
         fault=fault,
     )

@@ -41,7 +41,9 @@ def template(name: str) -> ResponseReturnValue:
 def template_preview(name: str) -> ResponseReturnValue:
     kind, version, locale = _chosen(name)
     try:
-        mail = runtime().outbox.renderer.preview(kind.name, version, locale, kind.sample)
+        mail = runtime().outbox.renderer.preview(
+            kind.name, version, locale, kind.sample_for(locale)
+        )
     except RenderError as error:
         return no_preview(str(error))
     return preview_response(mail.html)
@@ -79,7 +81,7 @@ def _queue_test(kind: Kind, locale: str, to: str, once: str) -> JobView:
         "trigger": TRIGGER,
         "dedupe_key": f"test:{kind.name}:{press}",
         "locale": locale,
-        "variables": kind.sample,
+        "variables": kind.sample_for(locale),
         "secrets": runtime().outbox.renderer.sample_secrets(kind.name),
     }
     return submit(parse_request(request), actor=actor())
@@ -101,7 +103,9 @@ def _chosen(name: str) -> tuple[Kind, int, str]:
 def _page(kind: Kind, version: int, locale: str, problem: str | None = None) -> str:
     mail = fault = None
     try:
-        mail = runtime().outbox.renderer.preview(kind.name, version, locale, kind.sample)
+        mail = runtime().outbox.renderer.preview(
+            kind.name, version, locale, kind.sample_for(locale)
+        )
     except RenderError as error:
         fault = str(error)
     return render_template(

@@ -6,7 +6,6 @@ from tests.monitoring.past import MINUTE, Past, worked_history
 from tests.support.browser import serious_axe_findings
 from tests.support.staff import log_in
 
-pytestmark = pytest.mark.backend("sqlite")
 PATIENCE = 30_000
 # Fires the timer's own event, and ends when htmx has swapped the answer in or dropped it.
 REFRESH = """async () => {

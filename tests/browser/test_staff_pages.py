@@ -5,7 +5,6 @@ from tests.support.browser import serious_axe_findings
 from tests.support.smtp import ACCEPT_THEN_DROP
 from tests.support.staff import PASSWORD, failed, log_in, make_staff, staff_client
 
-pytestmark = pytest.mark.backend("sqlite")
 SLOW = 30_000
 PAGES = [
     "review",

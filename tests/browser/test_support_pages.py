@@ -2,11 +2,17 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.accounts.visitor import Visitor
+from tests.providers.webhooks import connect
 from tests.support.browser import serious_axe_findings
-from tests.support.staff import log_in
+from tests.support.staff import failed, log_in
 
-pytestmark = pytest.mark.backend("sqlite")
 PATIENCE = 30_000
+TICKET = "From: Ana\nana@gmail.com\nNothing came.\n" + "> Año tras año.\n" * 1000
+# A link inside a sentence is as tall as its line.
+SMALL_TARGETS = """() => [...document.querySelectorAll('a, button, summary, select, input')]
+    .filter(one => one.checkVisibility() && !one.matches('.skip, p a:not(.button, .alone)'))
+    .filter(one => (one.closest('label') ?? one).getBoundingClientRect().height < 44)
+    .map(one => one.outerHTML)"""
 
 
 @pytest.fixture
@@ -30,7 +36,7 @@ def test_support_finds_a_mistyped_address_and_requeues_its_mail(site, smtp, visi
     site.deliver()
     page = visit("/ops/jobs", **options)
 
-    page.get_by_label("Search all mail").fill("Ana <ana@gmail.com>")
+    page.get_by_label("Search all mail").fill(TICKET)
     page.keyboard.press("Enter")
     page.get_by_role("link", name="ana@gmial.com").click()
     page.get_by_role("link", name="What to do").click()
@@ -39,7 +45,7 @@ def test_support_finds_a_mistyped_address_and_requeues_its_mail(site, smtp, visi
     expect(reply).to_be_hidden()
     page.get_by_text("Raw reply").click()
     expect(reply).to_be_visible()
-    page.get_by_role("button", name="Requeue").click()
+    page.get_by_role("button", name="Requeue anyway").click()
 
     expect(page.locator("#flashes")).to_contain_text("Requeued", timeout=PATIENCE)
     assert site.job(job).status == "pending"
@@ -61,6 +67,46 @@ def test_an_open_job_updates_live_and_keeps_what_the_reader_opened(site, smtp, v
     expect(page.locator(".timeline time").last).to_contain_text("GMT+5:30")
     expect(page.frame_locator("iframe").locator("body")).to_contain_text("Acuse")
     assert page.errors == []
+
+
+@pytest.mark.parametrize(
+    ("report", "badge", "verdict", "button", "reply"),
+    [
+        ("delivered", "Delivered", "delivered to the person's", "Send a copy", "it received it"),
+        ("hard", "Bounced", "it bounced", "See the suppression", "check its spelling"),
+        ("withheld", "Withheld", "did not send it on", "Send a copy", "not able to send"),
+    ],
+)
+def test_the_desk_tells_what_a_webhook_reports(
+    site, open_page, report, badge, verdict, button, reply
+):
+    provider = connect(site, "sendgrid")
+    job = site.send()
+    site.deliver()
+    page = log_in(open_page(), site, "support")
+    page.goto(f"{site.serve()}/ops/jobs/{job.id}")
+    expect(page.locator("#story")).to_contain_text("no word on whether")
+
+    provider.tell(report, job)
+
+    expect(page.locator("#story")).to_contain_text(verdict, timeout=PATIENCE)
+    expect(page.locator("#story .primary")).to_have_text(button)
+    expect(page.locator("#ticket")).to_contain_text(reply)
+    page.get_by_role("link", name="ana@example.com").click()
+    expect(page.locator("#never .badge")).to_have_text(badge)
+    expect(page.locator("#never")).to_contain_text(verdict)
+    assert page.errors == []
+
+
+def test_a_finger_can_hit_every_target(site, smtp, visit):
+    job = failed(site, smtp)
+    site.send(send_at="2190-01-01T00:00:00Z", dedupe_key="later")
+    page = visit("/ops/jobs", phone=True)
+    paths = ["", "jobs?figure=queue_time", "jobs?q=example", f"jobs/{job.id}", "review", "sending"]
+
+    for path in [*paths, f"address?email={job.to}", "suppressions", "templates", "templates/reset"]:
+        page.goto(f"{site.url}/ops/{path}")
+        assert page.evaluate(SMALL_TARGETS) == [], path
 
 
 def test_a_fresh_verification_leads_to_its_job(site, visit):

@@ -13,6 +13,8 @@ pytestmark = pytest.mark.backend("sqlite")
 
 # The forms that change nothing but the visitor's own session and password.
 LOGIN, LOGOUT, PASSWORD = "/ops/login", "/ops/logout", "/ops/password"
+# A POST only because a pasted ticket is long.
+SEARCH = "/ops/search"
 ADMIN_ONLY = ("/ops/audit", "/ops/staff", "/ops/subscriptions")
 
 
@@ -36,7 +38,7 @@ def changes(routes):
     return [
         (method, path)
         for method, path in routes
-        if method != "GET" and path not in (LOGOUT, PASSWORD)
+        if method != "GET" and path not in (LOGOUT, PASSWORD, SEARCH)
     ]
 
 
@@ -77,6 +79,7 @@ def test_every_change_refuses_viewers_get_and_a_missing_token(site, admin, viewe
         assert admin.open(path, method=method).status_code == 400, path
         assert admin.open(path, method=method, data=form).status_code == 400, path
         assert admin.get(path).status_code in (404, 405), path
+    assert viewer.act(SEARCH, q="ana").status_code == 200
     assert admin.get(LOGOUT).status_code == 405
     assert admin.post(LOGOUT).status_code == admin.post(PASSWORD).status_code == 400
     assert everything_stored(site) == before
@@ -87,7 +90,7 @@ def test_no_page_changes_anything_or_shows_a_viewer_a_button(site, admin, viewer
     for path in (path for method, path in routes if method == "GET"):
         assert admin.get(path).status_code < 500, path
         forms = re.findall(r'method="post" action="([^"]+)"', viewer.get(path).text)
-        assert set(forms) <= {LOGOUT, PASSWORD}, path
+        assert set(forms) <= {LOGOUT, PASSWORD, SEARCH}, path
     assert everything_stored(site) == before
 
 

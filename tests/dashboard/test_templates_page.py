@@ -55,6 +55,13 @@ def test_a_test_goes_through_the_queue_once_for_each_showing_of_the_form(site, s
     assert [action for _, action, _ in audit_trail(site)] == ["test_send"] * 2
 
 
+def test_a_sample_is_in_the_language_of_its_mail(site, support):
+    assert "Tres novedades" in support.get("/ops/templates/marketing?locale=es").text
+    assert "Three things" in support.get("/ops/templates/marketing?locale=en").text
+    support.act("/ops/templates/marketing/test", to="me@example.com", locale="es")
+    assert site.jobs()[0].subject == "Tres novedades de este mes"
+
+
 def test_the_address_of_a_test_is_kept_for_the_next(support):
     support.act("/ops/templates/reset/test", to="me@example.com")
     assert 'name="to" value="me@example.com"' in support.get("/ops/templates/welcome").text

@@ -31,7 +31,7 @@ from app.outbox.models import Job, Recipient, Suppression
 # Up to this many addresses, their jobs are fetched by index. Past it, they are so common that
 # reading jobs newest first soon fills a page.
 FEW_ADDRESSES = 2000
-MOST_WORDS = 20
+LONGEST_WORDS = 200
 
 _HEADER = re.compile(r"(?i)^(?:message-id|x-acuse-job|to):\s*")
 _ADDRESS_PART = re.compile(r"[!-~]{1,254}")
@@ -163,7 +163,7 @@ def _partial(conn: Connection, part: str) -> Match | None:
 def _words(text: str) -> Match | None:
     """Jobs with every word in their subject, or in the name that they greet or were asked under."""
     words = unicodedata.normalize("NFC", text).split()
-    if not 0 < len(words) <= MOST_WORDS:
+    if not words or len(text) > LONGEST_WORDS:
         return None
     typed_name = select(Link.name).where(Link.job_id == Job.id).limit(1).scalar_subquery()
     subject, name = (Job.variables[variable].as_string() for variable in ("subject", "name"))

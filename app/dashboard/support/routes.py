@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from flask import abort, render_template, request, url_for
+from flask import abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_babel import gettext
 from werkzeug.exceptions import BadRequest
 
 from app.accounts.support import account_for, send_fresh_link
 from app.addresses.normal_form import BadAddress, normalise
-from app.dashboard.access import actor, audit, ops
+from app.dashboard.access import Role, actor, audit, ops, requires
 from app.dashboard.buttons import fingerprint, or_refused, require_as_shown
 from app.dashboard.job_actions import named, report_queued
 from app.dashboard.navigation import go_back
@@ -23,6 +23,9 @@ from app.outbox.models import Job
 from app.outbox.refusals import not_found
 from app.vocabulary import Status
 from app.web import fields
+
+# Encoded, this many characters of any script still fit gunicorn's request line.
+LONGEST_IN_URL = 300
 
 ops.add_app_template_global(pages.WHY_SKIPPED.get, "why_skipped")
 
@@ -43,6 +46,15 @@ def search() -> ResponseReturnValue:
     ]
     found = {"filters": filters, "results": results, "has_more": len(texts) > len(results)}
     return render_template("ops/support/search.html", **form, **found)
+
+
+@ops.post("/search")
+@requires(Role.VIEWER)
+def paste() -> ResponseReturnValue:
+    """A ticket is too long for a URL, and belongs in no log or history: only its searches go on."""
+    texts = _searches_in(request.form.get("q", "").replace("\0", " ").strip())
+    text = " ".join(texts) if len(texts) > 1 else texts[0][:LONGEST_IN_URL]
+    return redirect(url_for(".search", q=text or None), 303)
 
 
 @ops.get("/address")

@@ -108,4 +108,7 @@ def _entry(event: Event) -> Entry:
     why = causes(detail.get("reason") if has_ended else None, *map(detail.get, ("ending", "rule")))
     # An attempt's reply leads to its outcome; anything else is explained after it.
     words = say(*why, text, due=due) if event.attempt else say(text, *why, due=due)
-    return Entry(event, words, tone, who(event.actor))
+    # Any other cancel is the queue's own doing, whoever's request set it off.
+    is_chosen = detail.get("reason") in (Reason.BY_STAFF, Reason.BY_API)
+    is_automatic = event.type is EventType.CANCELLED and not is_chosen
+    return Entry(event, words, tone, "" if is_automatic else who(event.actor))

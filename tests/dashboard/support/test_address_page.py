@@ -4,10 +4,16 @@ from html import unescape
 import pytest
 from sqlalchemy import text
 
+from app import InvalidEmail, db
+from app.dashboard.support import listing
+from app.dispatch.runtime import runtime
+from app.monitoring.history import history
+from app.monitoring.rollups import roll_up
+from app.monitoring.windows import DAY
 from tests.accounts.visitor import ANA, PASSWORD, Visitor
-from tests.dashboard.support.pages import listed, main_action, offered, part
+from tests.dashboard.support.pages import change, listed, main_action, offered, part, search
 from tests.support.smtp import ACCEPT_THEN_DROP
-from tests.support.staff import staff_client, text_of
+from tests.support.staff import failed, staff_client, text_of
 
 FRESH_LINK = "/ops/address/fresh-link"
 on_sqlite = pytest.mark.backend("sqlite")
@@ -141,3 +147,97 @@ def test_a_bad_address_or_cursor_is_refused_with_its_cause(viewer):
     ]:
         response = viewer.get(f"/ops/address?{query}")
         assert (response.status_code, cause in text_of(response)) == (400, True), query
+
+
+def test_never_got_it_shows_a_failed_mail_however_much_came_after(site, smtp, page_of, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 1)
+    failed(site, smtp, "payment_notice")
+    site.send("marketing")
+    site.deliver()
+
+    assert re.search("Payment notice Failed.*not sent.*Marketing Sent", part(page_of(), "never"))
+
+    site.send("payment_notice", dedupe_key="again")
+    site.deliver()
+    assert "Failed" not in part(page_of(), "never")
+
+
+def test_never_got_it_gives_the_cause_of_a_refused_request(site, page_of):
+    with pytest.raises(InvalidEmail):
+        site.send("payment_notice", variables={"amount": "5 €"})
+    site.send("marketing")
+
+    assert re.search("payment_notice mail.*made no mail.*invoice", part(page_of(), "never"))
+
+
+@on_sqlite
+def test_got_it_twice_sees_through_a_greeting_and_ignores_what_bounced(site, page_of):
+    notice = {"amount": "5 €", "invoice": "INV-70"}
+    first = site.send("payment_notice", variables=notice)
+    site.send("payment_notice", variables=notice | {"name": "Ana"})
+    site.deliver()
+    assert "requested 2 separate times" in part(page_of(), "twice")
+
+    change(site, first, delivery="bounced")
+    assert "Nothing went out twice" in part(page_of(), "twice")
+
+    for body in ("One", "Two"):
+        site.send(None, subject="Your receipt", text=body)
+    site.deliver()
+    assert "2 mails with this subject went out" in part(page_of(), "twice")
+
+
+@on_sqlite
+def test_a_new_link_is_a_second_mail_only_while_the_first_still_works(site, smtp, support, page_of):
+    ana = Visitor(site)
+    ana.sign_up()
+    site.deliver()
+    ana.post(smtp.received[-1].link, name="Ana", password=PASSWORD)
+    site.deliver()
+
+    def reset():
+        support.act(FRESH_LINK, email=ANA)
+        site.deliver()
+        return part(page_of(), "twice")
+
+    reset()
+    ana.post(smtp.received[-1].link, password=PASSWORD)
+    site.travel(minutes=10)
+    assert "Nothing went out twice" in reset()
+    site.travel(hours=2)
+    assert "Nothing went out twice" in reset()
+    site.travel(minutes=2)
+    assert "requested 2 separate times" in reset()
+
+
+@on_sqlite
+def test_no_fresh_link_is_offered_to_a_mistyped_address(site, page_of):
+    Visitor(site).sign_up("lucia@gmial.com")
+
+    page = page_of("lucia@gmial.com")
+
+    assert "slip for lucia@gmail.com" in text_of(page)
+    assert main_action(page) is None
+
+
+def test_duplicates_avoided_leaves_out_unsent_mail_and_staffs_own_clicks(site, smtp, support):
+    def avoided():
+        with site.transaction() as conn:
+            figure = history(conn, DAY, db.now(conn)).total.duplicates_avoided
+        return figure, listed(search(support, figure="duplicates_avoided"))
+
+    Visitor(site).sign_up()
+    support.act(FRESH_LINK, email=ANA)
+    kept, dropped = site.send(), site.send(to="leo@example.com")
+    for job in (kept, dropped, dropped):
+        site.send(to=job.to)
+    assert avoided() == (3, [dropped.id, kept.id])
+
+    site.travel(hours=3)
+    while roll_up(site.engine, runtime(site.app).settings):
+        pass
+    support.act(f"/ops/jobs/{dropped.id}/cancel")
+    site.deliver()
+    for _ in range(2):
+        support.act(f"/ops/jobs/{kept.id}/copy")
+    assert avoided() == (1, [kept.id])

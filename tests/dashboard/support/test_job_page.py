@@ -331,7 +331,9 @@ def test_an_open_job_is_redrawn_only_when_it_changes(site, support, page_of):
 
     redrawn = support.get(live)
     assert "accepted this mail" in part(redrawn, "story")
-    assert "hx-trigger" not in redrawn.text
+    assert 'hx-trigger="every 10s"' in redrawn.text
+    change(site, job, delivery="delivered")
+    assert "hx-trigger" not in support.get(live).text
 
 
 @on_sqlite

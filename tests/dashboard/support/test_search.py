@@ -1,4 +1,5 @@
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -7,8 +8,9 @@ from app.monitoring.definitions import FIGURES
 from app.outbox.recipients import record_skipped
 from app.outbox.suppressions import suppress
 from app.vocabulary import SkipReason, SuppressionReason
+from tests.accounts.visitor import Visitor
 from tests.dashboard.support.pages import change, listed, next_page, offered, search
-from tests.support.staff import text_of
+from tests.support.staff import staff_client, text_of
 
 
 def every_page(client, first):
@@ -234,3 +236,141 @@ def test_odd_text_is_only_a_search_that_finds_nothing(site, viewer):
         assert "<b>" not in response.text
     assert listed(search(viewer, kind="a\0")) == []
     assert search(viewer, cursor="9" * 17 + ".x").status_code == 200
+
+
+TICKET = """From: Ana García <{who}>
+To: Help <help@acuse.example.com>
+Message-ID: <CAF=x1@mail.gmail.com>
+References: <abc@mail.gmail.com>
+ <def@outlook.com>
+
+Hello, nothing has come. [cid:image001.png@01DA1234.example]
+
+> From: Acuse <mail@acuse.example.com>
+> To: "{who}" <mailto:{who}>
+{padding}
+--
+Ana"""
+
+
+def results(page):
+    return re.search(r"<main.*</main>", page.text, re.DOTALL)[0]
+
+
+def test_a_ticket_gives_the_page_of_the_address_in_it(site, viewer):
+    site.send()
+    site.send(to="diana@example.com")
+    with site.transaction() as conn:
+        suppress(conn, "stopped@example.com", SuppressionReason.IMPORTED, actor="cli")
+
+    for who in ["ana@example.com", "stopped@example.com", "nobody@example.com"]:
+        alone = results(search(viewer, who))
+        for text in [
+            f"Ana <{who.upper()}> never got her mail",
+            f"please reach me at {who}",
+            f"Email:{who} never got",
+            f"{who}'s mail never came",
+            f"it is...'{who}'. Or *{who}*, yes",
+            f"see https://shop.example/users?email={who}&tab=2",
+            "I am " + who.replace("@", "\u200b＠"),
+            TICKET.format(who=who, padding="> Lorem ipsum.\n" * 500),
+        ]:
+            assert results(search(viewer, text)) == alone, text
+            pasted = viewer.act("/ops/search", q=text)
+            assert (pasted.request.args["q"], results(pasted)) == (who, alone), text
+
+
+def test_a_ticket_gives_each_of_its_addresses_and_job_ids(site):
+    site.configure(MAIL_SENDER_DOMAINS="shop.example")
+    viewer = staff_client(site, "viewer")
+    mail = {"subject": "Hi", "text": "Hi", "from": "billing@shop.example"}
+    ana, leo = site.send(None, **mail), site.send(to="leo@example.com")
+    text = f"new@example.org wrote to billing@shop.example on {leo.id.upper()}, cc ana@example.com"
+
+    page = search(viewer, text)
+
+    assert listed(page) == [ana.id, leo.id]
+    assert "No match for “new@example.org” No mail is on record for this" in text_of(page)
+    assert "billing@" not in page.text
+    many = " ".join(f"user{n}@example.org" for n in range(30)) + " ana@example.com"
+    assert listed(search(viewer, many)) == [ana.id]
+    assert "more than these 10" in search(viewer, many).text
+
+
+def test_a_near_match_is_marked_as_possibly_another_person(site, viewer):
+    for address in ["robert@example.com", "john@gmail.com", "john@mail.com"]:
+        site.send(to=address)
+
+    for page, other in [
+        (search(viewer, "roberta@example.com"), "robert@example.com"),
+        (search(viewer, "john@mail.com"), "john@gmail.com"),
+        (viewer.get("/ops/address?email=john@mail.com"), "john@gmail.com"),
+    ]:
+        assert offered(page) == [other]
+        assert "may belong to another person" in page.text
+        assert "same person" not in page.text
+    assert listed(search(viewer, "roberta@example.com")) == []
+
+
+def test_names_and_subjects_are_searched_and_subjects_listed(site, viewer):
+    greeted = site.send(to="a1@example.com", variables={"name": "Ángel Núñez"})
+    own = site.send(None, "a2@example.com", subject="Счёт <b>(100%)</b> a1", text="Hi")
+    Visitor(site).sign_up("a3@example.com", name="Zoe O'Neil")
+    signup = site.jobs()[-1]
+    older = site.send("marketing", "a4@example.com")
+    change(site, older, subject=None)
+
+    for text, job in {
+        "Ángel Núñez": greeted,
+        "nunez ANGEL": greeted,
+        "A\u0301ngel": greeted,
+        "СЧЁТ (100%) a1": own,
+        "zoe o'neil": signup,
+        "news": older,
+    }.items():
+        assert listed(search(viewer, text)) == [job.id], text
+    assert listed(search(viewer, "a1")) == [greeted.id]
+    assert listed(search(viewer, "a1", match="words")) == [own.id]
+    assert "Nothing on record matches" in search(viewer, "Ángel [.*]+ \\w").text
+    assert "Счёт &lt;b&gt;(100%)" in search(viewer).text
+
+
+def test_a_domain_is_found_and_shown_as_people_type_it(site, support):
+    job = site.send(to="mei@bücher.example")
+    support.act("/ops/suppressions/add", address=job.to)
+
+    for text in ["bücher.example", "@BÜCHER.example", "bücher", "mei@bu\u0308cher"]:
+        assert listed(search(support, text)) == [job.id], text
+        page = support.get("/ops/suppressions", query_string={"q": text})
+        assert "mei@bücher.example" in text_of(page), text
+    assert "addresses at bücher.example" in text_of(search(support, "bücher.example"))
+
+
+def test_the_list_behind_a_figure_shows_it_and_is_sorted_by_it(site, viewer, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    contexts = [{"user_id": "7"}, {}, {"trigger": "signup"}]
+    jobs = [site.send(to=f"a{n}@example.com", **context) for n, context in enumerate(contexts)]
+    for n in (0, 0, 1, 1, 1, 2):
+        site.send(to=f"a{n}@example.com")
+    site.deliver()
+    for job, size in zip(jobs, (3, 9, 2), strict=True):
+        start = site.job(job).first_attempt_at
+        change(site, job, attempts=size, due_at=start - timedelta(seconds=size))
+
+    def measured(**query):
+        pages = [search(viewer, **query)]
+        pages.append(viewer.get(next_page(pages[0])))
+        return [one for page in pages for one in re.findall(r'"measure [^>]*>([^<]+)', page.text)]
+
+    for figure, most_first in {
+        "queue_time": ["9 s", "3 s", "2 s"],
+        "retry_rate": ["9", "3", "2"],
+        "duplicates_avoided": ["3", "2", "1"],
+        "without_context": ["User id and trigger", "User id", "Trigger"],
+    }.items():
+        assert measured(figure=figure, sort="most") == most_first
+        assert measured(figure=figure, sort="least") == most_first[::-1]
+    assert measured(figure="queue_time") == ["2 s", "9 s", "3 s"]
+    site.send(to="late@example.com")
+    site.travel(minutes=5)
+    assert re.search("Waiting for.*5 min", text_of(search(viewer, figure="backlog", sort="most")))

@@ -1,0 +1,225 @@
+"""The table of situations: how each comes about, and all that the job's page then says of it."""
+
+import re
+from typing import NamedTuple
+
+import pytest
+
+from app.outbox.suppressions import suppress
+from app.vocabulary import Scope, SuppressionReason
+from tests.accounts.visitor import ANA, PASSWORD, Visitor
+from tests.dashboard.support.pages import change, main_action, part, with_a_worker
+from tests.support.smtp import ACCEPT_THEN_DROP
+from tests.support.staff import failed, form_on, staff_client, text_of
+
+pytestmark = pytest.mark.backend("sqlite")
+TYPO = "lucia@gmial.com"
+TRY_LATER = "451 4.3.0 Try later"
+RECEIPT = {"kind": None, "subject": "Your receipt", "text": "Thank you."}
+
+
+def sent(site, smtp, **fields):
+    job = site.send(**fields)
+    site.deliver()
+    return job
+
+
+def signed_up(site, smtp, address=ANA):
+    Visitor(site).sign_up(address)
+    site.deliver()
+    return site.jobs()[-1]
+
+
+def exhausted(site, smtp, **fields):
+    return failed(site, smtp, reply=TRY_LATER, **fields)
+
+
+def stop(site, scope=Scope.ALL):
+    with site.transaction() as conn:
+        suppress(conn, ANA, SuppressionReason.MANUAL, actor="cli", scope=scope)
+
+
+def then(first, *steps):
+    """The job that `first` makes, after the steps."""
+
+    def arrange(site, smtp):
+        job = first(site, smtp)
+        for step in steps:
+            step(site, smtp)
+        return job
+
+    return arrange
+
+
+def having(arrange, **fields):
+    return lambda site, smtp: arrange(site, smtp, **fields)
+
+
+def use_the_link(site, smtp):
+    Visitor(site).post(smtp.received[-1].link, name="Ana", password=PASSWORD)
+    site.deliver()
+
+
+def a_day_passes(site, smtp):
+    site.travel(hours=25)
+
+
+def suppressed(site, smtp):
+    stop(site)
+
+
+def exhausted_signup(site, smtp):
+    Visitor(site).sign_up()
+    smtp.on("dot", TRY_LATER)
+    for _ in range(4):
+        site.deliver()
+        site.travel(minutes=6)
+    smtp.script.clear()
+    return site.jobs(reason="exhausted")[0]
+
+
+def unsubscribed(site, smtp):
+    stop(site, Scope.MARKETING)
+    return site.send("marketing")
+
+
+def replaced_for_another_address(site, smtp):
+    job = site.send("reset", dedupe_key="reset:7")
+    site.send("reset", "leo@example.com", dedupe_key="reset:7", replace=True)
+    return job
+
+
+def in_doubt(site, smtp):
+    job = site.send()
+    change(site, job, doubt_since=job.created_at, handed_over_at=job.created_at)
+    return job
+
+
+def invoice(number, **variables):
+    return {"kind": "payment_notice", "variables": {"amount": "5 €", "invoice": number} | variables}
+
+
+class Row(NamedTuple):
+    arrange: object
+    verdict: str
+    advice: str
+    button: str | None
+    reply: str
+
+
+# fmt: off
+SITUATIONS = {
+    "queued": Row(lambda site, smtp: site.send(),
+        "waiting for its turn", "as soon as the mail ahead", None, "is on its way"),
+    "scheduled": Row(lambda site, smtp: site.send(send_at="2190-01-01T00:00:00Z"),
+        "is scheduled for", "by itself", "Send now", "go out on 1 January 2190"),
+    "waiting, and suppressed since": Row(then(lambda site, smtp: site.send(), suppressed),
+        "has been suppressed since", "will be cancelled", "See the suppression", "held back"),
+    "in doubt": Row(in_doubt,
+        "probably delivered", "cannot send it twice", None, "probably delivered"),
+    "sent": Row(sent, "accepted this mail", "spam folder", "Send a copy", "We sent an email"),
+    "sent, and suppressed since": Row(then(sent, suppressed),
+        "accepted this mail", "address is suppressed", "See the suppression", "We sent an email"),
+    "sent ready-made": Row(having(sent, **RECEIPT),
+        "accepted this mail", "spam folder", "Send a copy", "Its subject is “Your receipt”"),
+    "sent with another application's link": Row(having(sent, kind="reset"),
+        "accepted this mail", "can ask for a new one", None, "We sent an email"),
+    "sent to a mistyped address": Row(having(signed_up, address=TYPO),
+        "accepted this mail", "slip for lucia@gmail.com", "Look up the likely address",
+        "lucia@gmial.com, which looks like a slip for lucia@gmail.com"),
+    "sent to an odd address whose link was used": Row(
+        then(having(signed_up, address=TYPO), use_the_link),
+        "This mail arrived", "cannot log in", "Send a password reset", "was used on"),
+    "link expired": Row(then(signed_up, a_day_passes),
+        "ran out on", "send a fresh one", "Send a fresh verification", "expired on"),
+    "link expired, and a later one sent": Row(then(signed_up, a_day_passes, signed_up),
+        "ran out on", "newer mail stands in", "Open the newer mail", "We sent an email"),
+    "exhausted": Row(exhausted,
+        "not sent.*No retry was left", "Requeue once", "Requeue", "not able to send"),
+    "exhausted, and a later verification sent": Row(then(exhausted_signup, signed_up),
+        "not sent.*newer mail took its place", "newer mail stands in", "Open the newer mail",
+        "We sent an email"),
+    "exhausted, and the later verification used": Row(
+        then(exhausted_signup, signed_up, use_the_link),
+        "not sent", "newer mail stands in", "Open the newer mail", "was used on"),
+    "exhausted, and the same invoice sent under another key": Row(
+        then(having(exhausted, **invoice("70")), having(sent, **invoice("70", name="Ana"))),
+        "not sent", "newer mail stands in", "Open the newer mail", "We sent an email"),
+    "exhausted, and another invoice sent": Row(
+        then(having(exhausted, **invoice("70")), having(sent, **invoice("71"))),
+        "not sent", "Requeue once", "Requeue", "not able to send.*70"),
+    "exhausted ready-made, and an equal subject sent": Row(
+        then(having(exhausted, **RECEIPT), having(sent, **RECEIPT)),
+        "not sent", "Requeue once", "Requeue", "not able to send"),
+    "refused at a mistyped address": Row(having(failed, to=TYPO),
+        "not sent", "slip for lucia@gmail.com", "Look up the likely address", "looks like a slip"),
+    "no such user": Row(having(failed, step="rcpt", reply="550 5.1.1 No such user"),
+        "not sent.*does not exist", "Check the spelling.*cannot be requeued", "See the suppression",
+        "did not accept mail for that address"),
+    "no answer": Row(having(failed, reply=ACCEPT_THEN_DROP),
+        "probably delivered", "only if the person cannot find it", "Requeue", "probably delivered"),
+    "unsubscribed, and all mail stopped since": Row(then(unsubscribed, suppressed),
+        "not sent.*unsubscribed", "^Nothing needs doing.$", "See the suppression", "unsubscribed"),
+    "replaced by a mail to another address": Row(replaced_for_another_address,
+        "not sent", "for another address", "Open the newer mail", "^That email to ana@.*cancelled"),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("row", SITUATIONS.values(), ids=SITUATIONS)
+def test_verdict_advice_button_and_reply_agree(site, smtp, row):
+    job = row.arrange(site, smtp)
+    with_a_worker(site)
+    support = staff_client(site, "support")
+
+    page = support.get(f"/ops/jobs/{job.id}")
+
+    advice = re.search(r"What next</span> <span>(.*?)</span></p>", page.text)[1]
+    assert re.search(row.verdict, part(page, "story"))
+    assert re.search(row.advice, advice)
+    assert main_action(page) == row.button
+    assert re.search(row.reply, part(page, "ticket"))
+    assert ("spam" in advice + part(page, "ticket")) <= ("slip" not in advice)
+    for action in re.findall(r'<form class="action" method="post" action="([^"]+)"', page.text)[:1]:
+        result = support.act(action, **form_on(page, action))
+        assert re.search(r"(Requeued|Made|Dismissed|Cancelled|only just left)", text_of(result))
+
+
+def test_an_exhausted_mail_leaves_the_count_once_a_later_one_takes_its_place(site, smtp):
+    first = then(exhausted_signup, signed_up)(site, smtp)
+
+    assert (site.job(first).status, site.job(first).reason) == ("cancelled", "superseded")
+    assert '"exhausted": 0' in site.cli("stats", "--json").stdout
+
+
+def test_a_reset_can_be_sent_right_after_one_was_used(site, smtp, support):
+    then(signed_up, use_the_link)(site, smtp)
+    support.act("/ops/address/fresh-link", email=ANA)
+    site.deliver()
+    Visitor(site).post(smtp.received[-1].link, password=PASSWORD + "!")
+
+    page = support.act("/ops/address/fresh-link", email=ANA)
+
+    assert "Made a fresh reset mail" in page.text
+    assert len(site.jobs(kind="reset")) == 2
+
+
+def test_a_fresh_link_is_refused_when_it_would_not_be_the_one_on_the_button(site, smtp, support):
+    signed_up(site, smtp)
+    form = form_on(support.get(f"/ops/address?email={ANA}"), "/ops/address/fresh-link")
+    use_the_link(site, smtp)
+
+    assert "Nothing was sent. It has changed" in support.act("/ops/address/fresh-link", **form).text
+    assert site.jobs(kind="reset") == []
+
+
+def test_a_cancel_that_nobody_chose_is_credited_to_nobody(site, support):
+    stop(site)
+    job = site.send()
+    with site.transaction() as conn:
+        conn.exec_driver_sql("UPDATE events SET actor = 'api:shop'")
+
+    page = text_of(support.get(f"/ops/jobs/{job.id}"))
+
+    assert page.count("By the API key “shop”") == 1
+    assert "put in the queue. By the API key" in page
