@@ -113,8 +113,8 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     mail_sender_domains: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
     max_message_bytes: int = Field(35_000_000, ge=1000, le=100_000_000)
     message_retention_days: int = Field(7, ge=0, le=36500)
-    smtpd_tls_cert: Path | None = None
-    smtpd_tls_key: Path | None = None
+    smtpd_tls_cert: types.OneLine | None = None
+    smtpd_tls_key: types.OneLine | None = None
     smtpd_allow_plaintext: bool = False
     retention_days: int = Field(400, ge=1, le=36500)
     alert_webhook_url: types.WebUrl | None = Field(None, repr=False)

@@ -124,7 +124,7 @@ def test_no_setting_that_is_taken_can_reach_a_real_service():
     dangerous = {name for name in names if name.startswith(("MAIL_", "DATABASE_", "ALERT_"))}
 
     assert set(instance.TAKEN) <= names
-    assert dangerous.intersection(instance.TAKEN) == {"MAIL_REPLY_TO"}
+    assert dangerous.intersection(instance.TAKEN) == {"MAIL_REPLY_TO", "MAIL_SENDER_DOMAINS"}
 
 
 def test_the_demo_takes_every_path_and_a_second_run_in_the_folder_is_refused(tmp_path):

@@ -20,6 +20,7 @@ from app.dashboard.support.matching import Match, Way, as_address, match, search
 from app.dashboard.support.measures import measure_for
 from app.dashboard.support.repeats import repeats_among
 from app.dashboard.support.situations import Case, cases_of, full_case, newer_mail
+from app.dashboard.support.stored_message import stored_message
 from app.dashboard.support.timeline import timeline_of
 from app.dashboard.support.verdicts import Story, replies_to, story_of, verdict_of
 from app.languages import N_
@@ -133,6 +134,7 @@ def job_page(conn: Connection, settings: Settings, renderer: Renderer, job: Job)
         "original": find_job(conn, job.copy_of) if job.copy_of else None,
         "copies": db.fetch(conn, copies),
         "mail": mail,
+        "stored": stored_message(conn, job),
         "why_no_preview": None if mail else preview,
     }
 
