@@ -2,14 +2,12 @@
 
 import click
 from flask.cli import with_appcontext
-from sqlalchemy import select
 
 from app.cli.options import ACTOR
 from app.dispatch import pauses
-from app.dispatch.pauses import EVERYTHING
+from app.dispatch.pauses import EVERYTHING, named
 from app.dispatch.runtime import database, runtime
 from app.monitoring import audit_log
-from app.outbox.models import IS_PENDING, Job
 
 _kind = click.option("--kind", default=EVERYTHING, metavar="KIND", help="Only this kind.")
 
@@ -21,15 +19,14 @@ def pause(kind: str) -> None:
     """Stop sending. Mail is still accepted, and its deadlines keep running."""
     conn, kind = database.session.connection(), kind.strip().lower()
     known = runtime().outbox.renderer.kinds
-    has_mail = conn.scalar(select(Job.id).where(IS_PENDING, Job.kind == kind).limit(1))
-    if kind not in (EVERYTHING, *known) and not has_mail:
+    if not pauses.can_pause(conn, kind, known):
         choices = ", ".join(sorted(known))
         raise click.BadParameter(f"there is no such kind. Try: {choices}.", param_hint="--kind")
     if kind not in pauses.paused_kinds(conn):
         pauses.pause(conn, kind, actor=ACTOR)
-        audit_log.record(conn, ACTOR, "pause", _named(kind))
+        audit_log.record(conn, ACTOR, "pause", named(kind))
         database.session.commit()
-    click.echo(f"Paused {_named(kind)}. What is being handed over right now will still leave.")
+    click.echo(f"Paused {named(kind)}. What is being handed over right now will still leave.")
 
 
 @click.command()
@@ -41,12 +38,8 @@ def resume(kind: str) -> None:
     paused = pauses.paused_kinds(conn)
     if kind in paused:
         pauses.resume(conn, kind)
-        audit_log.record(conn, ACTOR, "resume", _named(kind))
+        audit_log.record(conn, ACTOR, "resume", named(kind))
         database.session.commit()
-    click.echo(f"{'Ended the' if kind in paused else 'There was no'} pause on {_named(kind)}.")
+    click.echo(f"{'Ended the' if kind in paused else 'There was no'} pause on {named(kind)}.")
     if others := sorted(paused - {kind}):
-        click.echo(f"Still paused: {', '.join(map(_named, others))}.")
-
-
-def _named(kind: str) -> str:
-    return "all mail" if kind == EVERYTHING else kind
+        click.echo(f"Still paused: {', '.join(map(named, others))}.")

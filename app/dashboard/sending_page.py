@@ -16,7 +16,7 @@ from app.dashboard.support.situations import cases_of
 from app.dashboard.support.verdicts import story_of
 from app.dispatch import domains, pauses
 from app.dispatch.models import Pause
-from app.dispatch.pauses import EVERYTHING
+from app.dispatch.pauses import EVERYTHING, named
 from app.dispatch.runtime import database, runtime
 from app.outbox.models import IS_PENDING, Job
 from app.web import fields
@@ -45,14 +45,13 @@ def sending() -> ResponseReturnValue:
 @ops.post("/sending/pause")
 def pause() -> ResponseReturnValue:
     conn, kind = database.session.connection(), fields.text("kind")
-    has_mail = conn.scalar(select(Job.id).where(IS_PENDING, Job.kind == kind).limit(1))
-    if kind not in (EVERYTHING, *runtime().outbox.renderer.kinds) and not has_mail:
+    if not pauses.can_pause(conn, kind, runtime().outbox.renderer.kinds):
         abort(400, f"There is no kind “{kind}” to pause.")
     if kind not in pauses.paused_kinds(conn):
         pauses.pause(conn, kind, actor=actor())
-        audit("pause", _named(kind))
+        audit("pause", named(kind))
         database.session.commit()
-    flash(f"Paused {_named(kind)}. What is being handed over right now will still leave.", "ok")
+    flash(f"Paused {named(kind)}. What is being handed over right now will still leave.", "ok")
     return go_back(url_for(".sending"))
 
 
@@ -61,17 +60,17 @@ def resume() -> ResponseReturnValue:
     conn, kind = database.session.connection(), fields.text("kind")
     paused = _pauses(conn, db.locking(conn, select(Pause).order_by(Pause.kind)))
     if kind not in paused:
-        flash(f"There was no pause on {_named(kind)}.", "warn")
+        flash(f"There was no pause on {named(kind)}.", "warn")
         return go_back(url_for(".sending"))
     with or_refused(gettext("Nothing was changed.")):
         require_as_shown(paused.pop(kind))
         pauses.resume(conn, kind)
-        audit("resume", _named(kind))
+        audit("resume", named(kind))
         database.session.commit()
-        if still := ", ".join(map(_named, paused)):
-            flash(f"Ended the pause on {_named(kind)}. Still paused: {still}.", "warn")
+        if still := ", ".join(map(named, paused)):
+            flash(f"Ended the pause on {named(kind)}. Still paused: {still}.", "warn")
         else:
-            flash(f"Resumed {_named(kind)}.", "ok")
+            flash(f"Resumed {named(kind)}.", "ok")
     return go_back(url_for(".sending"))
 
 
@@ -84,7 +83,3 @@ def _next_in_line(conn: Connection) -> Sequence[Job]:
     soonest = select(Job).where(IS_PENDING).order_by(Job.next_attempt_at).limit(SHOWN)
     jobs = [job for one in Priority for job in db.fetch(conn, soonest.filter_by(priority=int(one)))]
     return sorted(jobs, key=lambda job: (job.next_attempt_at, job.id))[:SHOWN]
-
-
-def _named(kind: str) -> str:
-    return "all mail" if kind == EVERYTHING else kind

@@ -1,12 +1,25 @@
 """Pauses. A paused job stays pending, and its deadline keeps running."""
 
+from collections.abc import Container
+
 from sqlalchemy import Connection, delete, select
 
 from app import db
 from app.dispatch.models import Pause
+from app.outbox.models import IS_PENDING, Job
 
 EVERYTHING = "*"
 _KINDS = select(Pause.kind)
+
+
+def can_pause(conn: Connection, kind: str, known: Container[str]) -> bool:
+    """Also a kind whose folder has gone, while its mail waits."""
+    waiting = select(Job.id).where(IS_PENDING, Job.kind == kind).limit(1)
+    return kind == EVERYTHING or kind in known or conn.scalar(waiting) is not None
+
+
+def named(kind: str) -> str:
+    return "all mail" if kind == EVERYTHING else kind
 
 
 def pause(conn: Connection, kind: str, *, actor: str) -> None:

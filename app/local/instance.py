@@ -5,15 +5,19 @@ import json
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import click
+from sqlalchemy import Connection
 
+from app.api.keys import create_key, find_key
+from app.dashboard.staff import Role, add_staff, find_staff, password_matches, set_password
 from app.local.servers import LOOPBACK
 from app.settings import LOCAL_MODE_FILE, NAMES
 
 FOLDER = Path("instance")
+ADMIN = "admin@example.com"
 _KEYS = "dev-keys.json"
 # All that local mode takes from the environment and .env. A new setting is left out until listed.
 TAKEN = (
@@ -74,6 +78,18 @@ def load_keys(folder: Path) -> Keys:
 
 def save_keys(folder: Path, keys: Keys) -> Keys:
     write_private(folder / _KEYS, json.dumps(asdict(keys), indent=2) + "\n")
+    return keys
+
+
+def ensure_logins(conn: Connection, keys: Keys) -> Keys:
+    """The admin and the API key that are printed work, whatever was done to them since."""
+    if (admin := find_staff(conn, ADMIN)) is None:
+        add_staff(conn, "cli", ADMIN, keys.admin_password, Role.ADMIN)
+    elif not password_matches(conn, ADMIN, keys.admin_password):
+        set_password(conn, "cli", admin, keys.admin_password)
+    stored = find_key(conn, keys.api_key)
+    if stored is None or stored.revoked_at is not None:
+        keys = replace(keys, api_key=create_key(conn, "acuse dev"))
     return keys
 
 

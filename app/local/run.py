@@ -25,8 +25,7 @@ from app.factory import stop_signals
 from app.local import instance
 from app.local.demo import send_demo_traffic
 from app.local.inbox import Inbox, Mode
-from app.local.instance import FOLDER, Keys
-from app.local.logins import ADMIN, ensure_logins
+from app.local.instance import ADMIN, FOLDER, Keys, ensure_logins
 from app.local.mailbox import Mailbox
 from app.local.pages import create_inbox_app
 from app.local.servers import (
@@ -78,7 +77,8 @@ def _start(
     app = create_app(settings)
     with app.app_context():
         migrations.upgrade(database.engine)
-        keys = instance.save_keys(folder, ensure_logins(keys))
+        keys = instance.save_keys(folder, ensure_logins(database.session.connection(), keys))
+        database.session.commit()
     instance.write_env_file(folder / "dev.env", settings)
 
     # By name, as RQ finds the deliver job: `app` never imports `workers`.
