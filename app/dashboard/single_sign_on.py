@@ -35,7 +35,7 @@ def callback_url(settings: Settings) -> str:
 
 def verified_address(settings: Settings) -> str:
     """Of the person who has come back. Authlib checks state, nonce, signature and audience."""
-    from authlib.common.errors import AuthlibBaseError  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    from authlib.common.errors import AuthlibBaseError
 
     try:
         claims = _client(settings).authorize_access_token()["userinfo"]
@@ -69,7 +69,7 @@ def _client(settings: Settings) -> Any:
 @cache
 def _client_for(issuer: str, client_id: str, secret: str) -> Any:
     """Kept, as it holds the provider's keys. Imported late: most sites never need it."""
-    from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App
 
     return FlaskOAuth2App(
         FlaskIntegration("sso"),
