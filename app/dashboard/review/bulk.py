@@ -95,6 +95,9 @@ def advance(session: Session, counted: Run, *, actor: str, stop: bool = False) -
         if time.monotonic() >= stop_at:
             break
         session.commit()
+        if conn.dialect.name == "sqlite":
+            # Its write lock has no queue: without a gap, Stop would wait for the whole step.
+            time.sleep(0.01)
         conn = session.connection()
     session.commit()
     return run

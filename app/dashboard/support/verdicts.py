@@ -166,6 +166,7 @@ def replies_to(case: Case) -> dict[str, str]:
             time = format_datetime(at, gettext("d MMMM y 'at' HH:mm 'UTC'"), UTC, language)
             words = [gettext(reply, address=display(job.recipient), time=time, meant=case.meant)]
             if job.subject and reply not in (Reply.MISTYPED, *_LINK_REPLIES.values()):
-                words.append(gettext("Its subject is “%(subject)s”.", subject=job.subject))
+                named = gettext("The subject of our email is “%(subject)s”.", subject=job.subject)
+                words.append(named)
             texts[language] = " ".join(words)
     return texts

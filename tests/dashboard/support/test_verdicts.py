@@ -121,7 +121,7 @@ SITUATIONS = {
     "sent, and suppressed since": Row(then(sent, suppressed),
         "accepted this mail", "address is suppressed", "See the suppression", "We sent an email"),
     "sent ready-made": Row(having(sent, **RECEIPT),
-        "accepted this mail", "spam folder", "Send a copy", "Its subject is “Your receipt”"),
+        "accepted this mail", "spam folder", "Send a copy", "our email is “Your receipt”"),
     "sent with another application's link": Row(having(sent, kind="reset"),
         "accepted this mail", "can ask for a new one", None, "We sent an email"),
     "sent to a mistyped address": Row(having(signed_up, address=TYPO),
