@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import delete
 
-from app.cli.suppressions import commands
+from app.cli.suppressions import importing
 from app.cli.suppressions.importing import Reading
 from app.outbox.models import Suppression
 from app.spreadsheets import guard, unguard
@@ -259,7 +259,7 @@ def test_what_could_not_be_read_is_said(site):
 
 
 def test_a_bad_row_after_several_batches_undoes_them_all(site, monkeypatch):
-    monkeypatch.setattr(commands, "BATCH", 2)
+    monkeypatch.setattr(importing, "BATCH", 2)
     rows = "".join(f"user{number}@example.com,bounce\n" for number in range(5))
 
     assert "Line 6:" in run_import(site, rows + "nobody,bounce").stderr

@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 import tempfile
-from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -21,7 +20,6 @@ from app.providers.replies.scrubbing import scrub
 from app.vocabulary import Scope, SuppressionReason
 
 ACTOR = "cli"
-BATCH = 5000
 _STOPS = {Scope.ALL: "all mail", Scope.MARKETING: "marketing only"}
 _SCOPES = click.Choice([*map(str, Scope)], case_sensitive=False)
 _REASONS = click.Choice([*map(str, SuppressionReason)], case_sensitive=False)
@@ -96,8 +94,8 @@ def import_list(file: IO[bytes], reason: str | None, dry_run: bool) -> None:
             raise click.ClickException("Nothing was imported: the file is empty.")
         entries = reading.entries(copy)
         with click.progressbar(length=size, label="Importing", file=sys.stderr) as bar:
-            while batch := [*islice(entries, BATCH)]:
-                new += 0 if reading.bad_rows else importing.store(conn, batch, actor=ACTOR)
+            for stored in importing.store(conn, entries, actor=ACTOR):
+                new += stored
                 bar.update((size if copy.closed else copy.tell()) - bar.pos)
     _stop_at_problems(reading, Path(getattr(file, "name", "")))
 

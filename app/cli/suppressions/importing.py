@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
+from itertools import islice
 from typing import IO, NamedTuple
 
 from sqlalchemy import Connection, Text, bindparam, select, true
@@ -20,6 +22,7 @@ from app.providers.replies.scrubbing import scrub
 from app.spreadsheets import Row, UnreadableTable, read_rows, unguard
 from app.vocabulary import Scope, SuppressionReason
 
+BATCH = 10_000
 MOST_LINES_KEPT = 100
 _HASH = re.compile(r"[0-9a-fA-F]{64}")
 # Without a header, `ana.example.com` on the first line is a mistake and not a title.
@@ -189,8 +192,18 @@ def _who(row: dict[str, str]) -> tuple[str, str | None]:
     return hashed.lower(), None
 
 
-def store(conn: Connection, entries: Iterable[Entry], *, actor: str) -> int:
-    """The number that were new. An entry that exists keeps its first reason."""
+def store(conn: Connection, entries: Iterator[Entry], *, actor: str) -> Iterator[int]:
+    """How many of each batch were new. The database writes one while the next is being read."""
+    with ThreadPoolExecutor(1) as writer:
+        batch = [*islice(entries, BATCH)]
+        while batch:
+            writing = writer.submit(_insert, conn, batch, actor)
+            batch = [*islice(entries, BATCH)]
+            yield writing.result()
+
+
+def _insert(conn: Connection, entries: Iterable[Entry], actor: str) -> int:
+    """An entry that exists keeps its first reason."""
     now = db.now(conn)
     # SQLite compares times as text, which it holds without a zone.
     width = 26 if conn.dialect.name == "sqlite" else None
