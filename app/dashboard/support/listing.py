@@ -1,4 +1,4 @@
-"""One page of jobs, newest first, by a route that stays short however long the history is."""
+"""One page of jobs, newest first, and the indexes that keep it quick however long the history."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,13 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Index, func, select, text, tuple_
 
 from app import db
 from app.dashboard.support.filters import Filters, Sort
 from app.dashboard.support.matching import Match, Way
-from app.dashboard.support.models import HAS_ENDED, HAS_REASON
 from app.monitoring.definitions import jobs_behind
-from app.outbox.models import IS_PENDING, IS_PROCESSING, Job
+from app.outbox.models import IS_PENDING, IS_PROCESSING, Job, Recipient, partial_index
 from app.paging import Cursor, cut, older_than
 from app.vocabulary import Status
 
@@ -21,6 +20,21 @@ PAGE_SIZE = 50
 # How many jobs one page reads when no index serves its search.
 STRETCH = 50_000
 STRETCHES_PER_PAGE = 4
+
+HAS_ENDED = text("ended_at IS NOT NULL")
+HAS_REASON = text("reason IS NOT NULL")
+_LACKS_CONTEXT = text('user_id IS NULL OR "trigger" IS NULL')
+
+# Partial, so that a usual job enters one as it is queued and one as it ends.
+partial_index("ix_jobs_pending", Job.created_at, Job.id, Job.kind, Job.priority, where=IS_PENDING)
+partial_index("ix_jobs_ended_kind", Job.kind, Job.created_at, Job.id, where=HAS_ENDED)
+partial_index("ix_jobs_unsent_status", Job.status, Job.created_at, Job.id, where=HAS_REASON)
+partial_index("ix_jobs_unsent_reason", Job.reason, Job.created_at, Job.id, where=HAS_REASON)
+partial_index("ix_jobs_without_context", Job.created_at, where=_LACKS_CONTEXT)
+partial_index("ix_jobs_copy_of", Job.copy_of, where=text("copy_of IS NOT NULL"))
+
+# Under a language's collation, the primary key cannot serve LIKE 'ana%'.
+Index("ix_recipients_prefix", Recipient.address, postgresql_ops={"address": "text_pattern_ops"})
 
 _UNSENT = (Status.FAILED, Status.CANCELLED)
 _FIGURES_OF_PENDING_JOBS = ("backlog", "not_due_yet")
