@@ -6,7 +6,9 @@ import platform
 from importlib.metadata import version
 
 from tests.bench.crashes import crashes
+from tests.bench.doors import api, smtpd
 from tests.bench.figures import FULL, SMOKE
+from tests.bench.large import large
 from tests.bench.latency import idle, priority, signup
 from tests.bench.scale import scale
 from tests.bench.sizing import sizing
@@ -16,7 +18,10 @@ from tests.support.redis import RedisServer
 
 PARTS = {
     part.__name__: part
-    for part in (throughput, http, memory, idle, priority, signup, scale, crashes, sizing)
+    for part in (
+        *(throughput, http, memory, large, idle, priority, signup),
+        *(api, smtpd, scale, crashes, sizing),
+    )
 }
 
 

@@ -50,12 +50,16 @@ class _Session(asyncio.Protocol):
     def data_received(self, data):
         self._unread += data
         if self._is_in_body:
-            if self._unread.endswith(b"\r\n.\r\n"):
-                self._arrivals.append((self._recipient, time.monotonic()))
-                self._unread, self._is_in_body = b"", False
-                queued = b"250 Ok: queued as %X%08X\r\n" % (id(self), len(self._arrivals))
-                self._reply([queued], self._profile.after_data)
-            return
+            body, dot, self._unread = self._unread.partition(b"\r\n.\r\n")
+            if not dot:
+                self._unread = body[-4:]
+                return
+            self._arrivals.append((self._recipient, time.monotonic()))
+            self._is_in_body = False
+            queued = b"250 Ok: queued as %X%08X\r\n" % (id(self), len(self._arrivals))
+            self._reply([queued], self._profile.after_data)
+            if not self._unread:
+                return
         *commands, self._unread = self._unread.split(b"\r\n")
         for command in commands:
             if command[:4].upper() == b"RCPT":

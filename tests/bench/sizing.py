@@ -1,85 +1,58 @@
-"""What a mail costs besides its sending: taking it in, keeping it, and pruning it."""
+"""What a mail costs after its sending: keeping it, and pruning it."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
-import requests
 
-from app.api.keys import create_key
 from app.dispatch.runtime import runtime
 from app.retention.pruning import prune
+from tests.bench.doors import BATCH, api_mail, new_key, post
 from tests.bench.figures import spread, table
 from tests.bench.sink import LOCAL, Sink
 from tests.bench.systems import Acuse
-from tests.bench.with_acuse import KIND, VARIABLES
 
-_CLIENTS = 4
-_BATCH = 100
+_SIZES = """
+SELECT relname, pg_relation_size(oid) FROM pg_class
+WHERE relnamespace = 'public'::regnamespace ORDER BY 2 DESC
+"""
 
 
 def sizing(servers, size):
     rounds = [_follow_mails(servers, size) for _ in range(size.rounds)]
     rows = [(name, spread([figures[name] for figures in rounds])) for name in rounds[0]]
-    table("Intake, disk and pruning", ("measure", "result"), rows)
+    table("Disk and pruning", ("measure", "result"), rows)
 
 
 def _follow_mails(servers, size):
-    singles, batches = size.of(2000), size.of(180)
-    count = singles + batches * _BATCH
-    mails = (_mail(number) for number in range(count))
+    count = size.of(60) * BATCH
     with Sink(LOCAL) as sink, Acuse(servers, sink, size.of(32, least=2)) as system:
         site = system.site
-        with site.transaction() as conn:
-            key = create_key(conn, "bench")
+        key = new_key(site)
         empty = _bytes_after("VACUUM FULL", system)
         web = site.start_web("--threads=4")
-        url = f"{site.url}/api/v1/emails"
-        single_seconds = _post(url, key, [next(mails) for _ in range(singles)])
-        bodies = [{"emails": [next(mails) for _ in range(_BATCH)]} for _ in range(batches)]
-        batch_seconds = _post(f"{url}/batch", key, bodies)
+        batches = (range(start, start + BATCH) for start in range(0, count, BATCH))
+        post(site, key, [{"emails": [*map(api_mail, batch)]} for batch in batches])
         web.kill()
         site.start("acuse", "worker", "--burst").popen.wait()
         assert len(sink.arrivals()) == count
+
+        def for_each_job(vacuum):
+            sizes = _bytes_after(vacuum, system)
+            return {name: (sizes[name] - empty[name]) / count for name in sizes}
+
+        after_burst, compacted = for_each_job("VACUUM"), for_each_job("VACUUM FULL")
         return {
-            "API, mails a second, one a request": singles / single_seconds,
-            f"API, mails a second, {_BATCH} a request": batches * _BATCH / batch_seconds,
-            "bytes a sent job, after the burst": (_bytes_after("VACUUM", system) - empty) / count,
-            "bytes a sent job, compacted": (_bytes_after("VACUUM FULL", system) - empty) / count,
+            "bytes a sent job, after the burst": sum(after_burst.values()),
+            "bytes a sent job, compacted": sum(compacted.values()),
+            **{f"of which {name}": part for name, part in compacted.items() if part >= 10},
             "jobs pruned a second": count / _prune_all(site),
         }
-
-
-def _mail(number):
-    return {
-        "kind": KIND,
-        "to": f"user{number}@example.com",
-        "locale": "es",
-        "variables": VARIABLES,
-        "user_id": str(number),
-        "trigger": "invoice.paid",
-        "dedupe_key": f"{KIND}:invoice-{number}",
-    }
-
-
-def _post(url, key, bodies):
-    """Seconds for all, after start-up."""
-    headers = {"Authorization": f"Bearer {key}"}
-
-    def post(body):
-        requests.post(url, json=body, headers=headers).raise_for_status()
-
-    requests.get(url, headers=headers)
-    began = time.monotonic()
-    with ThreadPoolExecutor(_CLIENTS) as clients:
-        list(clients.map(post, bodies))
-    return time.monotonic() - began
 
 
 def _bytes_after(vacuum, system):
     with psycopg.connect(system.database_url, autocommit=True) as conn:
         conn.execute(f"{vacuum} ANALYZE")
-        return conn.execute("SELECT pg_database_size(current_database())").fetchone()[0]
+        return dict(conn.execute(_SIZES))
 
 
 def _prune_all(site):
