@@ -118,6 +118,7 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     smtpd_allow_plaintext: bool = False
     retention_days: int = Field(400, ge=1, le=36500)
     alert_webhook_url: types.WebUrl | None = Field(None, repr=False)
+    webhooks_allow_private: bool = False
     oidc_issuer: types.WebUrl | None = None
     oidc_client_id: types.OneLine | None = None
     oidc_client_secret: SecretStr | None = None

@@ -13,6 +13,7 @@ pytest_plugins = [
     "tests.support.shortcuts",
     "tests.support.servers",
     "tests.support.browser",
+    "tests.support.receiver",
 ]
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -7,6 +7,7 @@ from sqlalchemy import Engine
 
 from app.dispatch import heartbeats
 from app.feedback.recording import match_feedback
+from app.hooks.feed import keep_published
 from app.monitoring.rollups import roll_up
 from app.outbox import schedule
 from app.retention.pruning import prune
@@ -25,6 +26,7 @@ def _tidy(engine: Engine, _settings: Settings) -> int:
 SECONDS_BETWEEN: dict[Chore, float] = {
     match_feedback: 2,
     _tidy: 60,
+    keep_published: 60,
     roll_up: 60,
     prune: 600,
 }

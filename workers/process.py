@@ -23,6 +23,7 @@ from app.dispatch.claims import Claims
 from app.dispatch.runtime import runtime
 from app.factory import stop_signals
 from app.settings import Settings
+from workers import webhooks
 from workers.chores import Chores
 from workers.deliver import SendingContext, deliver_past_a_jam
 from workers.rq_thread import REDIS_TIMEOUT, SendingThread
@@ -33,6 +34,7 @@ from workers.sweeper import Sweeper
 _FINISH_SECONDS = 20
 _RECORD_SECONDS = 2
 _SIGN_OFF_SECONDS = 1.5
+_WEBHOOK_SECONDS = 0.8
 _TICK = 0.1
 
 log = structlog.get_logger()
@@ -98,6 +100,7 @@ class WorkerProcess:
         self._sweeper = Sweeper(
             self.name, own, self._engine, self._claims, self._commits, self._count_threads
         )
+        self._webhooks = webhooks.Webhooks(self.name, own, self._engine)
         self._sweeping = self._repeating("sweeper", self._sweeper.sweep, self._sweeper.pause)
 
     def run(self, *, burst: bool = False) -> None:
@@ -106,7 +109,7 @@ class WorkerProcess:
         if burst:
             self._sweeper.sweep()
         self.start()
-        while not (burst and self.has_nothing_to_do()):
+        while not (burst and self.has_nothing_to_do() and not self._webhooks.tend()):
             with contextlib.suppress(Empty):
                 signals.get(timeout=_TICK if burst else 1)
                 break
@@ -119,6 +122,7 @@ class WorkerProcess:
         self._sweeping.start()
         self._repeating("spare", self._pass_a_jam, _TICK).start()
         self._repeating("chores", Chores(self._engine, self._settings).do_next, _TICK).start()
+        self._repeating("webhooks", self._webhooks.tend, webhooks.PAUSE).start()
         log.info("worker_started", worker=self.name, threads=len(self._senders))
 
     def has_nothing_to_do(self) -> bool:
@@ -156,6 +160,8 @@ class WorkerProcess:
         with contextlib.suppress(RedisError):
             for sender in self._senders:
                 sender.leave_rq()
+        with contextlib.suppress(*DATABASE_AWAY):
+            self._webhooks.close(_WEBHOOK_SECONDS)
 
     def _is_idle(self) -> bool:
         return not any(context.is_busy for context in self._contexts) and self._commits.is_idle()
@@ -171,7 +177,7 @@ class WorkerProcess:
     def _count_threads(self) -> int:
         return sum(sender.is_alive() for sender in self._senders)
 
-    def _repeating(self, name: str, action: Callable[[], None], pause: float) -> threading.Thread:
+    def _repeating(self, name: str, action: Callable[[], Any], pause: float) -> threading.Thread:
         def repeat() -> None:
             was_away = False
             while not self._stopped.is_set():

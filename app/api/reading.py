@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, TypeVar, get_origin
 
 from flask import g, request
@@ -25,6 +25,7 @@ from app.addresses.normal_form import normalise
 from app.api.errors import ApiError
 from app.dispatch.runtime import database, runtime
 from app.outbox.email_request import DEEPEST_VARIABLES, first_fields, refusal
+from app.outbox.job_json import from_iso
 from app.paging import Cursor
 
 LARGEST_BODY = 1_000_000
@@ -44,22 +45,14 @@ _M_MMAP_THRESHOLD = -3
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
-# The "+" of ana+shop@example.com, or of a time's zone, arrives as a space unless it was escaped.
+# The "+" of ana+shop@example.com arrives as a space unless it was escaped.
 def with_plus(address: str) -> str:
     return re.sub(r"(?<=\w) (?=[\w.+ -]{1,64}@)", "+", address)
 
 
-def _time(typed: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(re.sub(r"(:[\d.]{2,12}) (?=\d)", r"\1+", typed))
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise ValueError("must be an ISO 8601 time, such as 2027-01-31T09:00:00Z") from None
-
-
 Address = Annotated[str, AfterValidator(normalise)]
 AddressInUrl = Annotated[str, AfterValidator(with_plus), AfterValidator(normalise)]
-TimeInUrl = Annotated[datetime, PlainValidator(_time, json_schema_input_type=str)]
+TimeInUrl = Annotated[datetime, PlainValidator(from_iso, json_schema_input_type=str)]
 
 
 class Paged(BaseModel, extra="forbid"):

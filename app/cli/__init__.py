@@ -30,6 +30,7 @@ _COMMANDS = {
     "staff": "app.cli.staff:commands",
     "stats": "app.cli.stats:stats",
     "suppressions": "app.cli.suppressions.commands:suppressions",
+    "webhook": "app.cli.webhooks:webhook",
     # Not Flask's own group, which would add the command to every app's `flask` CLI.
     **{
         point.name: point.value

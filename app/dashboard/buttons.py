@@ -18,6 +18,7 @@ from app.dashboard.staff import Staff
 from app.dashboard.wording import why_refused
 from app.dispatch.models import Pause
 from app.dispatch.runtime import database
+from app.hooks.models import Endpoint
 from app.outbox.models import Job, Suppression
 from app.outbox.refusals import Refused
 from app.outbox.states import STATES
@@ -29,6 +30,7 @@ _DECIDING_FACTS: dict[type, tuple[str, ...]] = {
     Pause: ("created_at",),
     Account: ("verified_at",),
     Staff: ("role",),
+    Endpoint: ("rotated_at",),
 }
 
 

@@ -11,6 +11,7 @@ from app.dashboard import (
     shell,
     suppressions_page,
     templates_page,
+    webhooks_page,
 )
 from app.dashboard.access import ops
 from app.dashboard.overview import routes as overview
@@ -30,10 +31,12 @@ PAGES = (
     support,
     suppressions_page,
     templates_page,
+    webhooks_page,
 )
 
 
 def init_app(app: Flask) -> None:
     app.jinja_env.globals["shell"] = shell.FOR_TEMPLATES
+    app.jinja_env.globals["hooks"] = webhooks_page.FOR_TEMPLATES
     app.jinja_env.globals["units"] = units
     app.register_blueprint(ops)

@@ -111,6 +111,7 @@ def local_settings(
         "MAIL_SERVER": LOOPBACK,
         "MAIL_PORT": str(smtp_port),
         "MAIL_DEFAULT_SENDER": f"{name} <no-reply@example.com>",
+        "WEBHOOKS_ALLOW_PRIVATE": "true",
         "LOG_FORMAT": "text",
     }
     return _DEFAULTS | taken | own

@@ -20,6 +20,8 @@ from werkzeug.local import LocalProxy
 
 from app import resources
 from app.content.viewing import content_of, files_in, text_in, with_inline_images
+from app.dispatch.runtime import runtime
+from app.local import rehearsal
 from app.local.inbox import SLOW_SECONDS, Inbox, Mode
 from app.local.mailbox import Letter
 
@@ -50,14 +52,17 @@ pages = Blueprint("inbox", __name__)
 inbox = cast(Inbox, LocalProxy(lambda: current_app.extensions["acuse.inbox"]))
 
 
-def create_inbox_app(shown: Inbox, site_url: str) -> Flask:
+def create_inbox_app(shown: Inbox, site: Flask) -> Flask:
     app = Flask(
         __name__, template_folder=resources.TEMPLATES / "local", static_folder=resources.STATIC
     )
     # There is no login, so a web page must not reach it through a name of its own.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
     app.extensions["acuse.inbox"] = shown
-    app.jinja_env.globals.update(site_url=site_url, modes=MODES, views=VIEWS)
+    app.extensions["acuse.site"] = site
+    app.jinja_env.globals.update(
+        site_url=runtime(site).settings.base_url, modes=MODES, views=VIEWS, words=rehearsal.WORDS
+    )
     app.register_blueprint(pages)
     return app
 
@@ -80,6 +85,7 @@ def mail(letter_id: int) -> ResponseReturnValue:
     return render_template(
         "inbox.html",
         letter=letter,
+        reported=rehearsal.reported(current_app.extensions["acuse.site"], letter.job_id),
         view=view if view in VIEWS else "html" if text_in(message, "html") else "text",
         text=text_in(message, "plain"),
         files=[(_name_of(file), len(content_of(file))) for file in files_in(message)],
@@ -112,6 +118,15 @@ def switch() -> ResponseReturnValue:
     inbox.switch(Mode(request.form["mode"]))
     letter = inbox.mailbox.find(request.form.get("open", 0, int))
     return redirect(f"/mail/{letter.id}" if letter else "/", 303)
+
+
+@pages.post("/mail/<int:letter_id>/report")
+def report(letter_id: int) -> ResponseReturnValue:
+    letter, word = _letter(letter_id), request.form.get("as", "")
+    if word not in rehearsal.WORDS:
+        abort(400, f"as must be one of: {', '.join(rehearsal.WORDS)}")
+    rehearsal.report(current_app.extensions["acuse.site"], letter.job_id, word)
+    return redirect(f"/mail/{letter.id}", 303)
 
 
 @pages.post("/empty")

@@ -87,7 +87,7 @@ def _start(
     running.callback(worker.stop)
     # The worker finishes its mails before it stops, so "slow" must let go of them first.
     running.callback(inbox.switch, Mode.HEALTHY)
-    running.enter_context(serving(web_server(create_inbox_app(inbox, site_url), inbox_listener)))
+    running.enter_context(serving(web_server(create_inbox_app(inbox, app), inbox_listener)))
     running.enter_context(serving(web_server(app, site_listener)))
     running.callback(Smtpd(app, smtp_listener).stop)
 

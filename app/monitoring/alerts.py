@@ -19,6 +19,8 @@ from app.dispatch import breaker, domains
 from app.dispatch.heartbeats import SILENT_AFTER, live_workers
 from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.stalls import SLOW_SECONDS
+from app.hooks import attempts
+from app.hooks.health import State, all_health
 from app.monitoring.delivery import Outcomes, deliveries
 from app.monitoring.units import percent
 from app.monitoring.windows import DAY, WEEK
@@ -74,6 +76,7 @@ def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
         *_broken_kinds(settings),
         *_review(conn, now),
         *_reputation(conn, now),
+        *_webhooks(conn, now),
     ]
 
 
@@ -195,6 +198,34 @@ def _review(conn: Connection, now: datetime) -> Iterator[Alert]:
             "Open /ops/review, mend the most common cause, then requeue or dismiss its mails.",
             stops_mail=False,
         )
+
+
+def _webhooks(conn: Connection, now: datetime) -> Iterator[Alert]:
+    for health in all_health(conn):
+        endpoint, failure = health.endpoint, health.endpoint.last_failure
+        if health.state is State.FAILING and failure:
+            # A TLS error may name the host.
+            last = attempts.sentence_for(failure) % (failure | {"cause": "see its page"})
+            yield Alert(
+                f"webhook_failing:{endpoint.id}",
+                "A webhook endpoint is failing",
+                f"The last {endpoint.failures:,} requests to {endpoint.id} failed, over "
+                f"{naturaldelta(now - (endpoint.failing_since or now))}. {last}",
+                "Each event is retried for about three days. Mail does not wait for it.",
+                "Open it in /ops/webhooks, and mend the receiver. When one request succeeds, all "
+                "that it missed meanwhile is sent.",
+                stops_mail=False,
+            )
+        elif health.state is State.BEHIND:
+            yield Alert(
+                f"webhook_behind:{endpoint.id}",
+                "A webhook endpoint is falling behind",
+                f"An event for {endpoint.id} has been due for {naturaldelta(health.lag)}.",
+                "Its events are kept, and sent oldest first. Mail does not wait for it.",
+                "Mend any other alert first. If there is none, have the receiver answer first and "
+                "do its work afterwards.",
+                stops_mail=False,
+            )
 
 
 def _reputation(conn: Connection, now: datetime) -> list[Alert]:

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import Connection
 
 from app import db
+from app.hooks.health import State, all_health, backlog_of
 from app.monitoring.alerts import current_alerts
 from app.monitoring.definitions import FIGURES
 from app.monitoring.delivery import OUTCOMES, Deliveries, deliveries
@@ -51,6 +52,7 @@ def exposition(conn: Connection, settings: Settings) -> bytes:
             _add_figures(gauges, "kind_", figures, window=window.name, kind=kind)
         _add_deliveries(gauges, deliveries(conn, past.since, now), window.name)
     _add_present(gauges, present(conn, settings, now))
+    _add_webhooks(gauges, conn)
     for alert in current_alerts(conn, settings):
         gauges.add("alert", "1 for each alert that is raised.", 1, name=alert.name)
     return generate_latest(gauges)
@@ -73,6 +75,18 @@ def _add_deliveries(gauges: _Gauges, delivery: Deliveries, window: str) -> None:
         meaning, rate = FIGURES[name].definition, getattr(mails, f"{name}_rate")
         gauges.add(f"{prefix}jobs_{name}", meaning, getattr(mails, name), **labels)
         gauges.add(f"{prefix}{name}_ratio", f"As a share of mail sent: {meaning}", rate, **labels)
+
+
+def _add_webhooks(gauges: _Gauges, conn: Connection) -> None:
+    for health in all_health(conn):
+        backlog = backlog_of(conn, health.endpoint)
+        for name, meaning, value in (
+            ("failing", "1 while its requests keep failing.", health.state is State.FAILING),
+            ("backlog", "Events that wait for it, or for a retry.", backlog.waiting),
+            ("given_up", "Events that have used up their retries.", backlog.given_up),
+            ("lag_seconds", "How long its oldest event has been due.", health.lag.total_seconds()),
+        ):
+            gauges.add(f"webhook_{name}", meaning, value, endpoint=health.endpoint.id)
 
 
 def _add_present(gauges: _Gauges, now: Present) -> None:

@@ -1,7 +1,8 @@
 """The job and event objects that `send_email`, the API and the command line give out."""
 
+import re
 from dataclasses import MISSING, dataclass, fields
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -13,6 +14,15 @@ from app.vocabulary import Delivery, Reason, Status
 
 def iso(moment: datetime) -> str:
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def from_iso(typed: str) -> datetime:
+    """In UTC unless it names a zone, whose "+" a URL may have turned into a space."""
+    try:
+        time = datetime.fromisoformat(re.sub(r"(:[\d.]{2,12}) (?=\d)", r"\1+", typed))
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("must be an ISO 8601 time, such as 2027-01-31T09:00:00Z") from None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from app import db
 from app.accounts.support import prune_accounts
 from app.feedback.models import Confirmation, ProviderEvent, UsedSignature
 from app.feedback.subscriptions import CONFIRMATION_LIFE
+from app.hooks import feed
 from app.monitoring.definitions import Time
 from app.monitoring.models import AuditEntry
 from app.outbox import messages
@@ -29,6 +30,7 @@ def prune(engine: Engine, settings: Settings) -> bool:
     pruners: list[Pruner] = [
         _jobs,
         _message_contents(timedelta(days=settings.message_retention_days)),
+        feed.prune_spans,
         _skipped_requests,
         prune_accounts,
         _by_age(AuditEntry.at),
@@ -59,7 +61,8 @@ def _jobs(conn: Connection, before: datetime, limit: int) -> int:
     locked = {*conn.scalars(db.locking(conn, keyed, skip_locked=True))}
     in_use = {*conn.scalars(keyed)} - locked
     gone = delete(Job).where(Job.id.in_({*found} - in_use)).returning(Job.recipient, Job.group_id)
-    deleted = conn.execute(gone).all()
+    with feed.keeping_positions(conn):
+        deleted = conn.execute(gone).all()
     messages.forget_unused(conn, {job.group_id for job in deleted if job.group_id})
     forget_unused_recipients(conn, {job.recipient for job in deleted})
     return len(found) if len(in_use) < len(found) else 0

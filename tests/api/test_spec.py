@@ -36,6 +36,7 @@ def test_the_spec_is_valid_public_and_holds_the_apis_routes_alone(site, schema):
         SUPPRESSIONS + "/{address}": ["delete"],
         ERASURES: ["post"],
         KINDS: ["get"],
+        "/api/v1/events": ["get"],
         KINDS + "/{kind}/preview": ["post"],
     }
     assert spec["servers"] == [{"url": site.url}]

@@ -11,9 +11,9 @@ from app.local.mailbox import Mailbox
 from app.local.pages import create_inbox_app
 from app.local.servers import listen_anywhere, serving, url_of, web_server
 from tests.support.browser import serious_axe_findings
+from tests.support.receiver import tell
 from tests.support.waiting import wait_for
 
-SITE = "http://127.0.0.1:8000"
 pytestmark = pytest.mark.backend("sqlite")
 
 
@@ -31,15 +31,15 @@ def sender(site, inbox):
 
 
 @pytest.fixture
-def client(inbox):
-    return create_inbox_app(inbox, SITE).test_client()
+def client(inbox, site):
+    return create_inbox_app(inbox, site.app).test_client()
 
 
 @pytest.fixture
-def url(inbox):
+def url(inbox, site):
     with (
         listen_anywhere() as listener,
-        serving(web_server(create_inbox_app(inbox, SITE), listener)),
+        serving(web_server(create_inbox_app(inbox, site.app), listener)),
     ):
         yield url_of(listener)
 
@@ -130,13 +130,13 @@ def test_the_newest_mails_outlive_a_restart(inbox, tmp_path, monkeypatch):
     assert [letter.subject for letter in reopened.newest_first()] == ["Three", "Dos, señor"]
 
 
-def test_a_mail_shows_as_text_and_source_and_links_to_its_job(inbox, client):
-    letter = post(inbox, "<b>Hi</b>", f"<i>Open</i> {SITE}/verify/a-b_c.")
+def test_a_mail_shows_as_text_and_source_and_links_to_its_job(site, inbox, client):
+    letter = post(inbox, "<b>Hi</b>", f"<i>Open</i> {site.url}/verify/a-b_c.")
 
     text = client.get(f"/mail/{letter.id}?view=text").text
 
-    assert f'href="{SITE}/ops/jobs/job_1"' in text
-    assert f'&lt;i&gt;Open&lt;/i&gt; <a href="{SITE}/verify/a-b_c"' in text
+    assert f'href="{site.url}/ops/jobs/job_1"' in text
+    assert f'&lt;i&gt;Open&lt;/i&gt; <a href="{site.url}/verify/a-b_c"' in text
     assert "<b>Hi" not in text
     assert "X-Acuse-Job: job_1" in client.get(f"/mail/{letter.id}?view=source").text
 
@@ -216,3 +216,20 @@ def test_a_mail_shows_its_files_and_its_inline_image(sender, inbox, client):
     assert client.get(f"{page}/files/1").data == b"%PDF"
     assert client.get(f"{page}/files/2").status_code == 404
     assert '<img src="data:image/png;base64,UE5H">' in client.get(f"{page}/html").text
+
+
+def test_a_rehearsed_report_reaches_the_job_and_the_webhook_once(sender, receiver, inbox, client):
+    receiver.add_to(sender)
+    job = sender.send()
+    sender.deliver()
+    (letter,) = inbox.mailbox.newest_first()
+
+    for word in ("delivered", "bounced", "bounced", "complained"):
+        page = client.post(f"/mail/{letter.id}/report", data={"as": word}, follow_redirects=True)
+        assert f'value="{word}" aria-pressed="true"' in page.text
+        assert sender.job(job).delivery == word
+    tell(sender)
+
+    assert receiver.types == ["email.bounced", "email.complained", "email.delivered", "email.sent"]
+    assert sender.send("payment_notice").reason == "suppressed"
+    assert client.post(f"/mail/{letter.id}/report", data={"as": "opened"}).status_code == 400

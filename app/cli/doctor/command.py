@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Iterator
-from functools import partial
 
 import click
 from flask.cli import ScriptInfo, pass_script_info
+from sqlalchemy import Connection
 
 from app.cli import options
-from app.cli.doctor import providers, services, templates
+from app.cli.doctor import providers, services, templates, webhooks
 from app.cli.doctor.services import Finding, Level
 from app.dispatch.runtime import database, runtime
 from app.settings import SettingsError
@@ -39,10 +39,14 @@ def _examine(info: ScriptInfo, send_to: str | None) -> Iterator[Finding]:
         yield from (Finding(Level.FAIL, "Settings", line) for line in str(error).splitlines())
         return
     own = runtime(app)
+
+    def check_rows(conn: Connection) -> Iterator[Finding]:
+        yield from templates.check_stored_mail(conn, outbox=own.outbox)
+        yield from webhooks.check_endpoints(conn, own.outbox.vault)
+
     yield from services.check_settings(own.settings)
     with app.app_context():
-        stored_mail = partial(templates.check_stored_mail, outbox=own.outbox)
-        yield from services.check_database(database.engine, own.settings, stored_mail)
+        yield from services.check_database(database.engine, own.settings, check_rows)
         yield services.check_redis(own.settings)
         yield from templates.check_templates(own.outbox.renderer)
         for provider in own.settings.providers:

@@ -1,0 +1,152 @@
+"""What each endpoint is owed. Every change here needs the endpoint's row to be locked."""
+
+import json
+import random
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Float,
+    Integer,
+    Text,
+    bindparam,
+    case,
+    func,
+    literal,
+    select,
+    true,
+    update,
+)
+
+from app import db
+from app.hooks import feed
+from app.hooks.attempts import Attempt, succeeded
+from app.hooks.models import IS_OWED, Endpoint, Webhook
+from app.hooks.payloads import stored_types
+from app.outbox import batches
+from app.outbox.models import Event
+
+# About three days in all.
+RETRY_SECONDS = (2, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 50_400, 64_800, 86_400)
+_MOST_ATTEMPTS_KEPT = 30
+_EVENTS_A_STEP = 2000
+
+_EVENT_ID, _WAIT, _RETRIES, _ATTEMPTS, _FAILED = batches.fields(
+    BigInteger(), Float(), Integer(), JSON(), Integer()
+)
+_OF_ENDPOINT = Webhook.endpoint_id == bindparam("endpoint", type_=Text)
+_DUE = (
+    select(Webhook.event_id, Webhook.retries_used, Webhook.attempts)
+    .where(_OF_ENDPOINT, IS_OWED, Webhook.due_at <= db.NOW)
+    .order_by(Webhook.due_at)
+    .limit(bindparam("limit"))
+)
+_RECORD = (
+    update(Webhook)
+    .where(_OF_ENDPOINT, Webhook.event_id == _EVENT_ID)
+    .values(
+        is_owed=_FAILED == 1,
+        due_at=case((_WAIT.is_not(None), db.SecondsFromNow(_WAIT))),
+        retries_used=_RETRIES,
+        failing_since=case((_FAILED == 1, func.coalesce(Webhook.failing_since, db.NOW))),
+        attempts=_ATTEMPTS,
+    )
+)
+_AFRESH = {"is_owed": true(), "due_at": db.NOW, "retries_used": literal(0)}
+
+
+class Due(NamedTuple):
+    event_id: int
+    retries_used: int
+    attempts: list[Attempt]
+
+
+def take_from_feed(conn: Connection, endpoint: Endpoint) -> int:
+    """Makes the endpoint's next events due. Returns its new position."""
+    types = stored_types(endpoint.types)
+    event_ids, position = feed.read(conn, endpoint.position, _EVENTS_A_STEP, types)
+    if event_ids:
+        # One that is there already was put there by a replay.
+        new = _owing(conn, endpoint, Event.id == _EVENT_ID).on_conflict_do_nothing()
+        conn.execute(new, batches.parameters(zip(event_ids)))
+    conn.execute(update(Endpoint).where(Endpoint.id == endpoint.id).values(position=position))
+    return position
+
+
+def due(conn: Connection, endpoint_id: str, limit: int, *, but: Collection[int]) -> list[Due]:
+    rows = conn.execute(_DUE, {"endpoint": endpoint_id, "limit": limit + len(but)})
+    return sorted(Due(*row) for row in rows if row.event_id not in but)
+
+
+def record(conn: Connection, endpoint: Endpoint, ended: Sequence[tuple[Due, Attempt]]) -> None:
+    now, health = db.now(conn), update(Endpoint).where(Endpoint.id == endpoint.id)
+    if any(succeeded(attempt) for _, attempt in ended):
+        if endpoint.failing_since:
+            # What the outage delayed need wait no longer. What failed before it keeps its turn.
+            _make_due(conn, endpoint, Webhook.failing_since >= endpoint.failing_since)
+        health = health.values(answered_at=now, failures=0, failing_since=None, last_failure=None)
+    else:
+        health = health.values(
+            failures=Endpoint.failures + len(ended),
+            failing_since=endpoint.failing_since or now,
+            last_failure=ended[-1][1],
+        )
+    conn.execute(health)
+    conn.execute(_RECORD, batches.parameters((_row(*each) for each in ended), endpoint=endpoint.id))
+
+
+def _row(webhook: Due, attempt: Attempt) -> tuple[Any, ...]:
+    used, has_failed = webhook.retries_used, not succeeded(attempt)
+    is_retried = has_failed and used < len(RETRY_SECONDS)
+    wait = RETRY_SECONDS[used] * random.uniform(0.9, 1.1) if is_retried else None
+    attempts = json.dumps([*webhook.attempts, attempt][-_MOST_ATTEMPTS_KEPT:])
+    return webhook.event_id, wait, used + is_retried, attempts, int(has_failed)
+
+
+def replay_event(conn: Connection, endpoint: Endpoint, event_id: int) -> int:
+    return _replay(conn, endpoint, Event.id == event_id)
+
+
+def replay_since(conn: Connection, endpoint: Endpoint, since: datetime) -> int:
+    """Also events from before the endpoint was added."""
+    return _replay(conn, endpoint, Event.at >= since)
+
+
+def count_since(conn: Connection, endpoint: Endpoint, since: datetime) -> int:
+    counted = select(func.count()).where(_is_wanted(endpoint), Event.at >= since)
+    return conn.execute(counted).scalar_one()
+
+
+def retry_owed(conn: Connection, endpoint: Endpoint) -> int:
+    """Those that wait for a retry, and those that have used theirs up."""
+    return _make_due(conn, endpoint, true())
+
+
+def _make_due(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> int:
+    owed = update(Webhook).where(Webhook.endpoint_id == endpoint.id, IS_OWED, which)
+    return conn.execute(owed.values(_AFRESH)).rowcount
+
+
+def _replay(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> int:
+    again = _owing(conn, endpoint, which & _is_wanted(endpoint)).on_conflict_do_update(
+        index_elements=["endpoint_id", "event_id"], set_=_AFRESH
+    )
+    return int(conn.execute(again.execution_options(preserve_rowcount=True)).rowcount)
+
+
+def _is_wanted(endpoint: Endpoint) -> ColumnElement[bool]:
+    return Event.type.in_(stored_types(endpoint.types))
+
+
+def _owing(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> Any:
+    columns: dict[str, Any] = _AFRESH | {
+        "endpoint_id": literal(endpoint.id),
+        "event_id": Event.id,
+        "attempts": literal([], JSON),
+    }
+    return db.upsert(conn, Webhook).from_select([*columns], select(*columns.values()).where(which))

@@ -1,0 +1,138 @@
+"""Signed requests to one endpoint, from threads of its own. Nothing here touches the database."""
+
+import base64
+import json
+import threading
+import time
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from app.hooks.attempts import Attempt, starting_now
+from app.hooks.endpoints import Target
+from app.hooks.payloads import Payload
+from app.http_client import Client, NoReply, NotConnected, NotPublic, NotWritten
+from app.outbox.job_json import iso
+from app.providers.authentication import standard_signature
+from app.settings import Settings
+
+TIMEOUT = 15.0
+# Someone is waiting for it.
+_TEST_TIMEOUT = 8.0
+MOST_IN_FLIGHT = 16
+_FIRST_IN_FLIGHT = 4
+# Only the status counts. A short body is read so that the connection can be kept.
+_LONGEST_REPLY = 16 * 1024
+# After this a payload is built again, so that none outlives an erasure for long.
+_FRESH_SECONDS = 1.0
+
+
+class Request(NamedTuple):
+    event_id: int
+    target: Target | None
+    payload: Payload
+    # By the monotonic clock.
+    built_at: float
+
+
+class Courier:
+    """One thread hands requests over and collects their ends."""
+
+    def __init__(self, origin: str, settings: Settings) -> None:
+        self._origin, self._settings = origin, settings
+        self._clients: list[Client] = []
+        self._waiting: SimpleQueue[Request | None] = SimpleQueue()
+        self._ended: SimpleQueue[tuple[int, Attempt | None]] = SimpleQueue()
+
+    def hand_over(self, requests: list[Request]) -> None:
+        for request in requests:
+            self._waiting.put(request)
+        self._grow_to(min(_FIRST_IN_FLIGHT, len(requests)))
+
+    def keeps_up(self) -> bool:
+        """Whether every request has started. If not, it adds connections."""
+        if self._waiting.empty():
+            return True
+        self._grow_to(min(2 * len(self._clients), MOST_IN_FLIGHT))
+        return False
+
+    def collect(self) -> dict[int, Attempt | None]:
+        """None for a request that waited too long, and was not made."""
+        return dict(self._ended.get() for _ in range(self._ended.qsize()))
+
+    def close(self) -> None:
+        """Requests under way still end, and can be collected."""
+        with suppress(Empty):
+            while True:
+                if request := self._waiting.get_nowait():
+                    self._ended.put((request.event_id, None))
+        for _ in self._clients:
+            self._waiting.put(None)
+
+    def _grow_to(self, connections: int) -> None:
+        while len(self._clients) < connections:
+            self._clients.append(client := _client(self._origin, self._settings, TIMEOUT))
+            threading.Thread(target=self._serve, args=[client], name="webhook", daemon=True).start()
+
+    def _serve(self, client: Client) -> None:
+        with closing(client):
+            while request := self._waiting.get():
+                is_fresh = time.monotonic() - request.built_at < _FRESH_SECONDS
+                attempt = _post(client, request.target, request.payload) if is_fresh else None
+                self._ended.put((request.event_id, attempt))
+
+
+def send_test(origin: str, target: Target | None, settings: Settings) -> Attempt:
+    """Once, and under a type of its own, so that no receiver takes it for news of a mail."""
+    now = datetime.now(UTC)
+    data = {"email_id": "test", "to": ["test@example.com"], "from": settings.mail_default_sender}
+    payload = {
+        "id": f"evt_test_{now:%Y%m%d%H%M%S%f}",
+        "type": "webhook.test",
+        "created_at": iso(now),
+        "data": data | {"subject": "A test event", "headers": [], "tags": {}},
+    }
+    with closing(_client(origin, settings, _TEST_TIMEOUT)) as client:
+        return _post(client, target, payload)
+
+
+def _client(origin: str, settings: Settings, timeout: float) -> Client:
+    only_public = not settings.webhooks_allow_private
+    return Client(origin, timeout, only_public=only_public, longest_reply=_LONGEST_REPLY)
+
+
+def _post(client: Client, target: Target | None, payload: Payload) -> Attempt:
+    attempt, began = starting_now(), time.monotonic()
+    if target is None:
+        attempt["problem"] = "unreadable"
+        return attempt
+    body = json.dumps(payload, separators=(",", ":")).encode()
+    try:
+        headers = _headers(target, payload["id"], body)
+        attempt["status"] = client.request("POST", target.url, headers, body).status
+    except NotPublic:
+        attempt["problem"] = "not_public"
+    except NotConnected as error:
+        attempt["problem"], attempt["cause"] = "not_connected", str(error)[:200].rstrip(".")
+    except (NotWritten, NoReply) as error:
+        # The error's text is not kept, as it can quote what the server sent.
+        if isinstance(error, NoReply) and error.status:
+            attempt["status"] = error.status
+        else:
+            attempt["problem"] = "no_reply"
+    attempt["ms"] = round((time.monotonic() - began) * 1000)
+    return attempt
+
+
+def _headers(target: Target, id: str, body: bytes) -> dict[str, str]:
+    timestamp = str(int(time.time()))
+    signatures = (standard_signature(secret, id, timestamp, body) for secret in target.secrets)
+    signed = {"id": id, "timestamp": timestamp, "signature": " ".join(signatures)}
+    # Resend's SDK and Anymail know the same three under Svix's names.
+    headers = {f"{name}-{key}": signed[key] for name in ("webhook", "svix") for key in signed}
+    if (place := urlsplit(target.url)).username is not None:
+        login = unquote_to_bytes(f"{place.username}:{place.password or ''}")
+        headers["Authorization"] = "Basic " + base64.b64encode(login).decode()
+    return headers | {"Content-Type": "application/json"}
