@@ -14,6 +14,8 @@ from tests.faults.reckoning import SENT_ONCE, reckon
 from tests.faults.scenes import PATIENCE, hold_at, prove_threads_work
 from tests.faults.visitor import Visitor
 from tests.support.pgbouncer import answers, pgbouncer
+from tests.support.ports import free_port
+from tests.support.smtpd import SENDER, letter, logged_in
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.backend("postgresql")
@@ -38,7 +40,9 @@ def test_requests_and_mail_all_pass_and_leave_nothing_on_the_session(site, smtp,
     assert site.cli("db", "upgrade").exit_code == 0
     key = site.cli("api-key", "create", "shop").stdout.strip()
     site.start("acuse", "worker")
+    smtpd = site.start("acuse", "smtpd", f"--port={(smtpd_port := free_port())}")
     site.start_web("--workers=2", "--threads=3", RATELIMIT_ENABLED="false")
+    smtpd.wait_for_output("smtpd_started")
 
     def use(number):
         program = Visitor(site, key)
@@ -46,13 +50,15 @@ def test_requests_and_mail_all_pass_and_leave_nothing_on_the_session(site, smtp,
         queued = program.post_json("/api/v1/emails", mail)
         looked_up = program.get(f"/api/v1/emails/{json.loads(queued.text).get('id')}")
         signed_up = Visitor(site).open_form("/signup")(email=f"form{number}@example.com")
+        with logged_in(smtpd_port, key) as mailer:
+            mailer.sendmail(SENDER, [f"smtp{number}@example.com"], letter(number))
         return queued.status, looked_up.status, signed_up.status
 
     with ThreadPoolExecutor(6) as visitors:
         assert set(visitors.map(use, range(30))) == {(202, 200, 200)}
 
     found = reckon(site, smtp)
-    assert [found.fate(job) for job in site.jobs()] == [SENT_ONCE] * 60
+    assert [found.fate(job) for job in site.jobs()] == [SENT_ONCE] * 90
     with psycopg.connect(pooled) as another_client:
         assert another_client.execute(SESSION_STATE).fetchall() == []
 
