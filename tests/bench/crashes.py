@@ -52,14 +52,14 @@ OVER_HTTP = {
 }
 
 
-def five_kills(system, sink, count):
-    for kill in range(1, 6):
+def five_kills(system, sink, count, size):
+    for kill in range(1, size.of(5) + 1):
         sink.wait_for(count * kill // 7)
         system.kill()
         system.start()
 
 
-def one_flush(system, sink, count):
+def one_flush(system, sink, count, _size):
     sink.wait_for(count * 4 // 10)
     system.redis.flush()
 
@@ -85,7 +85,7 @@ def _survive(servers, size, kind, api, fault, count):
         system.site.settings["LEASE_SECONDS"] = str(size.of(RECOVERY_SECONDS, least=2))
         system.fill(count)
         system.start()
-        fault(system, sink, count)
+        fault(system, sink, count, size)
         _settle(system, sink, count, size)
         copies, flagged = Counter(to for to, _ in sink.arrivals()), system.flagged()
     missing = {f"user{number}@example.com" for number in range(count)} - copies.keys()
@@ -94,8 +94,8 @@ def _survive(servers, size, kind, api, fault, count):
 
 
 def crashes(servers, size):
-    _compare(servers, size, "Five kill -9", five_kills, OVER_SMTP | OVER_HTTP)
-    _compare(servers, size, "One Redis flush", one_flush, OVER_SMTP)
+    _compare(servers, size, "Five kill -9", five_kills, OVER_SMTP | size.some(OVER_HTTP))
+    _compare(servers, size, "One Redis flush", one_flush, size.some(OVER_SMTP))
 
 
 def _compare(servers, size, title, fault, systems):

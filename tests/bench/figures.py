@@ -12,6 +12,10 @@ class Size:
     def of(self, count, least=1):
         return max(round(count * self.share), least)
 
+    def some(self, cases):
+        """Of cases that run the same code, a smoke test takes the first."""
+        return dict([*cases.items()][: self.of(len(cases))])
+
 
 FULL = Size()
 SMOKE = Size(rounds=1, share=0.002)

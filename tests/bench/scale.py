@@ -72,8 +72,8 @@ def _operations(site, stack):
             assert claims.waiting(conn, 8)
 
     site.app.config["WTF_CSRF_ENABLED"] = False
-    with site.transaction() as conn:
-        add_staff(conn, "cli", *_LOGIN.values(), Role.ADMIN)
+    with site.transaction() as setup:
+        add_staff(setup, "cli", *_LOGIN.values(), Role.ADMIN)
     client = site.app.test_client()
     client.post("/ops/login", data=_LOGIN)
     (job,) = site.rows(select(Job).where(Job.dedupe_key == "welcome:100"))

@@ -47,7 +47,7 @@ def drain(servers, kind, profile, connections, count):
 
 
 def throughput(servers, size):
-    for title, run in RUNS.items():
+    for title, run in size.some(RUNS).items():
         _compare(servers, size, title, *run)
 
 
