@@ -4,6 +4,7 @@ All but redis-server are threads of this process, so none can be left behind.
 """
 
 import json
+import logging
 import os
 import shlex
 import shutil
@@ -84,6 +85,8 @@ def _start(
     # By name, as RQ finds the deliver job: `app` never imports `workers`.
     worker = resolve_name("workers.process:WorkerProcess")(app)
     worker.start()
+    # A stopped worker's idle threads would log a traceback when Redis goes.
+    running.callback(logging.getLogger("rq.worker").setLevel, logging.CRITICAL)
     running.callback(worker.stop)
     # The worker finishes its mails before it stops, so "slow" must let go of them first.
     running.callback(inbox.switch, Mode.HEALTHY)
