@@ -56,7 +56,8 @@ class ProviderSettings:
     timeout: types.Seconds = 30
     rate_limit: types.Rate | None = None
     webhook_secret: str | None = field(default=None, repr=False)
-    ses_configuration_set: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")] | None = None
+    # Not \w, whose Unicode tables would take 7 MB of each process.
+    ses_configuration_set: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")] | None = None
 
     @cached_property
     def password_forms(self) -> list[str]:

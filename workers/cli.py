@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from app import memory
 from app.factory import create_worker_app
 from app.monitoring import announcements
 from workers.process import WorkerProcess
@@ -16,6 +17,7 @@ from workers.process import WorkerProcess
 @click.option("--burst", is_flag=True, help="Exit when nothing is due.")
 def worker(burst: bool) -> None:
     """Send mail: RQ workers in threads, and the sweeper."""
+    memory.give_back_when_freed()
     app = create_worker_app()
     process = WorkerProcess(app)
     announcements.watch(app)

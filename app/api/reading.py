@@ -1,12 +1,10 @@
 """Reads what a caller sends in the body, the query and the headers, within stated limits."""
 
-import ctypes
 import gc
 import json
 import re
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, TypeVar, get_origin
 
@@ -20,7 +18,7 @@ from pydantic import (
 )
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from app import exact_json
+from app import exact_json, memory
 from app.addresses.normal_form import normalise
 from app.api.errors import ApiError
 from app.dispatch.runtime import database, runtime
@@ -40,7 +38,6 @@ _WIDE = re.compile(r"[\U00010000-\U0010ffff]|\\u[dD][89abAB]")
 # Working on a body takes several times its size, so a process takes large ones in turn.
 _LARGE_BODY = 2_000_000
 _large_body_turn = threading.Lock()
-_M_MMAP_THRESHOLD = -3
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -113,7 +110,7 @@ def read_bytes(largest: int) -> bytes:
     if (request.content_length or largest) > _LARGE_BODY:
         # A slow upload must not hold a connection to the database.
         database.session.commit()
-        _free_large_blocks_at_once()
+        memory.give_back_when_freed()
     # Werkzeug cuts a chunked body off at the limit without a word: one more byte shows that.
     request.max_content_length = largest + 1
     try:
@@ -125,12 +122,6 @@ def read_bytes(largest: int) -> bytes:
     if len(data) > _LARGE_BODY:
         g.has_large_body_turn = _large_body_turn.acquire()
     return data
-
-
-def _free_large_blocks_at_once() -> None:
-    """After large blocks, glibc keeps up to 64 MB for each thread, unless a threshold is set."""
-    with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BODY // 2)
 
 
 def end_large_body_turn(_error: BaseException | None) -> None:

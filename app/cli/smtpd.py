@@ -5,6 +5,7 @@ import socket
 import click
 import structlog
 
+from app import memory
 from app.api.smtpd.server import PORT, Smtpd
 from app.factory import create_app, stop_signals
 
@@ -16,6 +17,7 @@ log = structlog.get_logger()
 @click.option("--port", default=PORT, show_default=True, type=click.IntRange(0, 65535))
 def smtpd(host: str, port: int) -> None:
     """Take mail over SMTP. A client logs in with an API key as its password."""
+    memory.give_back_when_freed()
     app = create_app()
     signals = stop_signals()
     try:

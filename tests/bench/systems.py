@@ -77,7 +77,8 @@ class System:
             self.enqueue(f"user{n}@example.com" for n in range(start, min(start + 500, count)))
 
     def start(self):
-        self.workers = [self.site.start(*command) for command in self.commands()]
+        path = {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tests/bench/hidden")))}
+        self.workers = [self.site.start(*command, **path) for command in self.commands()]
 
     def kill(self):
         for process in self.processes():
