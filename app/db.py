@@ -1,11 +1,15 @@
 """What makes PostgreSQL and SQLite behave alike: types, locks, upserts and the clock."""
 
+import math
 import sqlite3
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
+from select import POLLIN, poll
 from typing import Any, ClassVar, TypeVar
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import (
     BigInteger,
@@ -38,6 +42,7 @@ from app import exact_json
 # With the default two web processes and one worker, 15 of the smallest Heroku plan's 20.
 CONNECTIONS_PER_PROCESS = 5
 _PREPARE_AFTER_RUNS = 5
+_PING_HOLDS_SECONDS = 1.0
 
 # The database is down, full or failing over, or no pooled connection came free in time.
 DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
@@ -105,6 +110,24 @@ def prepare_engine(engine: Engine) -> None:
         _prepare_sqlite(engine)
     else:
         event.listen(engine, "connect", _look_for_pooler)
+        _ping_only_in_doubt(engine)
+
+
+def _ping_only_in_doubt(engine: Engine) -> None:
+    """No ping for a connection that answered one a moment ago, and has not been closed since."""
+    ping = engine.dialect.do_ping
+    pinged_at: WeakKeyDictionary[Any, float] = WeakKeyDictionary()
+
+    def ping_in_doubt(driver: Any) -> bool:
+        if time.monotonic() - pinged_at.get(driver, -math.inf) < _PING_HOLDS_SECONDS:
+            hung_up = poll()
+            hung_up.register(driver, POLLIN)
+            if not hung_up.poll(0):
+                return True
+        pinged_at[driver] = time.monotonic()
+        return ping(driver)
+
+    engine.dialect.do_ping = ping_in_doubt  # type: ignore[method-assign, assignment]
 
 
 def _look_for_pooler(driver: Any, record: ConnectionPoolEntry) -> None:
@@ -167,7 +190,14 @@ def locking(conn: Connection, query: _Query, *, skip_locked: bool = False) -> _Q
 def fetch(conn: Connection, query: Select[_Model]) -> list[_Model]:
     """The rows of `select(Model)` as typed copies. Changing one stores nothing."""
     model: type[_Model] = query.column_descriptions[0]["entity"]
-    return [model(**row) for row in conn.execute(query).mappings()]
+    return [as_model(model, row) for row in conn.execute(query).mappings()]
+
+
+def as_model(model: type[_Model], row: Mapping[Any, Any]) -> _Model:
+    copy = model()
+    # The constructor would track each column as a change, at twenty times the cost.
+    vars(copy).update(row)
+    return copy
 
 
 def fetch_first(conn: Connection, query: Select[_Model]) -> _Model | None:

@@ -4,8 +4,9 @@ import hashlib
 import secrets
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
+from typing import NamedTuple
 
-from sqlalchemy import Connection, insert, or_, select, update
+from sqlalchemy import Connection, bindparam, insert, literal_column, or_, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app import db
@@ -38,10 +39,24 @@ class ApiKey(db.Base):
     last_used_at: Mapped[datetime | None]
     revoked_at: Mapped[datetime | None]
 
-    @property
-    def actor(self) -> str:
-        """The key's holder, as events and the audit log name it."""
-        return f"api:{self.name}"
+
+class Caller(NamedTuple):
+    """The holder of a good key."""
+
+    key_id: str
+    # As events and the audit log name them.
+    actor: str
+    is_use_noted: bool
+
+
+_NOTED_SINCE = db.SecondsFromNow(literal_column(str(-_USE_NOTED_EVERY.total_seconds())))
+_TO_CHECK = select(
+    ApiKey.id,
+    ApiKey.name,
+    ApiKey.scope,
+    ApiKey.revoked_at,
+    (ApiKey.last_used_at > _NOTED_SINCE).label("is_use_noted"),
+).where(ApiKey.key_hash == bindparam("hash"))
 
 
 class KeyProblem(Exception):
@@ -76,9 +91,9 @@ def all_keys(conn: Connection) -> list[ApiKey]:
     return db.fetch(conn, select(ApiKey).order_by(ApiKey.created_at))
 
 
-def check_key(conn: Connection, given: str, scope: KeyScope) -> ApiKey:
-    """The key, if it opens `scope`."""
-    key = find_key(conn, given.strip())
+def check_key(conn: Connection, given: str, scope: KeyScope) -> Caller:
+    """Asks the database each time, so that a revoked key stops working at once."""
+    key = conn.execute(_TO_CHECK, {"hash": _hash(given.strip())}).first()
     if key is None:
         raise KeyProblem("invalid_key", "This API key is not known here.")
     if key.revoked_at:
@@ -86,15 +101,14 @@ def check_key(conn: Connection, given: str, scope: KeyScope) -> ApiKey:
     if scope not in (key.scope, *_ALSO_OPENS.get(key.scope, [])):
         message = f"This key has the scope {key.scope}, and this needs {scope}."
         raise KeyProblem("wrong_scope", message)
-    return key
+    return Caller(key.id, f"api:{key.name}", bool(key.is_use_noted))
 
 
-def note_use(conn: Connection, key: ApiKey) -> bool:
+def note_use(conn: Connection, caller: Caller) -> bool:
     """True when there is something to commit: once a minute, so that a read stays a read."""
-    now = db.now(conn)
-    if key.last_used_at and now - key.last_used_at < _USE_NOTED_EVERY:
+    if caller.is_use_noted:
         return False
-    conn.execute(update(ApiKey).filter_by(id=key.id).values(last_used_at=now))
+    conn.execute(update(ApiKey).filter_by(id=caller.key_id).values(last_used_at=db.now(conn)))
     return True
 
 

@@ -70,19 +70,19 @@ def require_key(scope: keys.KeyScope) -> None:
         message = "Send the header `Authorization: Bearer <key>`. `acuse api-key create` makes one."
         raise ApiError(401, "missing_key", message)
     conn = database.session.connection()
-    g.api_key = keys.check_key(conn, token, scope)
-    if keys.note_use(conn, g.api_key):
+    g.caller = keys.check_key(conn, token, scope)
+    if keys.note_use(conn, g.caller):
         database.session.commit()
     rate = str(runtime().settings.api_rate_limit)
-    if wait := seconds_to_wait(rate, "api", g.api_key.id):
+    if wait := seconds_to_wait(rate, "api", g.caller.key_id):
         refusal = ApiError(429, "rate_limited", f"This key is over its limit of {rate}.")
         refusal.headers["Retry-After"] = str(wait)
         raise refusal
 
 
 def actor() -> str:
-    key: keys.ApiKey = g.api_key
-    return key.actor
+    caller: keys.Caller = g.caller
+    return caller.actor
 
 
 def audit(action: str, target: str, detail: str | None = None) -> None:

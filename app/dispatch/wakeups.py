@@ -21,6 +21,8 @@ MOST_WAITING = 100
 _TIMEOUT = 0.2
 _CONNECTIONS = 3
 _REST_AFTER_FAILURE = 1.0
+# Less than the workers need to get through a full queue.
+_REST_WHEN_FULL = 0.02
 _FAILED_KEPT = 3600
 
 log = structlog.get_logger()
@@ -60,7 +62,9 @@ class Wakeups:
         if time.monotonic() < self._resting_until:
             return
         try:
-            room = max(most_waiting - self._queue.count, 0)
+            waiting = self._queue.count
+            if waiting >= MOST_WAITING:
+                self._resting_until = time.monotonic() + _REST_WHEN_FULL
             jobs = [
                 Queue.prepare_data(
                     DELIVER,
@@ -69,7 +73,7 @@ class Wakeups:
                     result_ttl=0,
                     failure_ttl=_FAILED_KEPT,
                 )
-                for wakeup in wakeups[:room]
+                for wakeup in wakeups[: max(most_waiting - waiting, 0)]
             ]
             if jobs:
                 self._queue.enqueue_many(jobs)

@@ -239,6 +239,8 @@ def _with_context(request: EmailRequest, message: Message) -> EmailRequest:
         for header, name in ready_made.CONTEXT.items()
         if header in message.head and getattr(request, name) is None
     }
+    if not given:
+        return request
     checked = parse_request(given)
     return request.model_copy(update={name: getattr(checked, name) for name in given})
 

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -79,18 +79,20 @@ def _storable(value: Any) -> Any:
 def _check_json(value: Any, depth: int) -> Iterator[int]:
     """Yields the least that each part adds to the JSON, so that the caller can stop the walk."""
     yield 1 + (len(value) if isinstance(value, Sized) else 0)
-    if isinstance(value, Mapping | list | tuple):
+    if isinstance(value, str):
+        _storable(value)
+    elif isinstance(value, Mapping | list | tuple):
         if depth > DEEPEST_VARIABLES:
             raise ValueError(f"is nested more than {DEEPEST_VARIABLES} levels deep")
         if isinstance(value, Mapping) and not all(isinstance(key, str) for key in value):
             raise ValueError("holds a key that is not text")
-        for member in [*value, *value.values()] if isinstance(value, Mapping) else value:
+        for member in chain(value, value.values()) if isinstance(value, Mapping) else value:
             yield from _check_json(member, depth + 1)
     elif isinstance(value, float) and not math.isfinite(value):
         raise ValueError("holds a number that is not finite")
     elif isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS:
         raise ValueError(f"holds a number of more than {_MOST_DIGITS} digits")
-    elif not isinstance(_storable(value), str | int | float | None):
+    elif not isinstance(value, int | float | None):
         raise ValueError(f"holds a {type(value).__name__}, which JSON cannot: pass it as text")
 
 
@@ -240,7 +242,7 @@ class EmailRequest(BaseModel):
     model_config = _STRICT
 
     kind: ShortText | None = None
-    to: _Addresses = []
+    to: _Addresses = Field(default_factory=list)
     user_id: _UserId = None
     trigger: _Label = None
     dedupe_key: _Label = None
@@ -252,20 +254,22 @@ class EmailRequest(BaseModel):
     send_at: Time | None = None
     expires_at: Time | None = None
     replace: _Replace = False
-    tags: Annotated[_Tags, _at_most(MOST_TAGS, _Tags, dict)] = {}
+    tags: Annotated[_Tags, _at_most(MOST_TAGS, _Tags, dict)] = Field(default_factory=dict)
 
-    cc: _Addresses = []
-    bcc: _Addresses = []
+    cc: _Addresses = Field(default_factory=list)
+    bcc: _Addresses = Field(default_factory=list)
     sender: Annotated[_Text | None, _ONE_LINE] = Field(None, alias="from")
-    reply_to: _Addresses = []
+    reply_to: _Addresses = Field(default_factory=list)
     subject: _Subject | None = None
     text: _Text | None = Field(None, repr=False)
     html: _Text | None = Field(None, repr=False)
-    headers: Annotated[_Headers, _at_most(MOST_HEADERS, _Headers, dict)] = {}
+    headers: Annotated[_Headers, _at_most(MOST_HEADERS, _Headers, dict)] = Field(
+        default_factory=dict
+    )
     attachments: Annotated[
         list[Annotated[Attachment, BeforeValidator(first_fields)]],
         _at_most(MOST_ATTACHMENTS, list[Attachment], list),
-    ] = []
+    ] = Field(default_factory=list)
     # A whole message. `to` and `from` are then its envelope, and may be left out.
     mime: SkipJsonSchema[StrictBytes | None] = Field(None, repr=False)
 

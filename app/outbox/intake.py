@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from app import db
-from app.addresses.normal_form import address_hash
+from app.addresses.normal_form import hash_of_normal
 from app.outbox import dedupe, messages, new_jobs, schedule, transitions, versions
 from app.outbox.drafts import Draft, Outbox
 from app.outbox.email_request import KeyConflict
@@ -56,6 +56,7 @@ class _Intake:
         self._latest: dict[str, str] = {}
         self._fingerprints: dict[str, list[str]] = {}
         self._unstored: list[NewJob] = []
+        self._unstored_messages: dict[str, Draft] = {}
         # What is wrong with the kind of a new job.
         self._faults: dict[str, str | None] = {}
         # What answers each new job: itself, or the holder of its key.
@@ -108,7 +109,7 @@ class _Intake:
         given_id = message and message.head.get("Message-ID")
         jobs: list[NewJob] = []
         for address, listed_as in draft.recipients.items():
-            job_id, hashed = self._new_id(), address_hash(address)
+            job_id, hashed = self._new_id(), hash_of_normal(address)
             content: list[Any] = [kind.name, address, draft.locale, request.variables]
             content += [request.secrets, request.send_at and iso(request.send_at)]
             if message and request.dedupe_key:
@@ -164,7 +165,7 @@ class _Intake:
         self._lock_keys(jobs[1:])
         new += [job for job in jobs[1:] if self._take_key(draft, job, may_conflict=False)]
         if new and draft.message:
-            messages.store(self._conn, self._outbox.vault, new[0].id, draft, self._now)
+            self._unstored_messages[new[0].id] = draft
             for job in new:
                 job.group_id, job.message_id = new[0].id, new[0].message_id
         versions.note_use(self._conn, self._outbox, draft)
@@ -224,6 +225,7 @@ class _Intake:
 
     def _store(self) -> None:
         conn, actor = self._conn, self._origin.actor
+        messages.store(conn, self._outbox.vault, self._unstored_messages, self._now)
         for job, is_listed in new_jobs.store(conn, self._unstored, actor):
             if stop := stop_reason(conn, self._outbox.allow_list, job, is_listed=is_listed):
                 transitions.cancel(conn, job.id, stop, actor=actor)
@@ -232,9 +234,11 @@ class _Intake:
                 transitions.keep_for_mending(conn, job.id, fault, actor=actor)
                 job = transitions.lock_job(conn, job.id)
             self._answers[job.id] = JobView.of(job)
-        self._unstored = []
+        self._unstored, self._unstored_messages = [], {}
 
     def _answer(self, draft: Draft, jobs: list[NewJob]) -> JobView:
         first, *others = (self._answers[job.id] for job in jobs)
         other_jobs = tuple(others) if draft.message else None
+        if other_jobs is None and not draft.warnings:
+            return first
         return replace(first, other_jobs=other_jobs, warnings=tuple(draft.warnings))

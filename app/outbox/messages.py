@@ -4,8 +4,10 @@ A message is encrypted in chunks, because a database driver keeps a buffer as la
 value that has passed through its connection.
 """
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Mapping
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
 
@@ -32,12 +34,29 @@ class MessageGone(Exception):
         super().__init__(GONE)
 
 
-def store(conn: Connection, vault: Vault, group_id: str, draft: Draft, now: datetime) -> None:
+def store(conn: Connection, vault: Vault, drafts: Mapping[str, Draft], now: datetime) -> None:
+    """`drafts` are by their group's id. Small messages share their statements."""
+    if not drafts:
+        return
+    conn.execute(_INSERT, [_row(group_id, draft, now) for group_id, draft in drafts.items()])
+    chunks, size = [], 0
+    for group_id, draft in drafts.items():
+        assert draft.message
+        for number, start in enumerate(range(0, len(draft.message.mime), _CHUNK_BYTES)):
+            sealed = vault.seal_bytes(draft.message.mime[start : start + _CHUNK_BYTES])
+            chunks.append({"message_id": group_id, "number": number, "content": sealed})
+            if (size := size + len(sealed)) >= _CHUNK_BYTES:
+                conn.execute(_INSERT_CHUNK, chunks)
+                chunks, size = [], 0
+    if chunks:
+        conn.execute(_INSERT_CHUNK, chunks)
+
+
+def _row(group_id: str, draft: Draft, now: datetime) -> dict[str, Any]:
     assert draft.message
-    mime, head = draft.message.mime, draft.message.head
-    starts = range(0, len(mime), _CHUNK_BYTES)
+    head = draft.message.head
     own = [name for name in head if name[:2].lower() == "x-" and name[:8].lower() != "x-acuse-"]
-    row = {
+    return {
         "id": group_id,
         "created_at": now,
         "sender": draft.sender,
@@ -48,13 +67,9 @@ def store(conn: Connection, vault: Vault, group_id: str, draft: Draft, now: date
             for name in ([] if draft.kind.private else own[:_MOST_HEADERS_KEPT])
         },
         "attachments": draft.message.attachments,
-        "chunks": len(starts),
+        "chunks": math.ceil(len(draft.message.mime) / _CHUNK_BYTES),
         "is_private": draft.kind.private,
     }
-    conn.execute(_INSERT, row)
-    for number, start in enumerate(starts):
-        sealed = vault.seal_bytes(mime[start : start + _CHUNK_BYTES])
-        conn.execute(_INSERT_CHUNK, {"message_id": group_id, "number": number, "content": sealed})
 
 
 def load(conn: Connection, vault: Vault, group_id: str) -> tuple[bytes, str | None]:

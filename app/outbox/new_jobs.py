@@ -1,15 +1,15 @@
 """Stores new jobs with their first events, and notes their addresses for the search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from sqlalchemy import JSON, Connection, Executable, Text, bindparam, exists, func, insert, select
+from sqlalchemy import Connection, Executable, Text, bindparam, exists, func, insert, select
 from sqlalchemy.dialects import postgresql
 
-from app import exact_json
+from app import db, exact_json
 from app.outbox import batches, policy
 from app.outbox.events import NewEvent, append, with_events
 from app.outbox.models import Job, Recipient, Suppression
@@ -55,7 +55,12 @@ class NewJob:
 
 COLUMNS = [field.name for field in fields(NewJob)]
 _INSERT = insert(Job)
-_JSON_COLUMNS = {column.name for column in Job.__table__.c if isinstance(column.type, JSON)}
+_compact_json = partial(exact_json.dumps, ensure_ascii=False, separators=(",", ":"))
+_WRITERS: list[tuple[str, Callable[[Any], str]]] = [
+    *((name, _compact_json) for name in ("variables", "tags")),
+    *((name, datetime.isoformat) for name in ("created_at", "due_at", "expires_at")),
+    *((name, datetime.isoformat) for name in ("next_attempt_at", "deadline_at")),
+]
 
 
 def store(conn: Connection, jobs: Sequence[NewJob], actor: str) -> list[tuple[Job, bool]]:
@@ -64,15 +69,15 @@ def store(conn: Connection, jobs: Sequence[NewJob], actor: str) -> list[tuple[Jo
         return []
     rows = [*map(_row, jobs)]
     if conn.dialect.name == "postgresql":
-        given = batches.parameters([*map(_as_text, *zip(*r.items(), strict=True))] for r in rows)
-        found = conn.execute(_in_one_statement(*rows[0]), given | {"by": actor})
+        given = batches.parameters(map(_as_text, rows), by=actor)
+        found = conn.execute(_in_one_statement(*rows[0]), given).all()
         listed = {row.id for row in found if row.is_listed}
     else:
         conn.execute(_INSERT, rows)
         append(conn, [NewEvent(job.id, job.created_at, EventType.QUEUED, actor) for job in jobs])
         remember_recipients(conn, [job.recipient for job in jobs])
         listed = {job.id for job in jobs}
-    return [(Job(**row), row["id"] in listed) for row in rows]
+    return [(db.as_model(Job, row), row["id"] in listed) for row in rows]
 
 
 def _row(job: NewJob) -> dict[str, Any]:
@@ -88,10 +93,9 @@ def _row(job: NewJob) -> dict[str, Any]:
     }
 
 
-def _as_text(column: str, value: Any) -> Any:
-    if column in _JSON_COLUMNS and value is not None:
-        return exact_json.dumps(value)
-    return value.isoformat() if isinstance(value, datetime) else value
+def _as_text(row: dict[str, Any]) -> list[Any]:
+    texts = {name: write(row[name]) for name, write in _WRITERS if row[name] is not None}
+    return [*(row | texts).values()]
 
 
 @cache

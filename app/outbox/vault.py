@@ -3,9 +3,15 @@
 import base64
 import hmac
 import json
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
+from cryptography.exceptions import InvalidTag
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_NONCE_BYTES = 12
 
 
 class SecretsUnreadable(Exception):
@@ -26,25 +32,28 @@ class Vault:
         self._cipher = MultiFernet(
             Fernet(base64.urlsafe_b64encode(_derive(key, b"acuse job secrets"))) for key in keys
         )
+        # Fernet's base64 would cost a large message ten times its encryption.
+        self._message_ciphers = [AESGCM(_derive(key, b"acuse messages")) for key in keys]
         self._fingerprint_keys = [_derive(key, b"acuse fingerprint") for key in keys]
 
     def seal(self, secrets: Mapping[str, str]) -> str:
         return self._cipher.encrypt(json.dumps(secrets).encode()).decode()
 
     def open(self, sealed: str | None) -> dict[str, str]:
-        return dict(json.loads(self._decrypt(sealed))) if sealed else {}
-
-    def seal_bytes(self, content: bytes) -> bytes:
-        return base64.urlsafe_b64decode(self._cipher.encrypt(content))
-
-    def open_bytes(self, sealed: bytes) -> bytes:
-        return self._decrypt(base64.urlsafe_b64encode(sealed))
-
-    def _decrypt(self, token: str | bytes) -> bytes:
         try:
-            return self._cipher.decrypt(token)
+            return dict(json.loads(self._cipher.decrypt(sealed))) if sealed else {}
         except InvalidToken:
             raise SecretsUnreadable from None
+
+    def seal_bytes(self, content: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._message_ciphers[0].encrypt(nonce, content, None)
+
+    def open_bytes(self, sealed: bytes) -> bytes:
+        for cipher in self._message_ciphers:
+            with suppress(InvalidTag):
+                return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+        raise SecretsUnreadable
 
     def fingerprints(self, content: object) -> list[str]:
         """One for each key, the current first. Keyed, so that none gives a short secret away."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_network
@@ -16,6 +17,8 @@ from werkzeug.exceptions import TooManyRequests
 from app.dispatch.runtime import runtime
 
 _REST_AFTER_FAILURE = 5.0
+_LONGEST_STEP = 50
+_Rates = list[limits.RateLimitItem]
 
 
 class _Counters:
@@ -24,19 +27,31 @@ class _Counters:
         self._shared = MovingWindowRateLimiter(RedisStorage("redis://", connection_pool=pool))
         self._own = MovingWindowRateLimiter(MemoryStorage())
         self._resting_until = 0.0
+        self._counted_ahead: dict[tuple[str, ...], Iterator[int]] = {}
 
     def hit(self, rates: str, *keys: str) -> int:
+        """A high limit is counted a hundredth at a time, which spares most calls to Redis."""
+        if next(self._counted_ahead.get(keys, iter(())), None):
+            return 0
+        parsed = limits.parse_many(rates)
+        step = max(min(_LONGEST_STEP, *(rate.amount // 100 for rate in parsed)), 1)
+        wait = self._count(parsed, keys, step)
+        if step > 1 and not wait:
+            self._counted_ahead[keys] = iter(range(1, step))
+        return wait
+
+    def _count(self, rates: _Rates, keys: tuple[str, ...], step: int) -> int:
         if time.monotonic() >= self._resting_until:
             try:
-                return _hit(self._shared, rates, keys)
+                return _hit(self._shared, rates, keys, step)
             except RedisError:
                 self._resting_until = time.monotonic() + _REST_AFTER_FAILURE
-        return _hit(self._own, rates, keys)
+        return _hit(self._own, rates, keys, step)
 
 
-def _hit(limiter: RateLimiter, rates: str, keys: tuple[str, ...]) -> int:
-    for rate in limits.parse_many(rates):
-        if not limiter.hit(rate, *keys):
+def _hit(limiter: RateLimiter, rates: _Rates, keys: tuple[str, ...], step: int) -> int:
+    for rate in rates:
+        if not limiter.hit(rate, *keys, cost=step):
             return max(round(limiter.get_window_stats(rate, *keys).reset_time - time.time()), 1)
     return 0
 

@@ -32,7 +32,7 @@ def init_app(app: Flask, base_url: str) -> None:
 
 def _redirect_without_host(response: Response) -> Response:
     """Werkzeug's own redirects name the Host, which may be the proxy's name for us."""
-    if (response.location or "").startswith(request.host_url):
+    if "://" in (response.location or "") and response.location.startswith(request.host_url):
         response.location = "/" + response.location.removeprefix(request.host_url).lstrip("/")
     return response
 

@@ -87,10 +87,10 @@ class Queueing:
 
 def _queue(mails: list[Received]) -> list[str]:
     conn, rate = database.session.connection(), runtime().settings.api_rate_limit
-    key = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
-    allowed = sum(not seconds_to_wait(str(rate), "api", key.id) for _ in mails)
-    results = submit_all([*map(_fields, mails[:allowed])], actor=key.actor)
-    keys.note_use(conn, key)
+    caller = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
+    allowed = sum(not seconds_to_wait(str(rate), "api", caller.key_id) for _ in mails)
+    results = submit_all([*map(_fields, mails[:allowed])], actor=caller.actor)
+    keys.note_use(conn, caller)
     database.session.commit()
     too_fast = f"451 4.7.0 This key is over API_RATE_LIMIT ({rate}). Try again in a moment."
     return [*map(_reply, results), *[too_fast] * (len(mails) - allowed)]

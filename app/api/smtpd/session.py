@@ -28,6 +28,7 @@ FAILED_LOGINS_IN_A_SESSION = 3
 FAILED_LOGINS_FROM_AN_ADDRESS = "20/minute"
 STOPPING = "421 4.3.2 Acuse is stopping. Try again in a moment."
 _END = b"\r\n.\r\n"
+_PLAIN_PATH = re.compile(r"<([\w+-]++(?:\.[\w+-]++)*+@[\w.-]+\w)> *([\w =]*)", re.ASCII)
 _LONGEST_REPLY = 500
 
 log = structlog.get_logger()
@@ -46,6 +47,9 @@ class Door:
 
 
 class SmtpSession(SMTP):
+    # Only the size of the reading buffer: a command has a limit of its own.
+    line_length_limit = 64 * 1024
+
     def __init__(self, door: Door) -> None:
         settings = runtime(door.app).settings
         self._door = door
@@ -89,6 +93,11 @@ class SmtpSession(SMTP):
         await super().push(status)
         if status.startswith(b"421") and self.transport:
             self.transport.close()
+
+    def _getaddr(self, arg: str) -> tuple[str | None, str | None]:
+        # aiosmtpd's parser costs a tenth of a whole mail.
+        plain = _PLAIN_PATH.fullmatch(arg)
+        return (plain[1], plain[2]) if plain else super()._getaddr(arg)
 
     async def smtp_MAIL(self, arg: str | None) -> None:
         # RFC 4954 lets a client that has logged in add AUTH=, which aiosmtpd refuses.
