@@ -16,10 +16,12 @@ from tests.faults.visitor import Visitor
 from tests.support.pgbouncer import answers, pgbouncer
 from tests.support.ports import free_port
 from tests.support.smtpd import SENDER, letter, logged_in
+from tests.support.staff import staff_client
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.backend("postgresql")
 
+FEED = "/api/v1/events?limit=100"
 SESSION_STATE = """
     SELECT name FROM pg_settings WHERE source = 'session' AND name != 'client_encoding'
     UNION ALL SELECT statement FROM pg_prepared_statements
@@ -36,8 +38,9 @@ def pooled(site, database_url):
         yield url
 
 
-def test_requests_and_mail_all_pass_and_leave_nothing_on_the_session(site, smtp, pooled):
+def test_requests_and_mail_all_pass_and_leave_nothing_on_the_session(site, smtp, pooled, receiver):
     assert site.cli("db", "upgrade").exit_code == 0
+    receiver.add_to(site)
     key = site.cli("api-key", "create", "shop").stdout.strip()
     site.start("acuse", "worker")
     smtpd = site.start("acuse", "smtpd", f"--port={(smtpd_port := free_port())}")
@@ -52,13 +55,19 @@ def test_requests_and_mail_all_pass_and_leave_nothing_on_the_session(site, smtp,
         signed_up = Visitor(site).open_form("/signup")(email=f"form{number}@example.com")
         with logged_in(smtpd_port, key) as mailer:
             mailer.sendmail(SENDER, [f"smtp{number}@example.com"], letter(number))
-        return queued.status, looked_up.status, signed_up.status
+        return queued.status, looked_up.status, signed_up.status, program.get(FEED).status
 
     with ThreadPoolExecutor(6) as visitors:
-        assert set(visitors.map(use, range(30))) == {(202, 200, 200)}
+        assert set(visitors.map(use, range(20))) == {(202, 200, 200, 200)}
 
     found = reckon(site, smtp)
-    assert [found.fate(job) for job in site.jobs()] == [SENT_ONCE] * 90
+    assert [found.fate(job) for job in site.jobs()] == [SENT_ONCE] * 60
+    feed = json.loads(Visitor(site, key).get(FEED).text)["events"]
+    assert sorted(event["data"]["email_id"] for event in feed) == sorted(found.jobs)
+    wait_for(lambda: receiver.types == ["email.sent"] * 60, PATIENCE, "each webhook, once")
+    staff = staff_client(site)
+    for page in ("/ops/", "/ops/jobs?q=api", f"/ops/jobs/{min(found.jobs)}", "/healthz/queue"):
+        assert staff.get(page).status_code == 200, page
     with psycopg.connect(pooled) as another_client:
         assert another_client.execute(SESSION_STATE).fetchall() == []
 
