@@ -112,7 +112,10 @@ def test_probes_of_the_primary_spend_no_retry_of_a_mail_that_the_fallback_refuse
         for _ in range(4):
             probe(site)
 
-    assert (site.job(job).status, site.job(job).attempts) == ("pending", 2)
+    # Not its attempts: on a slow machine a probe falls due before the fallback's turn.
+    started = [event.provider for event in site.events(job) if event.type == "attempt_started"]
+    assert (site.job(job).status, site.job(job).retries_used) == ("pending", 2)
+    assert started[started.index("fallback") :] == ["fallback"]
 
 
 @pytest.mark.parametrize("fault", [DROP, "554 5.7.1 Your account is suspended"], ids=str)
