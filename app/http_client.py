@@ -4,7 +4,6 @@ Connecting is a step of its own, so a caller knows whether its request can have 
 """
 
 import contextlib
-import http.client
 import io
 import socket
 import ssl
@@ -12,19 +11,17 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
-
-from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.exceptions import HTTPError
 
 LONGEST_REPLY = 1024 * 1024
 # A router may forget an idle connection and tell neither end.
 _LONGEST_IDLE = 20
 # The timeout holds for each write, so a large body may take longer than it.
 _WRITE_BYTES = 256 * 1024
-_FAILURES = (OSError, UnicodeError, HTTPError, http.client.HTTPException)
+_FAILURES = (OSError, UnicodeError, HTTPException)
 _GLOBAL_IPV6 = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 # Some versions of Python call these global. The last is Azure's host agent.
@@ -86,9 +83,9 @@ class Client:
         place = urlsplit(url)
         host = place.hostname or ""
         self._connection = (
-            HTTPSConnection(host, place.port or 443, timeout=timeout, ssl_context=_verifying())
+            HTTPSConnection(host, place.port or 443, context=_verifying())
             if place.scheme == "https"
-            else HTTPConnection(host, place.port or 80, timeout=timeout)
+            else HTTPConnection(host, place.port or 80)
         )
         self._connection.response_class = _TimedResponse
         # Only `_open` connects.
@@ -124,12 +121,12 @@ class Client:
                 continue
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if isinstance(self._connection, HTTPSConnection):
-                return _verifying().wrap_socket(sock, server_hostname=host)
+                return _verifying().wrap_socket(sock, server_hostname=host.rstrip("."))
             return sock
         raise failure
 
     def _is_sound(self) -> bool:
-        """Not urllib3's `is_connected`, which takes TLS 1.3's session tickets for a hang-up."""
+        """By reading, because TLS 1.3's session tickets make a sound connection readable too."""
         sock = self._connection.sock
         if sock is None or time.monotonic() - self._last_used > _LONGEST_IDLE:
             return False
@@ -156,8 +153,6 @@ class Client:
                 (place.path or "/") + (f"?{place.query}" if place.query else ""),
                 writes if body else None,
                 {"User-Agent": "acuse", **length, **headers},
-                preload_content=False,
-                decode_content=False,
             )
         except _FAILURES as error:
             # A server may refuse a request, such as one too large, without reading it all.
@@ -172,15 +167,16 @@ class Client:
         try:
             response = self._connection.getresponse()
             body = response.read(self._longest_reply)
-            # Only a further read notices a body that was cut short.
-            if response.read(1):
+            if response.length and len(body) < self._longest_reply:
+                raise IncompleteRead(body, response.length)
+            if not response.isclosed():
                 response.close()
                 self.close()
         except _FAILURES as error:
             self.close()
             raise NoReply(_describe(error), response.status if response else None) from None
         self._last_used = time.monotonic()
-        return Response(response.status, response.headers, body)
+        return Response(response.status, cast(Mapping[str, str], response.headers), body)
 
     def close(self) -> None:
         self._connection.close()
@@ -193,7 +189,7 @@ class Client:
                 socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
 
-class _TimedResponse(http.client.HTTPResponse):
+class _TimedResponse(HTTPResponse):
     """The timeout covers the whole reply: a trickle cannot stretch it."""
 
     def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
@@ -225,6 +221,4 @@ def _verifying() -> ssl.SSLContext:
 
 
 def _describe(error: BaseException) -> str:
-    # urllib3 wraps the socket's error in the repr of a connection.
-    cause = error.__cause__ or error
-    return str(cause) or type(cause).__name__
+    return str(error) or type(error).__name__

@@ -36,19 +36,19 @@ RETRY_SECONDS = (2, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 50_400, 64_800, 
 _MOST_ATTEMPTS_KEPT = 30
 _EVENTS_A_STEP = 2000
 
-_EVENT_ID, _WAIT, _RETRIES, _ATTEMPTS, _FAILED = batches.fields(
-    BigInteger(), Float(), Integer(), JSON(), Integer()
+# Each row names the endpoint too. Given it once, PostgreSQL reads all of that endpoint's webhooks.
+_EVENT_ID, _WAIT, _RETRIES, _ATTEMPTS, _FAILED, _ENDPOINT_ID = batches.fields(
+    BigInteger(), Float(), Integer(), JSON(), Integer(), Text()
 )
-_OF_ENDPOINT = Webhook.endpoint_id == bindparam("endpoint", type_=Text)
 _DUE = (
     select(Webhook.event_id, Webhook.retries_used, Webhook.attempts)
-    .where(_OF_ENDPOINT, IS_OWED, Webhook.due_at <= db.NOW)
+    .where(Webhook.endpoint_id == bindparam("endpoint"), IS_OWED, Webhook.due_at <= db.NOW)
     .order_by(Webhook.due_at)
     .limit(bindparam("limit"))
 )
 _RECORD = (
     update(Webhook)
-    .where(_OF_ENDPOINT, Webhook.event_id == _EVENT_ID)
+    .where(Webhook.endpoint_id == _ENDPOINT_ID, Webhook.event_id == _EVENT_ID)
     .values(
         is_owed=_FAILED == 1,
         due_at=case((_WAIT.is_not(None), db.SecondsFromNow(_WAIT))),
@@ -97,7 +97,7 @@ def record(conn: Connection, endpoint: Endpoint, ended: Sequence[tuple[Due, Atte
             last_failure=ended[-1][1],
         )
     conn.execute(health)
-    conn.execute(_RECORD, batches.parameters((_row(*each) for each in ended), endpoint=endpoint.id))
+    conn.execute(_RECORD, batches.parameters((*_row(*each), endpoint.id) for each in ended))
 
 
 def _row(webhook: Due, attempt: Attempt) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from tests.bench.latency import idle, priority, signup
 from tests.bench.scale import scale
 from tests.bench.sizing import sizing
 from tests.bench.throughput import http, memory, throughput
+from tests.bench.webhooks import webhooks
 from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 
@@ -20,7 +21,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(throughput, http, memory, large, idle, priority, signup),
-        *(api, smtpd, scale, crashes, sizing),
+        *(api, smtpd, webhooks, scale, crashes, sizing),
     )
 }
 

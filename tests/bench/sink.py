@@ -25,6 +25,7 @@ LOCAL = Profile(0, 0)
 PROVIDER = Profile(0.020, 0.100)
 DISTANT = Profile(0.020, 0.100, is_network=True)
 API = Profile(0, 0.100, is_http=True)
+RECEIVER = Profile(0, 0, is_http=True)
 HUNG = Profile(3600, 3600)
 
 _REPLIES = {
@@ -93,7 +94,7 @@ class _HttpSession(_Session):
         head, _, body = self._unread.partition(b"\r\n\r\n")
         if body and len(body) == int(re.search(rb"Content-Length: (\d+)", head)[1]):
             self._arrivals.append(
-                (re.search(rb'"to": \["(.*?)"', body)[1].decode(), time.monotonic())
+                (re.search(rb'"to": ?\["(.*?)"', body)[1].decode(), time.monotonic())
             )
             self._unread = b""
             reply = b'HTTP/1.1 200 OK\r\nContent-Length: 46\r\n\r\n{"id": "%036d"}'
