@@ -96,6 +96,12 @@ def test_what_the_release_stored_and_issued_opens_whole(site, smtp, release, red
         page = people.staff.get(path)
         assert (page.status, page.url) == (200, site.url + path)
 
+    # The feed starts with the release's history.
+    feed = json.loads(program.get("/api/v1/events").text)["events"]
+    told = {(event["data"]["email_id"], event["type"]) for event in feed}
+    outcomes = {"reader": "sent", "delivered": "delivered", "gone": "failed", "listed": "cancelled"}
+    assert {(jobs[name], f"email.{type}") for name, type in outcomes.items()} <= told
+
     # Sessions, passwords and links.
     assert people.member.get("/account").url.endswith("/account")
     for form, address in (("/login", "member@example.com"), ("/ops/login", STAFF)):
