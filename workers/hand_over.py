@@ -18,7 +18,8 @@ CANNOT_ASK = Outcome(
     rule=Cause.CANNOT_ASK.value,
 )
 WITHDRAWN = Outcome(
-    Ending.INTERRUPTED, "It was not handed over: the job was cancelled, expired or taken over."
+    Ending.INTERRUPTED,
+    "It was not handed over: the job was cancelled, held back, expired or taken over.",
 )
 
 

@@ -1,14 +1,15 @@
 """One thread writes every claim, mark and outcome of a worker process.
 
-Whatever the sending threads ask for while a commit is under way shares the next one. A thread
-still waits for its own commit, so the guarantees are those of one commit each, at a fraction of
-the cost, and on one database connection however many threads there are.
+Whatever the sending threads ask for while a commit is under way shares the next one. No mail
+starts before its claim is committed, nor leaves before its mark is. So the guarantees are those of
+one commit each, at a fraction of the cost, and on one connection however many threads there are.
 """
 
+import contextlib
 import threading
 import time
 from dataclasses import dataclass, field
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 import structlog
 from sqlalchemy import Connection, Engine
@@ -16,15 +17,19 @@ from sqlalchemy import Connection, Engine
 from app.db import DATABASE_AWAY, cause_of
 from app.dispatch import breaker
 from app.dispatch.breaker import Contact
-from app.dispatch.claims import Assignment, Claims, Grant
+from app.dispatch.claims import MARK, Assignment, Claims, Grant
 from app.dispatch.due import large_size
 from app.outbox import batches, transitions
 from app.outbox.attempts import Attempt, Lease
+from app.providers.interface import Outcome
 from app.settings import Settings
+from app.vocabulary import Ending
+from workers.ahead import LONGEST_WAIT, Ahead
 
 # How long a mail waits at the final dot for the database to come back.
 _MARK_PATIENCE = 10.0
 _RETRY_AFTER = 0.25
+GIVEN_BACK = Outcome(Ending.INTERRUPTED, "The worker claimed it ahead, and gave it back unsent.")
 
 log = structlog.get_logger()
 
@@ -51,7 +56,11 @@ class _Report:
     contact: Contact | None
 
 
-_Entry = _Claim | _Mark | _Report
+class _Refill:
+    """A thread has taken a mail that was claimed ahead."""
+
+
+_Entry = _Claim | _Mark | _Report | _Refill
 
 
 class SharedCommits:
@@ -63,13 +72,16 @@ class SharedCommits:
         self._entries: SimpleQueue[_Entry] = SimpleQueue()
         # With the bytes of each that holds a large message.
         self._in_hand: dict[Lease, int] = {}
+        self._ahead = Ahead(settings.worker_concurrency)
+        self._claimed_ahead: set[Lease] = set()
         self._is_closed = False
         self._writing = threading.Lock()
         self._is_away = False
 
     def claim(self) -> Answer:
         entry = _Claim()
-        self._entries.put(entry)
+        if not self._serve_ahead(entry):
+            self._entries.put(entry)
         return entry.answer.get()
 
     def mark_handing_over(self, lease: Lease, request_key: str | None = None) -> bool | None:
@@ -79,7 +91,9 @@ class SharedCommits:
         return entry.answer.get()
 
     def report(self, attempt: Attempt | None, contact: Contact | None) -> None:
-        """Returns at once. It is written before the thread's next claim, through any outage."""
+        """Returns at once. It is written no later than the thread's next mark."""
+        if contact and contact.outcome.blocks_provider:
+            self._ahead.rest()
         if attempt:
             self._claims.stalls.end(attempt.lease)
         self._entries.put(_Report(attempt, contact))
@@ -89,8 +103,9 @@ class SharedCommits:
         return {*self._in_hand.copy()}
 
     def close(self) -> None:
-        """Grant no more claims. Marks and outcomes are still written."""
+        """Grant no more claims, and give back those made ahead. The rest is still written."""
         self._is_closed = True
+        self._ahead.close()
 
     def is_idle(self) -> bool:
         return not (self._writing.locked() or self._in_hand) and self._entries.empty()
@@ -98,13 +113,28 @@ class SharedCommits:
     def run(self) -> None:
         kept: list[_Entry] = []
         while True:
-            batch = kept or [self._entries.get()]
+            batch = kept or [self._next_entry()]
             with self._writing:
                 while not self._entries.empty():
                     batch.append(self._entries.get())
-                kept = self._write(batch)
+                kept = self._write([entry for entry in batch if not self._serve_ahead(entry)])
             if kept:
                 time.sleep(_RETRY_AFTER)
+
+    def _serve_ahead(self, entry: _Entry) -> bool:
+        if isinstance(entry, _Claim) and (assignment := self._ahead.take()):
+            entry.answer.put(assignment)
+            self._entries.put(_Refill())
+            return True
+        return False
+
+    def _next_entry(self) -> _Entry:
+        while self._ahead:
+            for job in (one.job for one in self._ahead.take_overdue() if one.job):
+                self.report(Attempt(job.lease, GIVEN_BACK, self._claims.actor), None)
+            with contextlib.suppress(Empty):
+                return self._entries.get(timeout=LONGEST_WAIT / 5)
+        return self._entries.get()
 
     def _write(self, batch: list[_Entry]) -> list[_Entry]:
         """Returns the entries to try again."""
@@ -145,27 +175,35 @@ class SharedCommits:
         if attempts := [report.attempt for report in reports if report.attempt]:
             transitions.settle(conn, attempts, self._settings.retry_intervals)
         keys = {entry.lease: entry.request_key for entry in batch if isinstance(entry, _Mark)}
-        marked = transitions.mark_handing_over(conn, [*keys], keys) if keys else set()
+        ahead = self._claimed_ahead
+        marked = transitions.mark_handing_over(conn, [*keys], keys, ahead, MARK) if keys else set()
         for report in reports:
             if report.contact:
                 breaker.record(conn, report.contact, self._settings.providers)
         wanted = 0 if self._is_closed else sum(isinstance(entry, _Claim) for entry in batch)
         ended = {attempt.lease for attempt in attempts}
         held = sum(size for lease, size in self._in_hand.items() if lease not in ended)
-        return marked, self._claims.grant(conn, wanted, held) if wanted else Grant()
+        asks = wanted or any(isinstance(entry, _Refill) for entry in batch)
+        more = self._ahead.room(len(self._in_hand) - len(ended) + wanted) if asks else 0
+        return marked, self._claims.grant(conn, wanted, held, more) if wanted + more else Grant()
 
     def _answer(self, batch: list[_Entry], marked: set[Lease] | None, grant: Grant) -> None:
-        assignments = iter(grant.assignments)
+        assignments = iter(sorted(grant.assignments, key=lambda one: one.priority))
         jobs = [assignment.job for assignment in grant.assignments if assignment.job]
         self._in_hand |= {job.lease: large_size(job.message_size) for job in jobs}
         self._claims.stalls.begin(jobs)
+        self._ahead.note_claims(len(jobs))
         for entry in batch:
             if isinstance(entry, _Claim):
                 entry.answer.put(next(assignments, grant.ask_again_in))
             elif isinstance(entry, _Mark):
                 entry.answer.put(None if marked is None else entry.lease in marked)
-            elif entry.attempt:
+            elif isinstance(entry, _Report) and entry.attempt:
                 self._in_hand.pop(entry.attempt.lease, None)
+                self._claimed_ahead.discard(entry.attempt.lease)
+        if left := [*assignments]:
+            self._claimed_ahead.update(one.job.lease for one in left if one.job)
+            self._ahead.add(left)
 
 
 def _can_wait(entry: _Entry) -> bool:

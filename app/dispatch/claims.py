@@ -10,19 +10,26 @@ from app import db
 from app.dispatch import breaker, domains
 from app.dispatch.domains import domain_of
 from app.dispatch.due import LARGE_MESSAGE, DueJob, DueJobs, Holds, is_to, large_size, not_to
-from app.dispatch.models import ProviderState
+from app.dispatch.models import Pause, ProviderState
 from app.dispatch.pacing import Slots
-from app.dispatch.pauses import paused_kinds
+from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.runtime import Runtime
 from app.dispatch.stalls import Stalls
 from app.dispatch.wakeups import Wakeup
 from app.outbox import batches, transitions
 from app.outbox.attempts import ClaimedJob
 from app.outbox.models import Job
-from app.outbox.suppressions import stop_reason
+from app.outbox.suppressions import IS_LISTED, stop_reason
 from app.providers.replies.table import BEFORE_RCPT
 from app.settings import ProviderSettings
 from app.vocabulary import CONNECTING
+
+# What would have stopped the usual claim, had it come before it.
+MARK = transitions.mark_statement(
+    IS_LISTED.element
+    | exists().where((Pause.kind == Job.kind) | (Pause.kind == EVERYTHING))
+    | exists().where(ProviderState.role == Job.provider, ProviderState.blocked_since.is_not(None))
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Assignment:
     is_probe: bool = False
     # The provider has faults on record, which a success must clear.
     is_suspect: bool = False
+
+    @property
+    def priority(self) -> int:
+        return self.job.priority if self.job else 0
 
 
 @dataclass(frozen=True)
@@ -60,7 +71,7 @@ class Claims:
     def __init__(self, runtime: Runtime, actor: str) -> None:
         self._settings = runtime.settings
         self._allow_list = runtime.outbox.allow_list
-        self._actor = actor
+        self.actor = actor
         self._lease = runtime.settings.lease_seconds
         self._renderer = runtime.outbox.renderer
         self.stalls = Stalls(runtime.settings.worker_concurrency)
@@ -75,26 +86,25 @@ class Claims:
         self._due = DueJobs([(kind.name, v) for kind in kinds for v in (0, *kind.versions)])
         self._usual_claim = self._build_usual_claim()
 
-    def grant(self, conn: Connection, wanted: int, bytes_in_hand: int = 0) -> Grant:
+    def grant(self, conn: Connection, wanted: int, bytes_in_hand: int = 0, ahead: int = 0) -> Grant:
+        """Up to `ahead` more than `wanted`, but only while nothing is out of the usual."""
         if self._renderer.kinds is not self._kinds:
             self._build_queries()
-        room, crowded = self.stalls.room(wanted)
-        grant = self._grant(conn, room, bytes_in_hand, crowded)
+        room, crowded = self.stalls.room(wanted + ahead)
+        grant = Grant([] if crowded else self._claim_as_usual(conn, room))
+        if wanted and not grant.assignments:
+            grant = self._grant_step_by_step(conn, min(room, wanted), bytes_in_hand, crowded)
         if len(grant.assignments) == room < wanted:
             return replace(grant, ask_again_in=0)
         return grant
 
-    def _grant(
-        self, conn: Connection, wanted: int, bytes_in_hand: int, crowded: frozenset[str]
-    ) -> Grant:
-        is_usual = conn.dialect.name == "postgresql" and not (crowded or self._is_unusual)
-        if self._usual_claim is not None and is_usual:
-            primary = self._settings.providers[0]
-            given = {"limit": wanted, "role": primary.role, "actor": self._actor}
-            jobs = conn.execute(self._usual_claim, given | {"lease_seconds": self._lease}).all()
-            if jobs:
-                return Grant([Assignment(primary, ClaimedJob(*job)) for job in jobs])
-        return self._grant_step_by_step(conn, wanted, bytes_in_hand, crowded)
+    def _claim_as_usual(self, conn: Connection, limit: int) -> list[Assignment]:
+        if self._usual_claim is None or self._is_unusual or conn.dialect.name != "postgresql":
+            return []
+        primary = self._settings.providers[0]
+        given = {"limit": limit, "role": primary.role, "actor": self.actor}
+        jobs = conn.execute(self._usual_claim, given | {"lease_seconds": self._lease}).all()
+        return [Assignment(primary, ClaimedJob(*job)) for job in jobs]
 
     def _build_usual_claim(self) -> Executable | None:
         """The claim as one statement, for a healthy provider with no rate limit or allow list.
@@ -217,14 +227,14 @@ class Claims:
         sendable = []
         for job in due:
             if reason := stop_reason(conn, self._allow_list, job, is_listed=job.is_listed):
-                transitions.cancel(conn, job.id, reason, actor=self._actor)
+                transitions.cancel(conn, job.id, reason, actor=self.actor)
             else:
                 sendable.append(job.id)
         return transitions.claim(
             conn,
             sendable,
             now,
-            actor=self._actor,
+            actor=self.actor,
             provider=provider.role,
             lease_seconds=self._lease,
         )

@@ -48,7 +48,7 @@ class Stalls:
         has not answered yet while another has, or it would have them all before it proved slow.
         """
         counts = Counter(domain for domain, _ in self._in_hand.copy().values())
-        if counts.total() >= self._threads:
+        if self.is_jammed():
             # Only the spare connection can be asking.
             return wanted, frozenset(counts)
         unproven = [domain for domain in counts if self._quick_at and domain not in self._quick_at]

@@ -21,6 +21,7 @@ class ClaimedJob(NamedTuple):
     id: str
     attempts: int
     kind: str
+    priority: int
     template_version: int
     locale: str
     recipient: str

@@ -1,6 +1,6 @@
 """The state machine. Every change of a job's status is a guarded UPDATE here, with its event."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -97,8 +97,8 @@ _UNTIL = db.SecondsFromNow(bindparam("lease_seconds", type_=Float))
 _ID, _ATTEMPT, _REPLY, _PROVIDER_ID, _ACTOR, _DURATION = batches.fields(
     Text(), Integer(), Text(), Text(), Text(), Integer()
 )
-# A mark's rows have their key where an outcome's have their reply.
-_REQUEST_KEY = _REPLY
+# A mark's rows have these in the places of an outcome's.
+_REQUEST_KEY, _WAS_CLAIMED_AHEAD = _REPLY, _PROVIDER_ID
 _LEASE = (Job.id, Job.attempts)
 
 # The schema ties a due time to `pending` and a lease to `processing`. Guarding on those, and not
@@ -179,12 +179,21 @@ def renew_leases(conn: Connection, leases: Collection[Lease], lease_seconds: flo
     conn.execute(_RENEW, batches.parameters(leases, lease_seconds=lease_seconds))
 
 
+def mark_statement(is_held_back: ColumnElement[bool]) -> Executable:
+    """A mark that refuses a job which was claimed ahead, and has been held back since."""
+    return _MARK.where(_WAS_CLAIMED_AHEAD.is_(None) | ~is_held_back)
+
+
 def mark_handing_over(
-    conn: Connection, leases: Collection[Lease], keys: Mapping[Lease, str | None] | None = None
+    conn: Connection,
+    leases: Collection[Lease],
+    keys: Mapping[Lease, str | None] | None = None,
+    ahead: Container[Lease] = (),
+    statement: Executable = _MARK,
 ) -> set[Lease]:
     """The leases that may write the final dot, or the request, once this is committed."""
-    rows = batches.parameters((*lease, (keys or {}).get(lease)) for lease in leases)
-    return {Lease(*row) for row in conn.execute(_MARK, rows).all()}
+    rows = ((*lease, (keys or {}).get(lease), lease in ahead or None) for lease in leases)
+    return {Lease(*row) for row in conn.execute(statement, batches.parameters(rows)).all()}
 
 
 def settle(conn: Connection, attempts: Sequence[Attempt], intervals: Sequence[float]) -> None:

@@ -23,7 +23,10 @@ def _verifying_context() -> ssl.SSLContext:
 class Message(flask_mail.Message):
     def __init__(self, mail: Mail, headers: Mapping[str, str]) -> None:
         # Not super().__init__: it looks this host's name up in DNS, for a Message-ID we discard.
-        self.sender, self.recipients, self.msgId = mail.sender, [mail.recipient], mail.message_id
+        # As pairs with no name, the addresses are not parsed again.
+        no_name: Any = None
+        self.sender, self.recipients = (no_name, mail.sender), [(no_name, mail.recipient)]
+        self.msgId = mail.message_id
         self.subject, self.reply_to, self.date = "", None, time.time()
         self.cc, self.bcc, self.mail_options, self.rcpt_options = [], [], [], []
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())

@@ -1,0 +1,153 @@
+"""Mail that is claimed while the one before it is still on the line."""
+
+import pytest
+
+from app.dispatch import breaker, pauses
+from app.outbox import suppressions, transitions
+from app.vocabulary import Reason, SuppressionReason
+from tests.support.waiting import wait_for
+from workers import ahead
+
+pytestmark = pytest.mark.backend("postgresql")
+
+
+@pytest.fixture
+def second(site, monkeypatch):
+    """A job that the worker's one connection claims together with the job before it."""
+    for name in ("SECONDS_AHEAD", "LONGEST_WAIT", "_PACE_SECONDS"):
+        monkeypatch.setattr(ahead, name, 60)
+    site.configure(WORKER_CONCURRENCY=1)
+    site.send(to="sets.the.pace@example.com")
+    site.deliver()
+    site.send("marketing", "first@example.com")
+    return site.send("marketing", "second@example.com")
+
+
+def deliver_and_meanwhile(site, smtp, second, action):
+    """`action` runs while the first mail waits for its 250, and may return another reply."""
+    seen = []
+
+    def at_dot(_session):
+        seen.append(site.job(second).status)
+        return action()
+
+    smtp.on("dot", at_dot, times=1)
+    site.deliver()
+    assert seen == ["processing"]
+
+
+def names(smtp):
+    return [mail.recipients[0].partition("@")[0] for mail in smtp.received[1:]]
+
+
+def is_given_back(site, job):
+    row = site.job(job)
+    return (row.status, row.retries_used, row.maybe_sent) == ("pending", 0, False)
+
+
+def test_it_is_sent_next_in_one_attempt(site, smtp, second):
+    deliver_and_meanwhile(site, smtp, second, lambda: None)
+
+    assert names(smtp) == ["first", "second"]
+    assert [event.type for event in site.events(second)] == ["queued", "attempt_started", "sent"]
+
+
+def test_a_quiet_worker_claims_nothing_ahead(site, smtp, second, monkeypatch):
+    monkeypatch.undo()
+    seen = []
+    smtp.on("dot", lambda _session: seen.append(site.job(second).status), times=1)
+
+    site.deliver()
+
+    assert seen == ["pending"]
+
+
+def cancel(conn, job):
+    transitions.cancel(conn, job.id, Reason.BY_STAFF, actor="test")
+
+
+def suppress(conn, job):
+    suppressions.suppress(conn, job.to, SuppressionReason.BAD_ADDRESS, actor="test")
+
+
+def pause_its_kind(conn, job):
+    pauses.pause(conn, job.kind, actor="test")
+
+
+def pause_all(conn, _job):
+    pauses.pause(conn, pauses.EVERYTHING, actor="test")
+
+
+def block_from_another_worker(conn, job):
+    breaker.lock_state(conn, "primary")
+    breaker.set_state(conn, "primary", blocked_since=job.created_at)
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        (cancel, "cancelled"),
+        (suppress, "cancelled"),
+        (pause_its_kind, "pending"),
+        (pause_all, "pending"),
+        (block_from_another_worker, "pending"),
+    ],
+)
+def test_what_comes_meanwhile_stops_it_and_costs_no_retry(site, smtp, second, change, status):
+    def make_change():
+        with site.transaction() as conn:
+            change(conn, second)
+
+    deliver_and_meanwhile(site, smtp, second, make_change)
+    site.travel(seconds=2)
+    site.deliver()
+
+    row = site.job(second)
+    assert (names(smtp), row.status, row.retries_used) == (["first"], status, 0)
+
+
+def test_it_is_not_tried_on_a_provider_that_has_just_throttled(site, smtp, second):
+    offered = []
+    smtp.on("rcpt", lambda session: offered.append(session.recipient))
+
+    deliver_and_meanwhile(site, smtp, second, lambda: "454 4.7.0 Maximum sending rate exceeded")
+
+    assert offered == ["first@example.com"]
+    assert is_given_back(site, second)
+
+
+def test_it_is_given_back_at_a_shutdown(site, smtp, second):
+    deliver_and_meanwhile(site, smtp, second, lambda: site._context.commits.close())
+
+    assert names(smtp) == ["first"]
+    assert is_given_back(site, second)
+
+
+def test_it_is_given_back_while_the_connection_stalls(site, smtp, second, monkeypatch):
+    monkeypatch.setattr(ahead, "LONGEST_WAIT", 0.1)
+    seen = []
+
+    def stall(_session):
+        wait_for(lambda: site.job(second).attempts and is_given_back(site, second))
+        seen.append(site.job(second).last_error)
+
+    smtp.on("dot", stall, times=1)
+    site.deliver()
+
+    assert seen == ["The worker claimed it ahead, and gave it back unsent."]
+
+
+def test_a_reset_passes_the_bulk_mail_that_was_claimed_before_it(site, smtp, second, monkeypatch):
+    site.send("marketing", "third@example.com")
+    monkeypatch.setattr(ahead.Ahead, "room", lambda self, _in_hand: 2 - len(self))
+    resets = []
+
+    def until_the_reset_is_claimed(_session):
+        site.wait_for_job(resets[0], attempts=1)
+
+    smtp.on("dot", until_the_reset_is_claimed, to=second.to)
+    deliver_and_meanwhile(
+        site, smtp, second, lambda: resets.append(site.send("reset", "reset@example.com"))
+    )
+
+    assert names(smtp).index("reset") < names(smtp).index("third")
