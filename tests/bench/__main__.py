@@ -12,7 +12,7 @@ from tests.bench.large import large
 from tests.bench.latency import idle, priority, signup
 from tests.bench.scale import scale
 from tests.bench.sizing import sizing
-from tests.bench.throughput import http, memory, throughput
+from tests.bench.throughput import distant, http, local, memory, provider, wide
 from tests.bench.webhooks import webhooks
 from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
@@ -20,7 +20,7 @@ from tests.support.redis import RedisServer
 PARTS = {
     part.__name__: part
     for part in (
-        *(throughput, http, memory, large, idle, priority, signup),
+        *(provider, distant, wide, local, http, memory, large, idle, priority, signup),
         *(api, smtpd, webhooks, scale, crashes, sizing),
     )
 }

@@ -5,32 +5,7 @@ from tests.bench.figures import interleaved, ratio, spread, table
 from tests.bench.sink import API, DISTANT, LOCAL, PROVIDER, Sink
 from tests.bench.systems import Acuse, AcuseAlone, Bare, BareHttp, Celery, PostOffice, Rq
 
-# Profile, connections, and how many mails each system gets.
-RUNS = {
-    "provider, 32 connections": (
-        PROVIDER,
-        32,
-        {Acuse: 3000, AcuseAlone: 3000, Celery: 3000, PostOffice: 3000, Rq: 80, Bare: 3000},
-    ),
-    "distant, 32 connections": (DISTANT, 32, {Acuse: 2000, Celery: 2000, Bare: 2000}),
-    "provider, 128 connections": (
-        PROVIDER,
-        128,
-        {Acuse: 10_000, AcuseAlone: 10_000, Celery: 10_000, PostOffice: 10_000, Bare: 10_000},
-    ),
-    "local, 32 connections": (
-        LOCAL,
-        32,
-        {
-            Acuse: 10_000,
-            AcuseAlone: 10_000,
-            Celery: 10_000,
-            PostOffice: 10_000,
-            Rq: 400,
-            Bare: 40_000,
-        },
-    ),
-}
+PEERS = (Acuse, AcuseAlone, Celery, PostOffice)
 
 
 def drain(servers, kind, profile, connections, count):
@@ -46,13 +21,31 @@ def drain(servers, kind, profile, connections, count):
     return (last - first) / (arrivals[last][1] - arrivals[first][1]), megabytes
 
 
-def throughput(servers, size):
-    for title, run in size.some(RUNS).items():
-        _compare(servers, size, title, *run)
+# Connections that start together stay in step, so eight tenths of each count are whole turns.
+
+
+def provider(servers, size):
+    counts = dict.fromkeys((*PEERS, Bare), 1600) | {Rq: 40}
+    _compare(servers, size, "provider, 32 connections", PROVIDER, 32, counts)
+
+
+def distant(servers, size):
+    counts = dict.fromkeys((Acuse, Celery, Bare), 1600)
+    _compare(servers, size, "distant, 32 connections", DISTANT, 32, counts)
+
+
+def wide(servers, size):
+    counts = dict.fromkeys((*PEERS, Bare), 6400) | {Celery: 3200}
+    _compare(servers, size, "provider, 128 connections", PROVIDER, 128, counts)
+
+
+def local(servers, size):
+    counts = dict.fromkeys(PEERS, 10_000) | {Celery: 4000, Rq: 200, Bare: 20_000}
+    _compare(servers, size, "local, 32 connections", LOCAL, 32, counts)
 
 
 def http(servers, size):
-    counts = dict.fromkeys((Acuse, AcuseAlone, BareHttp), 5000)
+    counts = dict.fromkeys((Acuse, AcuseAlone, BareHttp), 2400)
     _compare(servers, size, "HTTP, 32 connections, 100 ms a request", API, 32, counts)
 
 
