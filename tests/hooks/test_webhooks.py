@@ -11,6 +11,7 @@ from standardwebhooks import WebhookVerificationError
 
 from app import http_client
 from app.dispatch.runtime import runtime
+from app.hooks import endpoints
 from app.hooks.backlog import RETRY_SECONDS
 from app.hooks.models import Endpoint, Webhook
 from app.monitoring.alerts import current_alerts
@@ -150,6 +151,13 @@ def test_a_rotated_secret_overlaps_with_the_old_one_for_a_day(site, receiver):
 
     secrets = [receiver.add_to(site).secret, rotate(), rotate()]
     assert signers("ana") == [True, True, True]
+    with site.transaction() as conn:
+        (endpoint,) = endpoints.all_endpoints(conn)
+        for hours, left in ((23, secrets), (25, secrets[-1:])):
+            later = endpoint.rotated_at + timedelta(hours=hours)
+            assert (
+                endpoints.target_of(runtime().outbox.vault, endpoint, later).secrets == left[::-1]
+            )
     secrets.append(rotate("--now"))
     assert signers("bo") == [False, False, False, True]
 
