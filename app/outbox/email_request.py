@@ -110,6 +110,9 @@ def _plain_json(value: Any, info: ValidationInfo) -> Any:
         except ValueError as error:
             field = field_name((info.field_name, name))
             raise InvalidEmail("invalid_field", f"{field}: {error}", field) from None
+    # JSON takes at most 6 bytes for a character, and gives text back as it was.
+    if size * 6 < LARGEST_VARIABLES and all(type(member) is str for member in value.values()):
+        return dict(value)
     encoded = exact_json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict)
     if len(encoded.encode()) > LARGEST_VARIABLES:
         raise too_large

@@ -1,3 +1,4 @@
+import base64
 import itertools
 import threading
 import time
@@ -144,3 +145,17 @@ def test_a_batch_that_has_used_its_processor_time_refuses_the_rest(site, api, mo
         *["too_large"] * 2,
     ]
     assert len(site.jobs()) == len(site.rows(select(SkippedRequest))) == 2
+
+
+def test_small_and_large_messages_of_one_batch_each_arrive_whole(site, smtp, api):
+    sizes = (10, 300_000, 300_000, 800_000, 10)
+    files = {f"p{n}@example.com": bytes([n]) * size for n, size in enumerate(sizes)}
+
+    def attaching(content):
+        return [{"filename": "a.bin", "content": base64.b64encode(content).decode()}]
+
+    post(api, [welcome(to, attachments=attaching(content)) for to, content in files.items()])
+    site.deliver()
+
+    arrived = {mail.recipients[0]: next(mail.message.iter_attachments()) for mail in smtp.received}
+    assert {to: part.get_content() for to, part in arrived.items()} == files

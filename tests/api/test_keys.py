@@ -1,8 +1,11 @@
+import psycopg
 import pytest
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from app.api.keys import ApiKey
 from app.api.routing import ROUTES
+from app.dispatch.runtime import runtime
+from app.web.limits import seconds_to_wait
 from tests.api.calls import EMAILS, client_with, error_of, key_for, welcome
 from tests.support.ports import free_port
 
@@ -138,6 +141,43 @@ def test_a_key_over_its_rate_gets_429_and_another_key_does_not(site, key):
     assert 3500 < int(refused.headers["Retry-After"]) <= 3600
     assert listing_with(site, key_for(site, "send")).status_code == 200
     assert len(site.jobs()) == 2
+
+
+@sqlite
+def test_a_high_rate_holds_although_most_requests_do_not_ask_redis(site):
+    def let_through(count):
+        with site.app.app_context():
+            return sum(not seconds_to_wait("1000/hour", "api", "one") for _ in range(count))
+
+    redis = runtime(site.app).wakeups.redis
+    redis.config_resetstat()
+
+    assert let_through(1000) == 1000
+    assert redis.info("commandstats")["cmdstat_evalsha"]["calls"] < 110
+    assert let_through(5) == 0
+
+
+def test_the_use_of_a_key_is_noted_once_a_minute(site, key):
+    def noted_at():
+        listing_with(site, key)
+        return site.rows(select(ApiKey.last_used_at))[0][0]
+
+    first = noted_at()
+    assert noted_at() == first
+    site.travel(seconds=61)
+    assert noted_at() > first
+
+
+@pytest.mark.backend("postgresql")
+def test_a_connection_that_the_server_has_just_closed_fails_no_request(site, key):
+    assert [listing_with(site, key).status_code for _ in range(2)] == [200, 200]
+    with site.transaction() as conn:
+        pid = conn.scalar(select(func.pg_backend_pid()))
+
+    with psycopg.connect(site.settings["DATABASE_URL"]) as other:
+        other.execute("SELECT pg_terminate_backend(%s, 10000)", [pid])
+
+    assert [listing_with(site, key).status_code for _ in range(5)] == [200] * 5
 
 
 @sqlite

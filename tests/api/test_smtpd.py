@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 import trustme
+from aiosmtpd.smtp import SMTP
 from sqlalchemy import select
 
 from app.api import keys
@@ -58,6 +59,25 @@ def test_the_250_names_the_committed_job_and_the_context_stays_with_us(site, smt
         b"X-Acuse-Job: %s\r\n" % job.id.encode() + letter(1)
     ]
     assert (smtp.received[0].sender, site.events(job)[0].actor[:4]) == (SENDER, "api:")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "<Ana.B+x@mail.example.com>",
+        "<ana@example.com> SIZE=10 BODY=8BITMIME",
+        "<ana@example.com>SIZE=10",
+        "<ana@example..com>",
+        "<ana@.example.com>",
+        "<ana..b@example.com>",
+        "<>",
+    ],
+)
+def test_a_path_is_read_as_aiosmtpd_would(path):
+    def read_by(parser):
+        return parser._getaddr(parser.__new__(parser), path)
+
+    assert read_by(session.SmtpSession) == read_by(SMTP)
 
 
 def test_it_offers_what_mailers_need(client):

@@ -28,7 +28,8 @@ FAILED_LOGINS_IN_A_SESSION = 3
 FAILED_LOGINS_FROM_AN_ADDRESS = "20/minute"
 STOPPING = "421 4.3.2 Acuse is stopping. Try again in a moment."
 _END = b"\r\n.\r\n"
-_PLAIN_PATH = re.compile(r"<([\w+-]++(?:\.[\w+-]++)*+@[\w.-]+\w)> *([\w =]*)", re.ASCII)
+_DOTTED = r"[\w+-]++(?:\.[\w+-]++)*+"
+_PLAIN_PATH = re.compile(rf"<({_DOTTED}@{_DOTTED})> *([\w =]*)", re.ASCII)
 _LONGEST_REPLY = 500
 
 log = structlog.get_logger()
