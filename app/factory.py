@@ -1,8 +1,9 @@
 """What a process starts with: the application, built from its settings, and its signals."""
 
 import signal
-from collections.abc import Mapping
-from queue import SimpleQueue
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from flask import Flask
@@ -10,6 +11,8 @@ from flask import Flask
 from app.dispatch import runtime
 from app.logs import configure_logs
 from app.settings import Settings, load_settings
+
+_SIGNAL_TICK = 0.1
 
 
 def create_app(settings: Mapping[str, Any] | None = None) -> Flask:
@@ -33,6 +36,16 @@ def stop_signals(*more: int) -> SimpleQueue[int]:
     for number in (signal.SIGTERM, signal.SIGINT, *more):
         signal.signal(number, lambda received, _frame: signals.put(received))
     return signals
+
+
+def wait_for_stop(signals: SimpleQueue[int], unless: Callable[[], bool] = lambda: False) -> None:
+    """In short waits. A signal that another thread gets, or that comes as a wait begins, does not
+    end that wait, and its handler runs only afterwards.
+    """
+    while not unless():
+        with suppress(Empty):
+            signals.get(timeout=_SIGNAL_TICK)
+            return
 
 
 def _start(given: Mapping[str, Any] | None) -> Settings:

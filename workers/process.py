@@ -7,7 +7,6 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from queue import Empty
 from typing import Any
 
 import structlog
@@ -21,7 +20,7 @@ from app.db import DATABASE_AWAY, cause_of, engine_options, is_pooled, prepare_e
 from app.dispatch import heartbeats, wakeups
 from app.dispatch.claims import Claims
 from app.dispatch.runtime import runtime
-from app.factory import stop_signals
+from app.factory import stop_signals, wait_for_stop
 from app.settings import Settings
 from workers import webhooks
 from workers.chores import Chores
@@ -109,10 +108,9 @@ class WorkerProcess:
         if burst:
             self._sweeper.sweep()
         self.start()
-        while not (burst and self.has_nothing_to_do() and not self._webhooks.tend()):
-            with contextlib.suppress(Empty):
-                signals.get(timeout=_TICK if burst else 1)
-                break
+        wait_for_stop(
+            signals, lambda: burst and self.has_nothing_to_do() and not self._webhooks.tend()
+        )
         self.stop()
 
     def start(self) -> None:

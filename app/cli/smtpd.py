@@ -7,7 +7,7 @@ import structlog
 
 from app import memory
 from app.api.smtpd.server import PORT, Smtpd
-from app.factory import create_app, stop_signals
+from app.factory import create_app, stop_signals, wait_for_stop
 
 log = structlog.get_logger()
 
@@ -27,7 +27,7 @@ def smtpd(host: str, port: int) -> None:
         raise click.ClickException(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
     server = Smtpd(app, listener)
     log.info("smtpd_started", host=host, port=listener.getsockname()[1])
-    signals.get()
+    wait_for_stop(signals)
     log.info("smtpd_stopping")
     server.stop()
     log.info("smtpd_stopped")

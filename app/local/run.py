@@ -22,7 +22,7 @@ import click
 from app import create_app, migrations
 from app.api.smtpd.server import PORT, Smtpd
 from app.dispatch.runtime import database
-from app.factory import stop_signals
+from app.factory import stop_signals, wait_for_stop
 from app.local import instance
 from app.local.demo import send_demo_traffic
 from app.local.inbox import Inbox, Mode
@@ -47,7 +47,7 @@ def run(port: int, inbox_port: int, smtp_port: int | None, *, demo: bool) -> Non
     signals = stop_signals(signal.SIGHUP)
     with ExitStack() as running:
         _start(running, port, inbox_port, smtp_port, demo)
-        signals.get()
+        wait_for_stop(signals)
     sys.stderr.flush()
     # Idle threads still wait on sockets; tearing the interpreter down under them can crash.
     os._exit(0)
