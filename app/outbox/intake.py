@@ -18,6 +18,7 @@ from app.outbox.models import Job
 from app.outbox.new_jobs import NewJob
 from app.outbox.recipients import record_skipped, remember_recipients
 from app.outbox.suppressions import stop_reason
+from app.providers.replies.scrubbing import scrub
 from app.setting_types import split_sender
 from app.vocabulary import Reason, SkipReason
 
@@ -90,6 +91,12 @@ class _Intake:
             "created_at": self._now,
             "due_at": self._now,
         }
+        # The original may have come while its kind was broken, and then has none of its rules.
+        kind = self._outbox.renderer.find(job.kind)
+        if kind and kind.fault:
+            self._faults[job_id] = scrub(kind.fault)
+        elif kind:
+            anew |= versions.rules_of(kind)
         self._unstored.append(NewJob(**same | anew))
         self._lock_keys(self._unstored)
         self._store()

@@ -188,3 +188,18 @@ def test_a_kept_request_for_later_is_not_sent_early_by_its_requeue(site, smtp, w
     site.deliver()
     assert (site.job(kept).status, site.job(kept).next_attempt_at.year) == ("pending", 2199)
     assert not smtp.received
+
+
+def test_a_copy_of_a_kept_request_follows_its_kinds_rules(site, smtp, write):
+    write(CURLY, v1="Pedido")
+    kept, support = site.send("shipped"), staff_client(site, "support")
+    site.cli("jobs", "cancel", kept.id)
+    support.act(f"/ops/jobs/{kept.id}/copy")
+    assert site.jobs()[-1].reason == "render_error"
+
+    write(RULES.replace('"code"', ""))
+    site.cli("suppressions", "add", kept.to, "--scope", "marketing")
+    support.act(f"/ops/jobs/{kept.id}/copy")
+    site.deliver()
+
+    assert (site.jobs()[-1].reason, smtp.received) == ("unsubscribed", [])
