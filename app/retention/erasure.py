@@ -11,7 +11,7 @@ from app.addresses.normal_form import address_hash
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
 from app.outbox import messages, transitions
-from app.outbox.models import DedupeKey, Event, Job, Recipient, SkippedRequest, Suppression
+from app.outbox.models import DedupeKey, Event, Job, Message, Recipient, SkippedRequest, Suppression
 from app.retention.mentions import ERASED, find_mentions, remove_mentions
 from app.vocabulary import Reason
 
@@ -45,6 +45,7 @@ def erase(conn: Connection, address: str, *, actor: str) -> Erasure:
     too_late = conn.execute(select(func.count()).where(blanked, Job.handing_over)).scalar_one()
     _blank_replies(conn, blanked)
     messages.erase(conn, blanked)
+    conn.execute(update(Message).filter_by(sender=address).values(sender=None))
     quotes_it = ProviderEvent.reply.icontains(address, autoescape=True)
     conn.execute(
         update(ProviderEvent)

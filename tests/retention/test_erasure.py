@@ -13,6 +13,7 @@ from app.monitoring.definitions import LACKS_CONTEXT
 from app.monitoring.models import AuditEntry
 from app.outbox.models import SkippedRequest
 from tests.accounts.visitor import PASSWORD, Visitor
+from tests.support.receiver import tell
 from tests.support.smtp import Gate
 
 ADDRESS, READABLE, NAME = "zoraida@xn--espaa-rta.es", "Zoraida@ESPAÑA.es", "Quintanilla"
@@ -87,6 +88,24 @@ def test_no_trace_of_the_person_is_left_anywhere_in_the_database(site, smtp, tra
     assert site.job(failed).last_error == "550 5.1.1 [erased]"
     assert site.cli("erase", ADDRESS).stdout == "Nothing to erase under that address.\n"
     assert site.send(to=ADDRESS).reason == "suppressed"
+
+
+def test_no_trace_is_left_in_ready_made_mail_to_them_or_from_them(site, smtp, receiver, traces):
+    receiver.add_to(site.configure(MAIL_SENDER_DOMAINS=ADDRESS.partition("@")[2]))
+    quoting = {"text": NAME, "tags": {"who": ADDRESS}, "headers": {"X-Who": ADDRESS}}
+    site.send(None, [f"{NAME} <{ADDRESS}>", "bo@example.com"], subject=f"For {READABLE}", **quoting)
+    # Or ours would be on the sender's domain, which is among the traces.
+    quoting["headers"]["Message-ID"] = "<1@example.com>"
+    site.send(None, "cy@example.com", subject="Hello", **quoting | {"from": ADDRESS})
+    site.deliver()
+    tell(site)
+    site.cli("export", ADDRESS)
+    site.cli("jobs", "list", "--csv", "--to", ADDRESS)
+    assert traces()
+
+    site.cli("erase", ADDRESS)
+
+    assert traces() == []
 
 
 def test_the_figures_stay_the_same(site):
