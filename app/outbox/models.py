@@ -25,6 +25,7 @@ IS_PENDING = text("status = 'pending'")
 IS_PROCESSING = text("status = 'processing'")
 IS_FAILED = text("status = 'failed'")
 IS_FAILED_WITH_SECRETS = text("status = 'failed' AND secrets IS NOT NULL")
+IS_STORED = text("group_id IS NOT NULL")
 IS_KEPT = text("chunks IS NOT NULL")
 
 
@@ -127,7 +128,9 @@ class Job(Base):
             "provider_message_id",
             where=text("provider_message_id IS NOT NULL"),
         ),
-        partial_index("ix_jobs_group", "group_id", where=text("group_id IS NOT NULL")),
+        partial_index("ix_jobs_group", "group_id", where=IS_STORED),
+        # Any other job's Message-ID holds its id.
+        partial_index("ix_jobs_message_id", "message_id", where=IS_STORED),
         # Searches and counts pass over a large backlog without reading its rows.
         Index("ix_jobs_created", "created_at", "id", "kind", "recipient"),
         Index("ix_jobs_recipient", "recipient", "created_at"),

@@ -42,6 +42,7 @@ def upgrade() -> None:
     op.add_column("skipped_requests", sa.Column("cause", sa.Text(), nullable=True))
     for name, table, columns, condition in [
         ("ix_jobs_group", "jobs", ["group_id"], "group_id IS NOT NULL"),
+        ("ix_jobs_message_id", "jobs", ["message_id"], "group_id IS NOT NULL"),
         ("ix_messages_kept", "messages", ["is_erased", "created_at"], "chunks IS NOT NULL"),
     ]:
         where = sa.text(condition)
