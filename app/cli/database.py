@@ -7,6 +7,7 @@ from app import migrations
 from app.cli.kinds import refuse_broken_kinds
 from app.cli.options import ACTOR
 from app.dispatch.runtime import database, runtime
+from app.hooks import feed
 from app.monitoring import audit_log
 from app.outbox.transitions import doubt_restored
 
@@ -27,6 +28,7 @@ def upgrade() -> None:
 @db.command()
 def restored() -> None:
     """After a restore: put its waiting mail in review, as it may have been sent since."""
+    feed.leap(database.session.connection())
     count = 0
     while moved := doubt_restored(database.session.connection(), actor=ACTOR):
         count += moved
@@ -36,5 +38,5 @@ def restored() -> None:
     click.echo(
         f"In review as possibly sent: {count:,}.\n"
         "Before `acuse resume`, do again what was done since the backup: erasures, suppressions,\n"
-        "revoked keys, removed staff and cancelled mail."
+        "revoked keys, removed staff, changes to webhooks and cancelled mail."
     )

@@ -183,6 +183,19 @@ def keeping_positions(conn: Connection) -> Iterator[None]:
         conn.execute(insert(Span), new)
 
 
+def leap(conn: Connection) -> None:
+    """After a restore. Readers hold positions that the backup lacks, so none of those is used."""
+    conn.execute(db.locking(conn, select(FeedHead.id)))
+    now, (position, first_id, last_id) = db.now(conn), conn.execute(_LAST_SPAN).one()
+    conn.execute(update(Span).filter_by(position=position).values(last_id=last_id))
+    # The clock is all that is known to be ahead: no feed gives out a position a microsecond.
+    beyond = max(int(now.timestamp() * 1e6), position + last_id - first_id + 1)
+    # No event has the id 0, so on PostgreSQL the span only marks the place.
+    ids = (last_id + 1, None) if conn.dialect.name == "sqlite" else (0, 0)
+    new = {"position": beyond, "first_id": ids[0], "last_id": ids[1], "created_at": now}
+    conn.execute(insert(Span), new)
+
+
 def prune_spans(conn: Connection, before: datetime, limit: int) -> int:
     """Those whose events have all gone. The last stays, as it knows where the feed ends."""
     last = conn.execute(_LAST_SPAN).one().position

@@ -24,6 +24,7 @@ NAMES = {
     EventType.BOUNCED: "email.bounced",
     EventType.COMPLAINED: "email.complained",
     EventType.UNSUBSCRIBED: "email.unsubscribed",
+    EventType.RESUBSCRIBED: "email.resubscribed",
 }
 TYPES = [*dict.fromkeys(NAMES.values())]
 # Anymail takes the words "bounce message" for the reason `bounced`.

@@ -1,6 +1,7 @@
 """Checks a request against its kind and the settings, and makes its message. Stores nothing."""
 
 import mimetypes
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,12 +24,14 @@ from app.outbox.email_request import (
 )
 from app.outbox.suppressions import AllowList
 from app.outbox.vault import Vault
-from app.providers.replies.scrubbing import scrub
+from app.providers.replies.scrubbing import HIDDEN, scrub
 from app.vocabulary import ListedAs
 
 READY_MADE_KIND = "message"
 _LONGEST_SUBJECT_SHOWN = 250
 _MOST_UNREAD_NAMED = 20
+# Such as 481516, 481 516 and K7F-2PQ9.
+_CODE_LIKE = re.compile(r"(?a)(?<![\w-])(?:\d{3} \d{3}\b|(?=[\w-]*\d)[\w-]{4,})")
 _WRITTEN_FROM_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject", "mime-version")
 _NOT_BESIDE_MIME = ("cc", "bcc", "reply_to", "subject", "text", "html", "headers", "attachments")
 
@@ -106,6 +109,8 @@ def _draft(outbox: Outbox, request: EmailRequest) -> Draft:
         language = (request.locale or "")[:2].lower()
         version, locale = 0, language if language in LANGUAGES else "en"
         subject = ready_made.text_of(message.head, "Subject")
+        if kind.private:
+            subject = _CODE_LIKE.sub(HIDDEN, scrub(subject))
     else:
         version = kind.version
         locale = outbox.renderer.pick_locale(kind.name, version, request.locale)

@@ -151,6 +151,48 @@ def test_a_cursor_outlives_the_pruning_of_the_newest_events(site, reader):
     assert site.rows(select(func.count(Span.position)))[0][0] <= 3
 
 
+def test_after_a_restore_a_cursor_from_beyond_the_backup_skips_nothing(site, reader):
+    job = site.send()
+    commit(site, job, "backed-up")
+    behind = Reader(site, "behind")
+    reader.news()
+    # It had read two more events, which the backup lacks.
+    reader.cursor = f"p{int(reader.cursor[1:]) + 2}"
+
+    site.cli("db", "restored")
+    assert [event["type"] for event in reader.page()] == ["email.failed"]
+    commit(site, job, "new")
+    site.cli("db", "restored")
+    commit(site, job, "newer")
+
+    assert reader.news() == ["new", "newer"]
+    assert behind.news(limit=1) == ["backed-up", "new", "newer"]
+
+
+@pytest.mark.backend("sqlite")
+def test_the_app_hears_that_an_unsubscribe_was_undone(site, smtp, reader):
+    site.send("marketing")
+    site.deliver()
+    link = smtp.received[0].message["List-Unsubscribe"].strip("<> ")
+    for form in ({}, {"undo": 1}):
+        site.app.test_client().post(link, data=form)
+
+    types = [event["type"] for event in reader.page()]
+    assert types == ["email.sent", "email.unsubscribed", "email.resubscribed"]
+
+
+@pytest.mark.backend("sqlite")
+@pytest.mark.parametrize("code", ["481516", "481 516", "K7F-2PQ9", "8421"])
+def test_an_event_holds_no_code_from_a_private_mails_subject(site, smtp, reader, code):
+    site.send("reset", secrets={}, subject=f"{code} is your code for 10 minutes", text=code)
+    site.send(None, subject=f"Order {code}", text="Thanks")
+    site.deliver()
+
+    subjects = {event["data"]["subject"] for event in reader.page()}
+    assert subjects == {"[hidden] is your code for 10 minutes", f"Order {code}"}
+    assert all(code in mail.message["Subject"] for mail in smtp.received)
+
+
 def test_readers_get_every_event_once_among_many_writers_and_a_pruning(site, monkeypatch):
     monkeypatch.setattr(feed, "_SPANS_A_QUERY", 3)
     site.send(to="old@example.com")

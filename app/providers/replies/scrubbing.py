@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 LONGEST_REPLY = 1000
 _LONGEST_READ = 20 * LONGEST_REPLY
-_HIDDEN = "[hidden]"
+HIDDEN = "[hidden]"
 # Any scheme, or none before a host and a path.
 _URL_START = r"(?:\b[a-z][a-z0-9]{1,20}://|(?<![\w.@/-])(?=(?:[\w-]+\.)+[a-z]{2,}/))"
 _URL = re.compile(rf"(?i)({_URL_START})(?:[^\s/?#@]*@)?([^\s/?#<>\"']*)([/?#][^\s<>\"]*)?")
@@ -17,7 +17,7 @@ def cut_links(text: str) -> str:
     """Each URL loses its path and query."""
     if "/" not in text:
         return text
-    return _URL.sub(lambda url: url[1] + url[2] + (f"/{_HIDDEN}" if url[3] else ""), text)
+    return _URL.sub(lambda url: url[1] + url[2] + (f"/{HIDDEN}" if url[3] else ""), text)
 
 
 def scrub(text: str, secrets: Iterable[str] = ()) -> str:
@@ -25,5 +25,5 @@ def scrub(text: str, secrets: Iterable[str] = ()) -> str:
     text = cut_links(_UNSTORABLE.sub("", text[:_LONGEST_READ]))
     for secret in filter(None, secrets):
         for part in (secret, *_TOKEN_LIKE.findall(_URL.sub(r"\3", secret))):
-            text = text.replace(part, _HIDDEN)
+            text = text.replace(part, HIDDEN)
     return text.strip()[:LONGEST_REPLY]
