@@ -1,1 +1,1 @@
-"""The one normal form of an address, and suggestions for typos. It imports no other layer."""
+"""The one normal form of an address, headers' lists of them, and typos. It imports no layer."""

@@ -63,9 +63,10 @@ def headers(fields: Headers) -> bytes:
 
 
 def body(text: str | None, html: str | None) -> bytes:
-    if text is not None and html is not None:
+    """An empty one is left out: a mail program would show it in place of the other."""
+    if text and html:
         return _multipart("alternative", [_text("plain", text), _text("html", html)])
-    return _text("plain", text or "") if html is None else _text("html", html)
+    return _text("html", html) if html else _text("plain", text or "")
 
 
 def with_crlf(data: bytes) -> bytes:
@@ -99,10 +100,16 @@ def _text(subtype: str, content: str) -> bytes:
 
 def _attachment(file: File) -> bytes:
     part = MIMEPart(SMTP)
-    part["Content-Type"] = file.content_type
     place = "inline" if file.content_id else "attachment"
-    part.add_header("Content-Disposition", place, filename=file.filename)
-    head = b"".join(SMTP.fold_binary(name, value) for name, value in part.items())
+    try:
+        part["Content-Type"] = file.content_type
+        part.add_header("Content-Disposition", place, filename=file.filename)
+        head = b"".join(SMTP.fold_binary(name, value) for name, value in part.items())
+    except (ValueError, IndexError):
+        raise RenderError("a file's name or type cannot be written in a header") from None
+    # The standard library decodes RFC 2047 words, and writes a line break in one as it is.
+    if any("\r" in value or "\n" in value for value in part.values()):
+        raise RenderError("a file's name or type holds a line break")
     # RFC 2046 allows an attached mail no encoding.
     is_mail = part.get_content_type() == "message/rfc822"
     more = {

@@ -7,13 +7,14 @@ import codecs
 import hashlib
 import re
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from email.message import Message as Head
 from email.policy import default
-from email.utils import getaddresses
 from itertools import chain, pairwise
 from typing import NamedTuple, TypedDict
 
+from app.addresses.headers import listed_in
 from app.content.mime import with_crlf
 
 MOST_PARTS = 200
@@ -28,6 +29,7 @@ CONTEXT = {
     "x-acuse-trigger": "trigger",
     "x-acuse-dedupe-key": "dedupe_key",
 }
+_SHOWN = ("From", "To", "Cc", "Reply-To", "Subject")
 _NEVER_SENT = {*CONTEXT, "bcc", "resent-bcc"}
 _FIELD = re.compile(rb"([!-9;-~]+)[ \t]*:(.*\n(?:[ \t].*\n)*)")
 # A saved mail may start with a byte order mark, or with a mailbox file's separator.
@@ -71,21 +73,25 @@ def read(given: bytes) -> Message:
     for field in _fields(given):
         if b"\r" in field[0].replace(b"\r\n", b""):
             raise Unreadable(f"The header {field[1][:80].decode()} holds a line break.")
-    mime = with_crlf(given if given.endswith(b"\n") else given + b"\r\n")
+    given += b"" if given.endswith(b"\n") else b"\r\n"
+    mime = with_crlf(given)
     head, body_at = _read_head(mime)
     if not head.keys() or mime[body_at : body_at + 2] not in (b"\r\n", b""):
         line = mime.count(b"\n", 0, body_at) + 1
         raise Unreadable(f"Line {line} is no header. An empty line must come before the body.")
 
-    shown = [head.get_all(name) for name in ("from", "to", "cc", "reply-to", "subject")]
-    digest, attachments = hashlib.sha256(repr(shown).encode()), []
+    # Decoded here, so that one that cannot be is refused before anything is stored.
+    _ = [text_of(head, name) for name in _SHOWN]
+    digest, attachments = hashlib.sha256(repr([*map(head.get_all, _SHOWN)]).encode()), []
     for part in _Walk(mime).parts(0, len(mime), 1):
         encoding = part.head.get("content-transfer-encoding", "").lower()
-        if encoding == "binary" and len(mime) > len(given) + 2:
+        has_lines = part.head.get_content_maintype() in ("text", "message")
+        if encoding == "binary" and not has_lines and len(mime) != len(given):
             raise Unreadable("A part is encoded as binary, which SMTP cannot carry. Use base64.")
         digest.update(memoryview(mime)[part.start : part.end])
-        name, content_type = part.head.get_filename(""), part.head.get_content_type()
-        name = _one_line(name, "A file name")
+        with _decoding("A file name"):
+            name = _one_line(part.head.get_filename(""), "A file name")
+        content_type = part.head.get_content_type()
         digest.update(f"\0{name}\0{content_type}\0".encode())
         if name or not content_type.startswith("text/"):
             size = _decoded_size(mime, part, encoding)
@@ -103,10 +109,9 @@ def text_of(head: Head, name: str) -> str:
 
 def addresses_in(head: Head, name: str) -> list[str]:
     try:
-        found = getaddresses(head.get_all(name, []))
+        return [address for _, address in listed_in(head.get_all(name, []))]
     except RecursionError:
         raise Unreadable(f"The header {name} is nested too deeply.") from None
-    return [address for _, address in found if address]
 
 
 def without(mime: bytes, names: Collection[str]) -> bytes:
@@ -158,8 +163,8 @@ class _Walk:
             raise TooLarge(f"The headers of all parts have more than {LARGEST_HEADERS:,} bytes.")
 
         part = _Part(head, min(body_at + 2, end), end)
-        if head.get_content_maintype() == "multipart" and (boundary := head.get_boundary()):
-            line = rb"\r\n--%s(--)?[ \t]*(?=\r\n|\Z)" % re.escape(boundary.encode())
+        if head.get_content_maintype() == "multipart" and (boundary := _boundary(head)):
+            line = rb"\r\n--%s(--)?[ \t]*(?=\r\n|\Z)" % re.escape(boundary)
             lines = re.compile(line).finditer(self._mime, max(body_at - 2, 0), end)
             for before, after in pairwise(chain(lines, [None])):
                 if before is None or before[1]:
@@ -171,9 +176,24 @@ class _Walk:
             yield part
 
 
+@contextmanager
+def _decoding(what: str) -> Iterator[None]:
+    """The standard library stumbles over some charsets and RFC 2231 parameters."""
+    try:
+        yield
+    except (ValueError, TypeError):
+        raise Unreadable(f"{what} cannot be decoded.") from None
+
+
+def _boundary(head: Head) -> bytes:
+    with _decoding("A MIME boundary"):
+        return head.get_boundary("").encode()
+
+
 def _one_line(value: str, what: str) -> str:
     """Decodes RFC 2047 words, in which a line break could hide."""
-    text = str(default.header_factory("subject", value)) if "=?" in value else value
+    with _decoding(what):
+        text = str(default.header_factory("subject", value)) if "=?" in value else value
     if "\r" in text or "\n" in text:
         raise Unreadable(f"{what} holds a line break.")
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()

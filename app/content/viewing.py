@@ -18,7 +18,7 @@ def text_in(message: EmailMessage, subtype: str) -> str:
     try:
         # Mailers that name no charset write UTF-8.
         return content_of(part).decode(part.get_content_charset("utf-8"), "replace")
-    except LookupError:
+    except (LookupError, ValueError):
         return "This part is in a character set that cannot be shown."
 
 

@@ -43,9 +43,8 @@ def test_the_standard_parser_reads_back_every_subject_and_body(subject, text, ht
 
     message = parse(raw)
     assert message["Subject"] == subject
-    assert [lines(part.get_content()) for part in message.iter_parts()] == [
-        *map(lines, (text, html))
-    ]
+    read = [lines(part.get_content()) for part in message.walk() if not part.is_multipart()]
+    assert read == [lines(part) for part in [*filter(None, (text, html))] or [""]]
     assert not any(part.defects for part in message.walk())
     assert raw.isascii()
     assert max(map(len, raw.split(b"\r\n"))) <= 998
@@ -118,3 +117,22 @@ def test_an_attached_mail_of_our_own_stays_inside_its_part():
 
     assert part.get_content()["Subject"] == "Inner"
     assert part.get_content().get_body(["plain"]).get_content() == "Text"
+
+
+@pytest.mark.parametrize(("text", "html", "kept"), [("Hi", "", "plain"), ("", "<p>Hi", "html")])
+def test_an_empty_part_does_not_hide_the_other(text, html, kept):
+    assert parse(encode(text=text, html=html)).get_content_type() == f"text/{kept}"
+
+
+@pytest.mark.parametrize(
+    ("name", "content_type"),
+    [
+        ("=?utf-8?q?a=0D=0AX:_y?=", "text/plain"),
+        ("a", 'text/plain; name="=?utf-8?q?a=0AX:_y?="'),
+        ("a\fb", "text/plain"),
+        ("a", "text/plain; b*"),
+    ],
+)
+def test_a_files_name_or_type_cannot_add_a_header(name, content_type):
+    with pytest.raises(RenderError, match="name or type"):
+        encode(files=[Attachment(filename=name, content=b"", content_type=content_type)])

@@ -31,6 +31,7 @@ RAW = (
     b"Subject: =?utf-8?q?Pe=C3=B1a?=\r\nDate: Tue, 29 Dec 2026 10:00:00 +0000\r\n"
     b"Message-ID: <1@laptop>\r\n\r\nca\xc3\xb1a\r\n.\r\n"
 )
+BINARY = b"Content-Transfer-Encoding: binary\r\n"
 
 
 def send(site, **fields):
@@ -114,6 +115,21 @@ def test_raw_mime_leaves_as_it_came_but_for_bcc_and_the_context(site, smtp):
         f"X-Acuse-Job: {mail.job_id}\r\n".encode() + RAW for mail in smtp.received
     ]
     assert len(smtp.received) == 3
+
+
+def test_text_that_is_called_binary_may_have_any_line_ends(site, smtp):
+    send(site, mime=(BINARY + RAW).replace(b"\r\n", b"\n"))
+    site.deliver()
+
+    assert smtp.received[0].raw.endswith(BINARY + RAW)
+
+
+def test_recipients_are_found_in_groups_and_among_stray_commas(site):
+    lists = f'To: Team: {ANA}, "Paz, L" <{LEO}>;, u@example.com,\r\nCc: {MIA} (Paz, M);\r\n\r\n'
+
+    job = send(site, mime=lists.encode())
+
+    assert [one.to for one in (job, *job.other_jobs)] == [ANA, LEO, "u@example.com", MIA]
 
 
 def test_an_envelope_overrides_the_headers_and_what_is_missing_is_added(site, smtp):
@@ -252,6 +268,11 @@ REFUSED = [
     ({"mime": RAW.replace(b"=C3=B1", b"=0D=0A")}, None, "Subject holds a line break"),
     ({"mime": b"X-A: b\rBcc: c\r\n" + RAW}, None, "X-A holds a line break"),
     ({"mime": b"To: ana@example.com\r\nHello there\r\n"}, None, "Line 2 is no header"),
+    ({"mime": RAW.replace(b"Shop <", b"=?utf-8?q?a=0Ab?= <")}, None, "From holds a line break"),
+    ({"mime": RAW.replace(b"utf-8?q?Pe=C3=B1a", b"utf-7?q?+2AA-")}, None, "Subject cannot be"),
+    ({"mime": b"Content-Type: a/b; name*0*=a; name*=b\r\n" + RAW}, None, "name cannot be decoded"),
+    ({"mime": b"Content-Type: multipart/a; boundary*=idna''%ff\r\n" + RAW}, None, "boundary"),
+    ({"mime": b"Content-Type: image/png\r\n" + BINARY + RAW + b"a\nb\r\n"}, None, "Use base64"),
     ({"mime": nested(10)}, None, "more than 10 deep"),
     ({"mime": nested(1) + b"--b0\r\n\r\n" * 200}, None, "more than 200 MIME parts"),
     ({"mime": RAW + b"\n" * 1_000_000}, None, "1,000,000 lines"),

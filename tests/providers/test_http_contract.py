@@ -155,12 +155,22 @@ def test_what_old_and_odd_mailers_write_arrives(api, transport):
 
 
 @taking_json
+def test_no_name_gives_an_api_cause_to_blame_the_address(api, transport):
+    raw = f"From: {SENDER}\r\nTo: =?utf-8?q?A=3C=07=40=3E{'a' * 400}?= <{ANA}>,\r\n\r\nHi\r\n"
+
+    assert send(transport, raw.encode()).ending == "accepted"
+
+    assert api.received[0].message["To"] == f"A{'a' * 59} <{ANA}>"
+
+
+@taking_json
 @pytest.mark.parametrize(
     ("content_type", "named"),
     [
         ("multipart/signed; boundary=b", "signed or encrypted (multipart/signed)"),
         ("application/pkcs7-mime", "signed or encrypted"),
         ("text/plain; charset=klingon", "'klingon' is unknown"),
+        ("text/plain; charset=idna", "'idna' is unknown"),
     ],
 )
 def test_what_json_cannot_carry_is_refused_by_name(api, transport, content_type, named):

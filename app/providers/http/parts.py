@@ -13,10 +13,11 @@ from dataclasses import dataclass
 from email.header import Header
 from email.message import Message
 from email.parser import BytesFeedParser
-from email.utils import collapse_rfc2231_value, getaddresses, quote
+from email.utils import collapse_rfc2231_value, quote
 from functools import cache
 from typing import Any, NamedTuple
 
+from app.addresses.headers import listed_in
 from app.providers.http.api import Unsendable
 from app.providers.interface import Mail
 from app.providers.replies.causes import Cause
@@ -28,6 +29,9 @@ _NOT_PASSED_ON = re.compile(
     re.IGNORECASE,
 )
 _SEALED = re.compile(r"multipart/(signed|encrypted)|application/(x-)?pkcs7-mime")
+_UNSAFE_IN_NAME = re.compile(r'[<>"\\@\x00-\x1f\x7f]')
+# A name and its address may have 320 characters at Resend.
+_LONGEST_NAME = 60
 # The APIs refuse a mail with no subject or no text.
 _BLANK = " "
 
@@ -92,11 +96,11 @@ def parts_of(mail: Mail) -> Parts:
             files.append(_file(part, len(files) + 1, bodies.get("text/html", "")))
     html = bodies.get("text/html", "")
     listed = _mailboxes(message, "To") + _mailboxes(message, "Cc")
-    names = [name for name, address in listed if address.lower() == mail.recipient.lower()]
+    name = next((one.name for one in listed if one.address.lower() == mail.recipient.lower()), "")
     return Parts(
         sender=senders[0],
         # An API that stumbled over the name would blame the address, and we would suppress it.
-        to=Mailbox(re.sub(r'[<>"\\@]', "", names[0]) if names else "", mail.recipient),
+        to=Mailbox(_UNSAFE_IN_NAME.sub("", name)[:_LONGEST_NAME], mail.recipient),
         reply_to=_mailboxes(message, "Reply-To"),
         subject=_decoded(message.get("Subject", "")) or _BLANK,
         text=bodies.get("text/plain") or ("" if html else _BLANK),
@@ -151,7 +155,7 @@ def _text(part: Message) -> str:
     charset = part.get_content_charset("us-ascii")
     try:
         return _content(part).decode("utf-8" if charset == "us-ascii" else charset, "replace")
-    except LookupError:
+    except (LookupError, ValueError):
         raise Unsendable(
             Cause.CANNOT_CARRY, f"This API takes Unicode, and the charset {charset!a} is unknown."
         ) from None
@@ -188,8 +192,8 @@ def _headers(message: Message) -> dict[str, str]:
 
 
 def _mailboxes(message: Message, header: str) -> list[Mailbox]:
-    pairs = getaddresses(message.get_all(header, []))
-    return [Mailbox(_decoded(name), address) for name, address in pairs if address]
+    pairs = listed_in(message.get_all(header, []))
+    return [Mailbox(_decoded(name), address) for name, address in pairs]
 
 
 def _decoded(text: str) -> str:
