@@ -23,21 +23,27 @@ SMALLEST_PLAN = 20
 CLIENTS, ROUNDS, BATCH = 16, 2, 10
 
 
-def test_app_json_asks_for_all_that_a_public_site_needs():
-    given = {name: entry.get("value") for name, entry in APP_JSON["env"].items()}
+@pytest.mark.parametrize(
+    "provider",
+    [
+        {"MAIL_SERVER": "smtp.example.com", "MAIL_USERNAME": "user", "MAIL_PASSWORD": "password"},
+        {"MAIL_TRANSPORT": "http", "MAIL_PROVIDER": "resend", "MAIL_API_KEY": "re_123"},
+    ],
+)
+def test_app_json_asks_for_all_that_a_public_site_needs(provider):
+    asked = APP_JSON["env"]
+    given = {name: one.get("value") for name, one in asked.items() if one.get("required", True)}
     typed = {
         "SECRET_KEY": "f" * 64,
         "BASE_URL": "https://app.example.com",
         "MAIL_DEFAULT_SENDER": "mail@example.com",
-        "MAIL_SERVER": "smtp.example.com",
-        "MAIL_USERNAME": "user",
-        "MAIL_PASSWORD": "password",
     }
     from_addons = {"DATABASE_URL": "postgres://u:p@127.0.0.1/d", "REDIS_URL": "rediss://127.0.0.1"}
 
     assert {name for name, value in given.items() if value is None} == typed.keys()
-    assert given.keys() - set(NAMES) == {"WEB_CONCURRENCY"}
-    assert create_app(given | typed | from_addons).config["SESSION_COOKIE_SECURE"]
+    assert provider.keys() <= asked.keys()
+    assert asked.keys() - set(NAMES) == {"WEB_CONCURRENCY"}
+    assert create_app(given | typed | provider | from_addons).config["SESSION_COOKIE_SECURE"]
 
 
 def test_the_docs_list_every_command_and_no_other():
