@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from email.utils import parseaddr
+from email.utils import unquote
 
 from app.addresses.normal_form import BadAddress, normalise
 from app.content import mime, ready_made
@@ -33,6 +33,7 @@ _MOST_UNREAD_NAMED = 20
 # Such as 481516, 481 516 and K7F-2PQ9.
 _CODE_LIKE = re.compile(r"(?a)(?<![\w-])(?:\d{3} \d{3}\b|(?=[\w-]*\d)[\w-]{4,})")
 _WRITTEN_FROM_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject", "mime-version")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _NOT_BESIDE_MIME = ("cc", "bcc", "reply_to", "subject", "text", "html", "headers", "attachments")
 
 
@@ -182,13 +183,17 @@ def _mailboxes(
 
 
 def _mailbox(text: str, field: str) -> Mailbox:
+    # Not parseaddr, which stops at the comma of `Acme, Inc. <mail@example.com>`.
+    written = text.rpartition("<")[0]
+    name = written.strip()
+    is_quoted = _QUOTED.fullmatch(name)
+    if field in ("from", "reply_to") and (is_quoted or not re.search(r"\S@\S", name)):
+        # As in `"leo@example.org via Acme" <...>`. A recipient's second @ would need a guess.
+        text = text.replace("@", "", written.count("@"))
     try:
-        address = normalise(text)
+        return Mailbox(unquote(name) if is_quoted else name, normalise(text))
     except BadAddress as error:
         raise InvalidEmail("bad_address", f"{field}: {error}", str(field)) from None
-    # Not parseaddr alone, which stops at the comma of `Acme, Inc. <mail@example.com>`.
-    name = text.rpartition("<")[0].strip()
-    return Mailbox(parseaddr(f"{name} <{address}>")[0] if name[:1] == '"' else name, address)
 
 
 def _write(outbox: Outbox, request: EmailRequest, to: dict[ListedAs, list[Mailbox]]) -> bytes:
@@ -209,14 +214,17 @@ def _write(outbox: Outbox, request: EmailRequest, to: dict[ListedAs, list[Mailbo
             raise InvalidEmail("missing_field", "text or html is required.", "text")
         content = mime.body(request.text, request.html)
     fields: mime.Headers = {
-        "From": request.sender and [_mailbox(request.sender, "from")],
+        "From": [_mailbox(request.sender, "from")] if request.sender else None,
         "To": to[ListedAs.TO] or "undisclosed-recipients:;",
         "Cc": to[ListedAs.CC],
-        "Reply-To": [_mailbox(text, "reply_to") for text in request.reply_to],
+        "Reply-To": [_mailbox(text, "reply_to") for text in request.reply_to if text],
         "Subject": request.subject,
         **request.headers,
     }
-    return mime.message(fields, content, [*map(_with_type, request.attachments)])
+    try:
+        return mime.message(fields, content, [*map(_with_type, request.attachments)])
+    except RenderError as error:
+        raise InvalidEmail("invalid_field", f"attachments: {error}", "attachments") from None
 
 
 def _with_type(file: Attachment) -> Attachment:
@@ -254,12 +262,15 @@ def _kind(renderer: Renderer, request: EmailRequest) -> Kind:
     if request.kind is None and not request.is_ready_made:
         cause = "kind is required, unless the mail has its own subject and text or html."
         raise InvalidEmail("missing_field", cause, "kind")
-    if kind := renderer.find(request.kind or READY_MADE_KIND):
-        return kind
-    cause = (
-        f"There is no kind {request.kind!r}. The kinds are: {', '.join(sorted(renderer.kinds))}."
-    )
-    raise InvalidEmail("unknown_kind", cause, "kind")
+    kind = renderer.find(request.kind or (READY_MADE_KIND if request.is_ready_made else ""))
+    if kind is None:
+        kinds = ", ".join(sorted(renderer.kinds))
+        cause = f"There is no kind {request.kind!r}. The kinds are: {kinds}."
+        raise InvalidEmail("unknown_kind", cause, "kind")
+    if not (kind.version or kind.fault or request.is_ready_made):
+        cause = f"The kind {kind.name} has no templates: give a subject, and text or html."
+        raise InvalidEmail("missing_field", cause, "subject")
+    return kind
 
 
 def _try_template(renderer: Renderer, kind: Kind, locale: str, request: EmailRequest) -> str:
@@ -311,7 +322,8 @@ def _sender(outbox: Outbox, request: EmailRequest, message: Message) -> str | No
         return None
     found = ready_made.addresses_in(message.head, "From")
     if len(found) != 1:
-        raise InvalidEmail("bad_address", "from: must be one address.", "from")
+        cause = "from: must be one address. A name with a comma, bracket or @ needs quotes."
+        raise InvalidEmail("bad_address", cause, "from")
     sender = _mailbox(found[0], "from").address
     if (domain := sender.partition("@")[2]) not in outbox.sender_domains:
         cause = f"from: {domain} is not a sender's domain here. Add it to MAIL_SENDER_DOMAINS."

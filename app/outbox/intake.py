@@ -165,12 +165,15 @@ class _Intake:
 
     def _admit(self, draft: Draft, jobs: list[NewJob]) -> KeyConflict | None:
         """The first recipient's key alone can conflict, so that a mail is taken whole or not."""
+        holder_id = self._latest[jobs[0].dedupe_key]
         try:
             new = jobs[:1] if self._take_key(draft, jobs[0], may_conflict=True) else []
         except KeyConflict as conflict:
             return conflict
         self._lock_keys(jobs[1:])
         new += [job for job in jobs[1:] if self._take_key(draft, job, may_conflict=False)]
+        if draft.request.replace and draft.request.dedupe_key and holder_id != jobs[0].id:
+            self._supersede_the_rest(holder_id, jobs)
         if new and draft.message:
             self._unstored_messages[new[0].id] = draft
             for job in new:
@@ -205,6 +208,13 @@ class _Intake:
         dedupe.pass_key(conn, job.dedupe_key, job.id)
         self._latest[job.dedupe_key] = job.id
         return True
+
+    def _supersede_the_rest(self, holder_id: str, jobs: list[NewJob]) -> None:
+        """A replaced mail's other recipients have keys of their own, which `jobs` may not take."""
+        if group_id := self._conn.scalar(select(Job.group_id).filter_by(id=holder_id)):
+            kept = [self._answers[job.id].id for job in jobs if job.id in self._answers]
+            rest = (Job.group_id == group_id) & Job.copy_of.is_(None) & Job.id.not_in(kept)
+            transitions.cancel_open(self._conn, rest, Reason.SUPERSEDED, actor=self._origin.actor)
 
     def _count_duplicate(self, job: NewJob, holder: Job) -> JobView:
         conn, why = self._conn, SkipReason.DUPLICATE

@@ -222,6 +222,35 @@ def test_a_given_key_covers_every_recipient_and_a_mail_that_was_built_again(site
     assert (len(site.jobs()), count(site, Message)) == (2, 1)
 
 
+def test_a_replaced_mail_goes_to_none_of_its_recipients(site, smtp):
+    keyed = {"dedupe_key": "invoice-42", "replace": True}
+    send(site, to=[ANA, LEO, MIA], subject="Old", **keyed)
+    new = send(site, to=[LEO, ANA], subject="New", **keyed)
+
+    again = send(site, to=[LEO, ANA], subject="New", **keyed)
+    site.deliver()
+
+    assert (again.id, again.other_jobs[0].duplicate) == (new.id, True)
+    arrived = sorted((mail.recipients[0], mail.message["Subject"]) for mail in smtp.received)
+    assert arrived == [(ANA, "New"), (LEO, "New")]
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ('"leo@example.org via \\"Acme\\""', 'leo@example.org via "Acme"'),
+        ("Team @ Acme", "Team @ Acme"),
+        ('"Acme" (Shop), Inc.', '"Acme" (Shop), Inc.'),
+    ],
+)
+def test_a_senders_name_arrives_as_it_was_meant(site, smtp, written, name):
+    send(site, from_=f"{written} <shop@acuse.example.com>", reply_to="")
+    site.deliver()
+
+    message = smtp.received[0].message
+    assert (message["From"].addresses[0].display_name, message["Reply-To"]) == (name, None)
+
+
 def test_the_same_mail_from_many_threads_is_stored_once(site):
     assert site.app
     with ThreadPoolExecutor(4) as pool:
@@ -249,6 +278,14 @@ REFUSED = [
     ({"attachments": [INVOICE | {"filename": "a\n.pdf"}]}, "attachments.0.filename", "line break"),
     ({"attachments": [INVOICE | {"content": "¡hola!"}]}, "attachments.0.content", "base64"),
     ({"attachments": [INVOICE | {"path": "http://a"}]}, "attachments.0.path", "filename, content"),
+    (
+        {"attachments": [INVOICE | {"filename": "=?utf-8?q?a=0AB:_c?="}]},
+        "attachments",
+        "line break",
+    ),
+    ({"from_": "a@example.com, B <b@acuse.example.com>"}, "from", "more than one @"),
+    ({"subject": None, "text": None, "kind": "message"}, "subject", "has no templates"),
+    ({"subject": None, "text": None, "kind": ""}, "kind", "no kind ''"),
     ({"headers": {"bcc": MIA}}, "headers.bcc", "cannot be set"),
     ({"headers": {"X-Acuse-Job": "job_1"}}, "headers.X-Acuse-Job", "Acuse's own"),
     ({"headers": {"X-SMTPAPI": "{}"}}, "headers.X-SMTPAPI", "Acuse's own"),
