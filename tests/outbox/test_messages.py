@@ -132,6 +132,15 @@ def test_recipients_are_found_in_groups_and_among_stray_commas(site):
     assert [one.to for one in (job, *job.other_jobs)] == [ANA, LEO, "u@example.com", MIA]
 
 
+def test_a_recipient_whom_the_headers_spell_otherwise_is_no_bcc(site):
+    headers = f"To: Ana@Bücher.example\r\nCc: {LEO}, ana@bücher.example\r\n\r\n".encode()
+
+    send(site, mime=headers, to=[MIA, f"Leo <{LEO}>", "ana@xn--bcher-kva.example"])
+
+    listed = {job.recipient[:3]: job.listed_as for job in site.jobs()}
+    assert listed == {"ana": "to", "leo": "cc", "mia": "bcc"}
+
+
 def test_an_envelope_overrides_the_headers_and_what_is_missing_is_added(site, smtp):
     job = send(site, mime=b"To: ana@example.com\nSubject: Hi\n\nText", to=[LEO])
     site.deliver()

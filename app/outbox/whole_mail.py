@@ -1,0 +1,175 @@
+"""A request's recipients, sender and message: read from raw MIME, or written from fields."""
+
+import mimetypes
+import re
+from collections.abc import Container
+from contextlib import suppress
+from email.utils import unquote
+
+from app.addresses.normal_form import BadAddress, normalise
+from app.content import mime, ready_made
+from app.content.mime import Mailbox
+from app.content.ready_made import Message
+from app.content.rendering import RenderError
+from app.outbox.email_request import MOST_RECIPIENTS, Attachment, EmailRequest, InvalidEmail
+from app.vocabulary import ListedAs
+
+_WRITTEN_FROM_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject", "mime-version")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_NOT_BESIDE_MIME = ("cc", "bcc", "reply_to", "subject", "text", "html", "headers", "attachments")
+# Of one header's addresses. Whoever comes later in it counts as a Bcc.
+_MOST_COMPARED = 200
+
+
+def gather(
+    request: EmailRequest, largest: int, warnings: list[str]
+) -> tuple[Message | None, dict[str, ListedAs]]:
+    """The message, unless the job alone holds the mail, and each recipient once."""
+    message = None
+    if request.mime is not None:
+        refuse_given(request, _NOT_BESIDE_MIME, "raw MIME already holds it")
+        message = _read(request.mime, largest)
+        mailboxes = _mailboxes(_envelope(request, message), warnings)
+    else:
+        mailboxes = _mailboxes({how: getattr(request, how) for how in ListedAs}, warnings)
+        if request.needs_message:
+            message = _read(_write(request, mailboxes, largest), largest)
+    recipients: dict[str, ListedAs] = {}
+    for how, listed in mailboxes.items():
+        recipients |= {one.address: how for one in listed if one.address not in recipients}
+    return message, recipients
+
+
+def sender_of(request: EmailRequest, message: Message, domains: Container[str]) -> str | None:
+    """The envelope's sender. None when the message has no From."""
+    if "from" not in message.head:
+        return None
+    found = ready_made.addresses_in(message.head, "From")
+    if len(found) != 1:
+        cause = "from: must be one address. A name with a comma, bracket or @ needs quotes."
+        raise InvalidEmail("bad_address", cause, "from")
+    sender = _mailbox(found[0], "from").address
+    if (domain := sender.partition("@")[2]) not in domains:
+        cause = f"from: {domain} is not a sender's domain here. Add it to MAIL_SENDER_DOMAINS."
+        raise InvalidEmail("sender_not_allowed", cause, "from")
+    # Beside raw MIME, `from` is the envelope's sender. Mailers often put their host's name there.
+    with suppress(BadAddress):
+        envelope = normalise(request.sender or "")
+        if envelope.partition("@")[2] in domains:
+            return envelope
+    return sender
+
+
+def refuse_given(request: EmailRequest, names: tuple[str, ...], why: str) -> None:
+    for name in names:
+        if getattr(request, name):
+            raise InvalidEmail("invalid_field", f"Leave {name} out: {why}.", name)
+
+
+def _envelope(request: EmailRequest, message: Message) -> dict[ListedAs, list[str]]:
+    """`to` overrides the headers' recipients. One whom they do not show is a Bcc."""
+    shown = {how: ready_made.addresses_in(message.head, how) for how in ListedAs}
+    if not request.to:
+        return shown
+    places = {
+        _comparable(address): how
+        for how in reversed(ListedAs)
+        for address in shown[how][:_MOST_COMPARED]
+    }
+    envelope: dict[ListedAs, list[str]] = {how: [] for how in ListedAs}
+    for to in request.to:
+        envelope[places.get(_comparable(to), ListedAs.BCC)].append(to)
+    return envelope
+
+
+def _comparable(text: str) -> str:
+    with suppress(BadAddress):
+        return normalise(text)
+    return text
+
+
+def _mailboxes(
+    typed: dict[ListedAs, list[str]], warnings: list[str]
+) -> dict[ListedAs, list[Mailbox]]:
+    """An unusable address does not stop the others: it becomes a warning."""
+    count = sum(map(len, typed.values()))
+    if count > MOST_RECIPIENTS:
+        cause = f"A mail goes to at most {MOST_RECIPIENTS} recipients, and this has {count:,}."
+        raise InvalidEmail("too_many", cause, "to")
+    if not count:
+        raise InvalidEmail("missing_field", "to is required.", "to")
+    usable: dict[ListedAs, list[Mailbox]] = {how: [] for how in typed}
+    refusals = []
+    for how, texts in typed.items():
+        for text in texts:
+            try:
+                usable[how].append(_mailbox(text, how))
+            except InvalidEmail as refusal:
+                refusals.append(refusal)
+                warnings.append(f"No mail goes to {text[:100]!r}. {refusal.message}")
+    if len(refusals) == count:
+        raise refusals[0]
+    return usable
+
+
+def _mailbox(text: str, field: str) -> Mailbox:
+    # Not parseaddr, which stops at the comma of `Acme, Inc. <mail@example.com>`.
+    written = text.rpartition("<")[0]
+    name = written.strip()
+    is_quoted = _QUOTED.fullmatch(name)
+    if field in ("from", "reply_to") and (is_quoted or not re.search(r"\S@\S", name)):
+        # As in `"leo@example.org via Acme" <...>`. A recipient's second @ would need a guess.
+        text = text.replace("@", "", written.count("@"))
+    try:
+        return Mailbox(unquote(name) if is_quoted else name, normalise(text))
+    except BadAddress as error:
+        raise InvalidEmail("bad_address", f"{field}: {error}", str(field)) from None
+
+
+def _write(request: EmailRequest, to: dict[ListedAs, list[Mailbox]], largest: int) -> bytes:
+    for name in (*ListedAs, "reply_to"):
+        if any(len(text.strip().splitlines()) > 1 for text in getattr(request, name)):
+            raise InvalidEmail("invalid_field", f"{name}: holds a line break", str(name))
+    for name in request.headers:
+        if name.lower() in _WRITTEN_FROM_FIELDS or name.lower().startswith("content-t"):
+            cause = f"The header {name} is written from the mail's fields, and cannot be set."
+            raise InvalidEmail("reserved_header", cause, f"headers.{name}")
+    _check_size(sum(len(file.content) for file in request.attachments) * 4 // 3, largest)
+
+    content = mime.TEMPLATE_PLACE
+    if request.is_ready_made:
+        if request.subject is None:
+            raise InvalidEmail("missing_field", "subject is required.", "subject")
+        if request.text is None and request.html is None and not request.attachments:
+            raise InvalidEmail("missing_field", "text or html is required.", "text")
+        content = mime.body(request.text, request.html)
+    fields: mime.Headers = {
+        "From": [_mailbox(request.sender, "from")] if request.sender else None,
+        "To": to[ListedAs.TO] or "undisclosed-recipients:;",
+        "Cc": to[ListedAs.CC],
+        "Reply-To": [_mailbox(text, "reply_to") for text in request.reply_to if text],
+        "Subject": request.subject,
+        **request.headers,
+    }
+    try:
+        return mime.message(fields, content, [*map(_with_type, request.attachments)])
+    except RenderError as error:
+        raise InvalidEmail("invalid_field", f"attachments: {error}", "attachments") from None
+
+
+def _with_type(file: Attachment) -> Attachment:
+    guess = mimetypes.guess_type(file.filename)
+    # "a.tar.gz" is guessed to be a tar archive with an encoding, which MIME cannot say.
+    guessed = guess[0] if guess[0] and not guess[1] else "application/octet-stream"
+    return file.model_copy(update={"content_type": file.content_type or guessed})
+
+
+def _read(given: bytes, largest: int) -> Message:
+    _check_size(len(given), largest)
+    return ready_made.read(given)
+
+
+def _check_size(size: int, largest: int) -> None:
+    if size > largest:
+        limit = f"MAX_MESSAGE_BYTES ({largest:,})"
+        raise InvalidEmail("too_large", f"The message, once encoded, is larger than {limit}.")
