@@ -1,6 +1,9 @@
 // Comforts for the dashboard. Every page and action works without them, and without htmx.
 "use strict";
 
+// The page gives the words, in its language.
+const words = document.body.dataset;
+const locale = document.documentElement.lang.replace(/^en$/, "en-GB");
 const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const day = { day: "numeric", month: "short" };
 const formats = Object.fromEntries(
@@ -9,16 +12,17 @@ const formats = Object.fromEntries(
     short: { ...day, ...clock },
     dated: { ...day, year: "numeric", ...clock },
     full: { ...day, year: "numeric", ...clock, second: "2-digit", timeZoneName: "short" },
-  }).map(([style, options]) => [style, new Intl.DateTimeFormat("en-GB", options)]),
+  }).map(([style, options]) => [style, new Intl.DateTimeFormat(locale, options)]),
 );
-const distances = new Intl.RelativeTimeFormat("en");
+const distances = new Intl.RelativeTimeFormat(locale);
+const now = new Intl.RelativeTimeFormat(locale, { numeric: "auto" }).format(0, "second");
 const units = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
 
 function inWords(moment, style) {
   if (style === "relative") {
     const seconds = (moment - Date.now()) / 1000;
     const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? [];
-    return unit ? distances.format(Math.trunc(seconds / size), unit) : "now";
+    return unit ? distances.format(Math.trunc(seconds / size), unit) : now;
   }
   const isOtherYear = moment.getFullYear() !== new Date().getFullYear();
   return formats[style === "short" && isOtherYear ? "dated" : style].format(moment);
@@ -39,11 +43,11 @@ async function copy(button) {
   const label = (button.dataset.label ??= button.textContent);
   try {
     await navigator.clipboard.writeText(button.dataset.copy ?? source.value ?? source.innerText);
-    button.textContent = "Copied";
+    button.textContent = words.copied;
   } catch {
     // Browsers keep the clipboard from pages served over plain HTTP.
     if (source) source.select ? source.select() : getSelection().selectAllChildren(source);
-    button.textContent = source ? "Press Ctrl+C" : "Could not copy";
+    button.textContent = source ? words.copyByHand : words.notCopied;
   }
   setTimeout(() => (button.textContent = label), 2000);
 }
@@ -57,7 +61,8 @@ function showSelection() {
   }
   for (const button of document.querySelectorAll("[data-on-selection]")) {
     button.disabled = chosen === 0;
-    button.textContent = `${button.dataset.onSelection} ${chosen || ""} selected`;
+    button.dataset.label ??= button.textContent;
+    button.textContent = chosen ? button.dataset.onSelection.replace("#", chosen) : button.dataset.label;
   }
 }
 
@@ -96,12 +101,12 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("htmx:after:request", (event) => {
   const { response, text, hx } = event.detail.ctx;
   const isUsable = response.status < 400 || hx.redirect || text.includes('id="page"');
-  showTrouble(isUsable ? "" : `The server answered with an error (${response.status}). Reload to see how things stand.`);
+  showTrouble(isUsable ? "" : words.serverError.replace("#", response.status));
   if (!isUsable) event.preventDefault();
 });
 
 document.addEventListener("htmx:error", () => {
-  showTrouble("The server cannot be reached, so this page may be out of date.");
+  showTrouble(words.noServer);
 });
 
 // The button that was pressed is gone: take the keyboard and the screen reader to the result.

@@ -15,14 +15,14 @@
 
   function showLiveness() {
     if (!window.htmx || !byId("overview")) return;
-    const [tone, text] =
-      isPaused ? ["", "Paused"]
-      : hasFailed ? ["warn", "Out of date"]
-      : isSelecting() ? ["", "Held"]
-      : ["ok", "Live"];
     const state = byId("live-state");
     const button = byId("live-pause");
-    const action = isPaused ? "Resume updates" : "Pause updates";
+    const [tone, text] =
+      isPaused ? ["", state.dataset.paused]
+      : hasFailed ? ["warn", state.dataset.stale]
+      : isSelecting() ? ["", state.dataset.held]
+      : ["ok", state.dataset.live];
+    const action = isPaused ? button.dataset.resume : button.dataset.pause;
     state.className = `badge ${tone}`;
     // Writing the same text again would drop a selection that covers it.
     if (state.textContent !== text) state.textContent = text;

@@ -7,7 +7,6 @@ from datetime import timedelta
 
 from flask import Blueprint, Response, abort, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext
 from werkzeug.exceptions import TooManyRequests
 
 from app.accounts import login as logins
@@ -29,7 +28,7 @@ from app.addresses.typos import suggest
 from app.dispatch.runtime import database, runtime
 from app.web import fields
 from app.web.fields import BadFields, refusing
-from app.web.languages import language
+from app.web.languages import gettext, language
 from app.web.limits import client
 from app.web.logins import new_token, read_cookie, token_hash, token_in, write_cookie
 from app.web.security import content_policy

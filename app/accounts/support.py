@@ -13,6 +13,7 @@ from app.accounts.models import Link, Login, Notice, Purpose, User
 from app.accounts.notices import NOTICE_LASTS
 from app.accounts.users import LOGINS, find_user, lock_user
 from app.dispatch.runtime import database, runtime
+from app.languages import N_
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
 from app.outbox.refusals import Refused
@@ -60,11 +61,11 @@ def links_of(conn: Connection, job_ids: Iterable[str]) -> dict[str, LinkState]:
 def send_fresh_link(address: str, *, actor: str) -> JobView:
     """A verification link if unverified, else a reset link. Joins the transaction."""
     if not runtime().settings.accounts_enabled:
-        raise Refused("accounts_disabled", "Accounts are turned off, so a link would not work.")
+        raise Refused("accounts_disabled", N_("Accounts are turned off, so a link would not work."))
     conn = database.session.connection()
     user = lock_user(conn, address)
     if user is None:
-        raise Refused("no_account", "There is no account with this address.")
+        raise Refused("no_account", N_("There is no account with this address."))
     return mail.send_link(conn, user, mail.Occasion(mail.SUPPORT, user.locale, actor))
 
 

@@ -13,6 +13,8 @@ from urllib.parse import unquote
 
 from email_validator import EmailNotValidError, validate_email
 
+from app.languages import N_
+
 MAX_TYPED = 1000
 MAX_AT_SIGNS = 4  # A mail client may repeat the address in its name and in a link.
 MAX_ADDRESS = 254
@@ -37,20 +39,22 @@ class Problem(StrEnum):
 
 
 SENTENCES: dict[Problem, str] = {
-    Problem.EMPTY: "Enter an email address.",
-    Problem.SPACE: "The address has a space in it.",
-    Problem.NO_AT: "The address has no @.",
-    Problem.SEVERAL: "There is more than one @. Enter just one address.",
-    Problem.NO_LOCAL_PART: "The part before the @ is missing.",
-    Problem.NO_DOMAIN: "The part after the @ is missing.",
-    Problem.NON_ASCII: "We cannot send to an address with “%(detail)s” before the @.",
-    Problem.BAD_CHARACTER: "The address has a “%(detail)s” where it is not allowed.",
-    Problem.UNREADABLE: "The address has an unreadable character (%(detail)s). Type it again.",
-    Problem.MISPLACED_DOT: "The address has a dot at its start, next to the @ or after another.",
-    Problem.INCOMPLETE_DOMAIN: "The part after the @ has no ending, such as .com.",
-    Problem.BAD_DOMAIN: "The part after the @ is not a domain that can receive mail.",
-    Problem.LOCAL_PART_TOO_LONG: "The part before the @ is longer than 64 characters.",
-    Problem.TOO_LONG: "The address is longer than 254 characters.",
+    Problem.EMPTY: N_("Enter an email address."),
+    Problem.SPACE: N_("The address has a space in it."),
+    Problem.NO_AT: N_("The address has no @."),
+    Problem.SEVERAL: N_("There is more than one @. Enter just one address."),
+    Problem.NO_LOCAL_PART: N_("The part before the @ is missing."),
+    Problem.NO_DOMAIN: N_("The part after the @ is missing."),
+    Problem.NON_ASCII: N_("We cannot send to an address with “%(detail)s” before the @."),
+    Problem.BAD_CHARACTER: N_("The address has a “%(detail)s” where it is not allowed."),
+    Problem.UNREADABLE: N_("The address has an unreadable character (%(detail)s). Type it again."),
+    Problem.MISPLACED_DOT: N_(
+        "The address has a dot at its start, next to the @ or after another."
+    ),
+    Problem.INCOMPLETE_DOMAIN: N_("The part after the @ has no ending, such as .com."),
+    Problem.BAD_DOMAIN: N_("The part after the @ is not a domain that can receive mail."),
+    Problem.LOCAL_PART_TOO_LONG: N_("The part before the @ is longer than 64 characters."),
+    Problem.TOO_LONG: N_("The address is longer than 254 characters."),
 }
 
 
@@ -60,8 +64,12 @@ class BadAddress(ValueError):
         self.code = code
         self.detail = detail
 
+    @property
+    def sentence(self) -> str:
+        return N_(SENTENCES[self.code], detail=self.detail)
+
     def __str__(self) -> str:
-        return SENTENCES[self.code] % {"detail": self.detail}
+        return str(self.sentence)
 
 
 def normalise(typed: str) -> str:

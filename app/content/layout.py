@@ -83,5 +83,6 @@ def phrases_for(locale: str, own: OwnPhrases) -> dict[str, str]:
     """Each phrase from the nearest of locale, language and English; the user's before ours."""
     phrases = {**PHRASES, **own.get("en", {})}
     if (code := known_language(locale)) not in (None, "en"):
-        phrases |= {key: catalogue(code).gettext(text) for key, text in PHRASES.items()}
+        for_mail = catalogue(code, "messages.po")
+        phrases |= {key: for_mail.gettext(text) for key, text in PHRASES.items()}
     return {**phrases, **own.get(language_of(locale), {}), **own.get(tag_of(locale), {})}

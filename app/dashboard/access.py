@@ -15,8 +15,11 @@ from werkzeug.exceptions import HTTPException
 from app.dashboard.navigation import HOME, from_htmx, this_page
 from app.dashboard.staff import LOGINS, Staff, find_staff
 from app.dashboard.staff import Role as Role
+from app.dashboard.wording import role_name
 from app.dispatch.runtime import database
 from app.monitoring import audit_log
+from app.web.errors import own_description, words_for
+from app.web.languages import gettext
 
 ops = Blueprint("ops", __name__, url_prefix="/ops")
 
@@ -42,6 +45,7 @@ def visitor() -> Staff | None:
         conn = database.session.connection()
         address = LOGINS.current_owner(conn)
         g.staff = find_staff(conn, address) if address else None
+        g.language = g.staff and g.staff.language
     staff: Staff | None = g.staff
     return staff
 
@@ -74,8 +78,21 @@ def _admit() -> Response | None:
     usual = Role.VIEWER if request.method in _READING else Role.SUPPORT
     needed = _ROLES.get(current_app.view_functions[str(request.endpoint)], usual)
     if not staff.role.includes(needed):
-        abort(403, f"This needs the {needed} role, and yours is {staff.role}. Ask an admin.")
+        roles = {"needed": role_name(needed), "yours": role_name(staff.role)}
+        abort(
+            403,
+            gettext(
+                "This needs the %(needed)s role, and yours is %(yours)s. Ask an admin.", **roles
+            ),
+        )
     return None
+
+
+@ops.before_app_request
+def _know_the_member() -> None:
+    """So that a path that does not exist is refused in their language too."""
+    if request.path.startswith(HOME) and request.routing_exception:
+        visitor()
 
 
 def _to_login() -> Response:
@@ -91,7 +108,9 @@ def _to_login() -> Response:
 def _stale_form(error: CSRFError) -> ResponseReturnValue:
     if visitor() is None and request.endpoint != LOGIN:
         return _to_login()
-    error.description = "This form is out of date, so nothing was changed. Reload it and try again."
+    error.description = gettext(
+        "This form is out of date, so nothing was changed. Reload it and try again."
+    )
     return _refusal(error)
 
 
@@ -100,4 +119,9 @@ def _stale_form(error: CSRFError) -> ResponseReturnValue:
 @ops.errorhandler(404)
 @ops.errorhandler(413)
 def _refusal(error: HTTPException) -> ResponseReturnValue:
-    return render_template("ops/error.html", error=error), error.code or 400
+    # First, as it settles the language.
+    visitor()
+    page = render_template(
+        "ops/error.html", error=error, why=own_description(error) or words_for(error)[1]
+    )
+    return page, error.code or 400

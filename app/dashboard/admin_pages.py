@@ -3,15 +3,18 @@
 from flask import abort, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from app.dashboard import staff
+from app.dashboard import audit_words, staff
 from app.dashboard.access import Role, actor, audit, current_staff, ops, requires
 from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.navigation import HOME, go_back
+from app.dashboard.wording import role_name
 from app.dispatch.runtime import database, runtime
 from app.feedback.subscriptions import dismiss_confirmation, pending_confirmations
+from app.languages import N_
 from app.monitoring import audit_log
 from app.outbox.refusals import Refused
 from app.web import fields
+from app.web.languages import gettext
 
 PAGE = 100
 
@@ -19,10 +22,11 @@ PAGE = 100
 @ops.get("/audit")
 @requires(Role.ADMIN)
 def audit_page() -> ResponseReturnValue:
-    conn = database.session.connection()
-    entries = audit_log.entries(conn, fields.text("q"), fields.number("before"), PAGE + 1)
+    conn, text = database.session.connection(), fields.text("q")
+    actions = audit_words.actions_called(text)
+    entries = audit_log.entries(conn, text, actions, fields.number("before"), PAGE + 1)
     more = entries[PAGE - 1].id if len(entries) > PAGE else None
-    return render_template("ops/audit.html", entries=entries[:PAGE], more=more)
+    return render_template("ops/audit.html", entries=entries[:PAGE], more=more, words=audit_words)
 
 
 @ops.get("/staff")
@@ -42,9 +46,11 @@ def add_staff_member() -> ResponseReturnValue:
             conn, actor(), fields.text("email"), None if by_sso_alone else password, role
         )
     except Refused as error:
-        return _staff_page(str(error)), 422
+        return _staff_page(error.message), 422
     database.session.commit()
-    flash(f"Added {added.address} as {role}.", "ok")
+    flash(
+        gettext("Added %(address)s as %(role)s.", address=added.address, role=role_name(role)), "ok"
+    )
     return go_back(url_for(".staff_page"))
 
 
@@ -52,50 +58,65 @@ def add_staff_member() -> ResponseReturnValue:
 @requires(Role.ADMIN)
 def change_staff_member() -> ResponseReturnValue:
     role, password = fields.choice("role", Role), request.form.get("password")
-    with or_refused("Nothing was changed."):
+    with or_refused(gettext("Nothing was changed.")):
         conn = database.session.connection()
         member = staff.existing_staff(conn, fields.text("email"))
         require_as_shown(member)
         changes = []
         if role and role is not member.role:
-            _refuse_own(member, "change your own role")
+            _refuse_own(member, N_("You cannot change your own role. Ask another admin."))
             staff.set_role(conn, actor(), member, role)
-            changes.append(f"{member.address} is now {role}.")
+            changes.append(
+                gettext(
+                    "%(address)s is now %(role)s.", address=member.address, role=role_name(role)
+                )
+            )
         if password:
             if member.address == current_staff().address:
                 raise Refused(
-                    "own_account", "Your own password needs the current one: use “Password”."
+                    "own_account", N_("Your own password needs the current one: use “Password”.")
                 )
             staff.set_password(conn, actor(), member, password)
-            changes.append(f"{member.address} has a new password, and is logged out everywhere.")
+            changes.append(
+                gettext(
+                    "%(address)s has a new password, and is logged out everywhere.",
+                    address=member.address,
+                )
+            )
         database.session.commit()
-        flash(" ".join(changes) or "Nothing was changed.", "ok" if changes else "warn")
+        flash(" ".join(changes) or gettext("Nothing was changed."), "ok" if changes else "warn")
     return go_back(url_for(".staff_page"))
 
 
 @ops.post("/staff/remove")
 @requires(Role.ADMIN)
 def remove_staff_member() -> ResponseReturnValue:
-    with or_refused("Nothing was changed."):
+    with or_refused(gettext("Nothing was changed.")):
         conn = database.session.connection()
         member = staff.existing_staff(conn, fields.text("email"))
         require_as_shown(member)
-        _refuse_own(member, "remove yourself")
+        _refuse_own(member, N_("You cannot remove yourself. Ask another admin."))
         staff.remove_staff(conn, actor(), member)
         database.session.commit()
-        flash(f"Removed {member.address}, who is logged out everywhere.", "ok")
+        flash(
+            gettext("Removed %(address)s, who is logged out everywhere.", address=member.address),
+            "ok",
+        )
     return go_back(url_for(".staff_page"))
 
 
 @ops.post("/subscriptions/dismiss")
 @requires(Role.ADMIN)
 def dismiss_subscription() -> ResponseReturnValue:
-    conn, id = database.session.connection(), fields.number("id") or abort(400, "“id” is missing.")
+    conn, id = (
+        database.session.connection(),
+        fields.number("id") or abort(400, gettext("“id” is missing.")),
+    )
     topics = {pending.id: pending.topic for pending in pending_confirmations(conn)}
     if id in topics and dismiss_confirmation(conn, id):
         audit("dismiss_subscription", topics[id])
         database.session.commit()
-    flash("The subscription notice is dismissed.", "ok")
+    flash(gettext("The subscription notice is dismissed."), "ok")
     return go_back(HOME)
 
 
@@ -109,7 +130,7 @@ def _staff_page(problem: str | None = None) -> str:
     )
 
 
-def _refuse_own(member: staff.Staff, what: str) -> None:
+def _refuse_own(member: staff.Staff, why: str) -> None:
     """So that the last admin cannot lock everyone out by a slip."""
     if member.address == current_staff().address:
-        raise Refused("own_account", f"You cannot {what}. Ask another admin.")
+        raise Refused("own_account", why)

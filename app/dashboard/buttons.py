@@ -10,18 +10,17 @@ from contextlib import contextmanager
 from urllib.parse import urlencode
 
 from flask import abort, flash, redirect, request
-from flask_babel import gettext
 from werkzeug import Response
 
 from app.accounts.support import Account
 from app.dashboard.staff import Staff
-from app.dashboard.wording import why_refused
 from app.dispatch.models import Pause
 from app.dispatch.runtime import database
 from app.hooks.models import Endpoint
 from app.outbox.models import Job, Suppression
 from app.outbox.refusals import Refused
 from app.outbox.states import STATES
+from app.web.languages import gettext
 
 # For each sort of record, the facts that a person decides by.
 _DECIDING_FACTS: dict[type, tuple[str, ...]] = {
@@ -61,7 +60,7 @@ def or_refused(not_done: str) -> Iterator[None]:
         if refusal.code == "not_found":
             abort(404, refusal.message)
         tone = "warn" if refusal.code in ("changed", "wrong_status") else "error"
-        flash(f"{not_done} {why_refused(refusal)}", tone)
+        flash(f"{not_done} {gettext(refusal.message)}", tone)
 
 
 def to_first_page() -> Response:

@@ -6,7 +6,6 @@ from typing import Any
 
 from flask import Response, flash, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext
 
 from app.dashboard.access import Role, actor, audit, ops, requires
 from app.dashboard.navigation import go_to
@@ -20,6 +19,7 @@ from app.retention import exports
 from app.retention.erasure import erase
 from app.retention.mentions import ERASED
 from app.web import fields
+from app.web.languages import gettext
 
 
 @ops.post("/jobs/export")

@@ -2,7 +2,6 @@
 
 from flask import flash, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext
 
 from app.addresses.normal_form import display
 from app.dashboard.access import actor, audit, ops
@@ -11,6 +10,7 @@ from app.dashboard.copies import send_copy
 from app.dashboard.navigation import go_back
 from app.dashboard.support.sentences import VERDICTS
 from app.dashboard.support.situations import Phase, cases_of
+from app.dashboard.wording import mail_of
 from app.dispatch import actions
 from app.dispatch.runtime import database, runtime
 from app.outbox import dedupe
@@ -20,6 +20,7 @@ from app.outbox.refusals import MAYBE_SENT_WARNING, suppression_refusal
 from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
 from app.vocabulary import Reason, Status
+from app.web.languages import gettext
 
 _OBSTACLES = (
     Phase.PAUSED,
@@ -40,7 +41,7 @@ def requeue_job(job_id: str) -> ResponseReturnValue:
         _lock_as_shown(job_id)
         job = actions.requeue(job_id, actor=actor())
         audit("requeue", job.id)
-        report_queued(gettext("Requeued the %(kind)s mail to %(to)s.", **named(job)), job)
+        report_queued(gettext("Requeued the %(mail)s to %(to)s.", **named(job)), job)
     return _back(job_id)
 
 
@@ -53,9 +54,9 @@ def cancel_job(job_id: str) -> ResponseReturnValue:
         audit("dismiss" if had_failed else "cancel", job.id, None if is_done else "during handover")
         database.session.commit()
         if had_failed:
-            flash(gettext("Dismissed the %(kind)s mail to %(to)s.", **named(job)), "ok")
+            flash(gettext("Dismissed the %(mail)s to %(to)s.", **named(job)), "ok")
         elif is_done:
-            flash(gettext("Cancelled the %(kind)s mail to %(to)s.", **named(job)), "ok")
+            flash(gettext("Cancelled the %(mail)s to %(to)s.", **named(job)), "ok")
         else:
             words = VERDICTS[Phase.CANCELLING]
             flash(f"{gettext(words.happened)} {gettext(words.advice)}", "warn")
@@ -69,7 +70,7 @@ def send_job_now(job_id: str) -> ResponseReturnValue:
             raise refusal
         job = actions.send_now(job_id, actor=actor())
         audit("send_now", job.id)
-        report_queued(gettext("Made the %(kind)s mail to %(to)s due now.", **named(job)), job)
+        report_queued(gettext("Made the %(mail)s to %(to)s due now.", **named(job)), job)
     return _back(job_id)
 
 
@@ -81,14 +82,14 @@ def copy_job(job_id: str) -> ResponseReturnValue:
             done = gettext("A copy was just made (%(id)s), so no other was.", id=copy.id)
         else:
             audit("send_copy", job_id, copy.id)
-            done = gettext("Made a copy of the %(kind)s mail to %(to)s.", **named(copy))
+            done = gettext("Made a copy of the %(mail)s to %(to)s.", **named(copy))
         report_queued(done, copy)
         return _back(copy.id)
     return _back(job_id)
 
 
 def named(job: JobView) -> dict[str, str]:
-    return {"kind": job.kind, "to": display(job.to)}
+    return {"mail": mail_of(job.kind), "to": display(job.to)}
 
 
 def report_queued(done: str, job: JobView) -> None:

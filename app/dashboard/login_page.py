@@ -1,20 +1,22 @@
-"""Logging in and out, and a member's own password."""
+"""Logging in and out, and a member's own password and language."""
 
 from contextlib import suppress
 
-from flask import abort, flash, redirect, render_template, request, session, url_for
+from flask import abort, flash, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
 
 from app.dashboard import login_limits, single_sign_on, staff
 from app.dashboard.access import Role, actor, audit, current_staff, ops, requires, visitor
-from app.dashboard.navigation import HOME, own_page
+from app.dashboard.navigation import HOME, go_back, own_page
 from app.dashboard.single_sign_on import SignOnFailed
 from app.dispatch.runtime import database, runtime
+from app.languages import LANGUAGES
 from app.monitoring import audit_log
 from app.outbox.refusals import Refused
 from app.web import fields, limits
 from app.web.errors import try_again_in
+from app.web.languages import gettext
 from app.web.logins import write_cookie
 
 _conn = database.session.connection
@@ -33,7 +35,9 @@ def login() -> ResponseReturnValue:
             return _enter(address, destination)
     except TooManyRequests as refusal:
         return _form(destination, _locked_out(refusal)), 429, refusal.get_headers()
-    return _form(destination, "That address and password do not match a staff account."), 401
+    return _form(
+        destination, gettext("That address and password do not match a staff account.")
+    ), 401
 
 
 @ops.get("/login/sso")
@@ -53,7 +57,10 @@ def login_callback() -> ResponseReturnValue:
     try:
         address = single_sign_on.verified_address(settings)
         if staff.find_staff(_conn(), address) is None:
-            raise SignOnFailed(f"{address} has no staff account. Ask an admin to add it.", address)
+            why = gettext(
+                "%(address)s has no staff account. Ask an admin to add it.", address=address
+            )
+            raise SignOnFailed(why, address)
     except SignOnFailed as failure:
         if failure.address:
             _record_failure(failure.address, "by single sign-on")
@@ -67,8 +74,20 @@ def logout() -> ResponseReturnValue:
     audit("log_out", current_staff().address)
     staff.LOGINS.end_current(_conn())
     database.session.commit()
-    flash("You are logged out.", "ok")
+    # The login page speaks the browser's language.
+    g.language = None
+    flash(gettext("You are logged out."), "ok")
     return redirect(url_for(".login"), 303)
+
+
+@ops.post("/language")
+@requires(Role.VIEWER)
+def choose_language() -> ResponseReturnValue:
+    if (code := fields.text("language").lower()) not in LANGUAGES:
+        fields.refuse_choice("language", LANGUAGES)
+    staff.set_language(_conn(), current_staff(), code)
+    database.session.commit()
+    return go_back(HOME)
 
 
 @ops.route("/password", methods=["GET", "POST"])
@@ -83,15 +102,15 @@ def own_password() -> ResponseReturnValue:
     me = current_staff()
     try:
         if not _is_password_of(me.address, "current_password"):
-            return form("Your current password is not right, so nothing was changed."), 422
+            return form(gettext("Your current password is not right, so nothing was changed.")), 422
         staff.set_password(_conn(), actor(), me, request.form.get("password", ""))
     except TooManyRequests as refusal:
         return form(_locked_out(refusal)), 429, refusal.get_headers()
     except Refused as refusal:
-        return form(str(refusal)), 422
+        return form(refusal.message), 422
     write_cookie(staff.LOGINS.cookie, staff.LOGINS.start(_conn(), me.address))
     database.session.commit()
-    flash("Your password is changed, and you are logged out everywhere else.", "ok")
+    flash(gettext("Your password is changed, and you are logged out everywhere else."), "ok")
     return redirect(url_for(".own_password"), 303)
 
 
@@ -129,7 +148,7 @@ def _enter(address: str, destination: str, how: str | None = None) -> ResponseRe
 
 
 def _locked_out(refusal: TooManyRequests) -> str:
-    return f"Too many failed attempts. {try_again_in(refusal)}"
+    return gettext("Too many failed attempts.") + " " + try_again_in(refusal)
 
 
 def _form(destination: str, problem: str | None = None) -> str:

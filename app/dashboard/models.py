@@ -29,6 +29,8 @@ class StaffAccount(Base):
     role: Mapped[Role] = mapped_column(words(Role))
     created_at: Mapped[datetime]
     last_login_at: Mapped[datetime | None]
+    # Until the member chooses one, their browser does.
+    language: Mapped[str | None]
 
 
 class StaffSession(Base):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from flask import abort, flash, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext
 from sqlalchemy import Connection, Select, func, select
 
 from app import db
@@ -14,12 +13,14 @@ from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.navigation import go_back
 from app.dashboard.support.situations import cases_of
 from app.dashboard.support.verdicts import story_of
+from app.dashboard.wording import paused_mail
 from app.dispatch import domains, pauses
 from app.dispatch.models import Pause
 from app.dispatch.pauses import EVERYTHING, named
 from app.dispatch.runtime import database, runtime
 from app.outbox.models import IS_PENDING, Job
 from app.web import fields
+from app.web.languages import gettext
 
 SHOWN = 25
 
@@ -46,12 +47,16 @@ def sending() -> ResponseReturnValue:
 def pause() -> ResponseReturnValue:
     conn, kind = database.session.connection(), fields.text("kind")
     if not pauses.can_pause(conn, kind, runtime().outbox.renderer.kinds):
-        abort(400, f"There is no kind “{kind}” to pause.")
+        abort(400, gettext("There is no kind “%(kind)s” to pause.", kind=kind))
     if kind not in pauses.paused_kinds(conn):
         pauses.pause(conn, kind, actor=actor())
         audit("pause", named(kind))
         database.session.commit()
-    flash(f"Paused {named(kind)}. What is being handed over right now will still leave.", "ok")
+    done = gettext(
+        "Paused %(mail)s. What is being handed over right now will still leave.",
+        mail=paused_mail(kind),
+    )
+    flash(done, "ok")
     return go_back(url_for(".sending"))
 
 
@@ -60,17 +65,20 @@ def resume() -> ResponseReturnValue:
     conn, kind = database.session.connection(), fields.text("kind")
     paused = _pauses(conn, db.locking(conn, select(Pause).order_by(Pause.kind)))
     if kind not in paused:
-        flash(f"There was no pause on {named(kind)}.", "warn")
+        flash(gettext("There was no pause on %(mail)s.", mail=paused_mail(kind)), "warn")
         return go_back(url_for(".sending"))
     with or_refused(gettext("Nothing was changed.")):
         require_as_shown(paused.pop(kind))
         pauses.resume(conn, kind)
         audit("resume", named(kind))
         database.session.commit()
-        if still := ", ".join(map(named, paused)):
-            flash(f"Ended the pause on {named(kind)}. Still paused: {still}.", "warn")
+        if still := ", ".join(map(paused_mail, paused)):
+            mails = {"mail": paused_mail(kind), "others": still}
+            flash(
+                gettext("Ended the pause on %(mail)s. Still paused: %(others)s.", **mails), "warn"
+            )
         else:
-            flash(f"Resumed {named(kind)}.", "ok")
+            flash(gettext("Resumed %(mail)s.", mail=paused_mail(kind)), "ok")
     return go_back(url_for(".sending"))
 
 

@@ -14,6 +14,7 @@ from app.dispatch.models import Pause
 from app.dispatch.runtime import database, runtime
 from app.feedback.models import Confirmation
 from app.feedback.subscriptions import pending_confirmations
+from app.languages import LANGUAGES
 from app.monitoring.alerts import Alert, current_alerts
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import MAYBE_SENT_WARNING
@@ -46,6 +47,7 @@ FOR_TEMPLATES = {
     "browser_time": browser_time,
     "display": display,
     "fingerprint": fingerprint,
+    "languages": LANGUAGES,
     "may": may,
     "maybe_sent_warning": MAYBE_SENT_WARNING,
     "pauses": pauses,

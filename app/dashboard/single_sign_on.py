@@ -9,6 +9,7 @@ from werkzeug import Response
 
 from app.addresses.normal_form import BadAddress, display, normalise
 from app.settings import Settings
+from app.web.languages import gettext
 
 log = structlog.get_logger()
 
@@ -52,13 +53,16 @@ def verified_address(settings: Settings) -> str:
             # Amazon Cognito sends it as text.
             if claims.get("email_verified") in (True, "true"):
                 return address
-            raise SignOnFailed(f"Your sign-on provider has not verified {address}.", address)
-    raise SignOnFailed("Your sign-on provider gave no email address that can be used.")
+            why = gettext("Your sign-on provider has not verified %(address)s.", address=address)
+            raise SignOnFailed(why, address)
+    raise SignOnFailed(gettext("Your sign-on provider gave no email address that can be used."))
 
 
 def _did_not_work(error: Exception) -> SignOnFailed:
     log.warning("sign_on_failed", error=getattr(error, "error", None) or type(error).__name__)
-    return SignOnFailed("Single sign-on did not complete. Try again; the log has the cause.")
+    return SignOnFailed(
+        gettext("Single sign-on did not complete. Try again; the log has the cause.")
+    )
 
 
 def _client(settings: Settings) -> Any:

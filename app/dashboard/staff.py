@@ -10,6 +10,7 @@ from app.addresses.normal_form import BadAddress, normalise
 from app.dashboard import login_limits
 from app.dashboard.models import Role as Role
 from app.dashboard.models import StaffAccount, StaffSession
+from app.languages import N_
 from app.monitoring import audit_log
 from app.outbox.refusals import Refused
 from app.web import logins
@@ -18,7 +19,9 @@ PASSWORD_LENGTHS = range(8, 1025)
 LOGINS = logins.Logins(
     "staff", timedelta(hours=12), StaffSession.address, StaffSession.expires_at, time_is_end=True
 )
-_SHOWN = select(StaffAccount.address, StaffAccount.role, StaffAccount.last_login_at)
+_SHOWN = select(
+    StaffAccount.address, StaffAccount.role, StaffAccount.last_login_at, StaffAccount.language
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Staff:
     address: str
     role: Role
     last_login_at: datetime | None = None
+    language: str | None = None
 
 
 def all_staff(conn: Connection) -> list[Staff]:
@@ -41,7 +45,7 @@ def existing_staff(conn: Connection, address: str) -> Staff:
     """Locked, so that a change is made to the account as it is returned."""
     if row := conn.execute(db.locking(conn, _SHOWN.filter_by(address=_normal(address)))).first():
         return Staff(*row)
-    raise Refused("no_staff", f"{_normal(address)} has no staff account.")
+    raise Refused("no_staff", N_("%(address)s has no staff account.", address=_normal(address)))
 
 
 def add_staff(
@@ -53,7 +57,8 @@ def add_staff(
     row = {"role": role, "password_hash": hashed, "created_at": db.now(conn)}
     insert = db.upsert(conn, StaffAccount).values(address=address, **row).on_conflict_do_nothing()
     if conn.execute(insert.returning(StaffAccount.address)).first() is None:
-        raise Refused("exists", f"{address} already has a staff account. It was left as it is.")
+        why = N_("%(address)s already has a staff account. It was left as it is.", address=address)
+        raise Refused("exists", why)
     audit_log.record(conn, actor, "add_staff", address, role)
     return Staff(address, role)
 
@@ -77,6 +82,11 @@ def remove_staff(conn: Connection, actor: str, member: Staff) -> None:
     audit_log.record(conn, actor, "remove_staff", member.address)
 
 
+def set_language(conn: Connection, member: Staff, code: str) -> None:
+    """Not audited: it changes nothing for anyone else."""
+    _update(conn, member.address, language=code)
+
+
 def password_matches(conn: Connection, address: str, password: str) -> bool:
     stored = conn.scalar(select(StaffAccount.password_hash).filter_by(address=address))
     return logins.password_matches(stored, password)
@@ -95,11 +105,12 @@ def _normal(typed: str) -> str:
     try:
         return normalise(typed)
     except BadAddress as error:
-        raise Refused("bad_address", str(error)) from None
+        raise Refused("bad_address", error.sentence) from None
 
 
 def _hashed(password: str) -> str:
     if len(password) not in PASSWORD_LENGTHS:
-        lengths = f"{PASSWORD_LENGTHS[0]} and {PASSWORD_LENGTHS[-1]:,}"
-        raise Refused("bad_password", f"The password must have between {lengths} characters.")
+        lengths = {"least": PASSWORD_LENGTHS[0], "most": PASSWORD_LENGTHS[-1]}
+        why = N_("The password must have between %(least)s and %(most)s characters.", **lengths)
+        raise Refused("bad_password", why)
     return logins.hash_password(password)

@@ -4,7 +4,6 @@ from contextlib import suppress as ignoring
 
 from flask import flash, make_response, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from app import db
@@ -20,6 +19,7 @@ from app.outbox.suppressions import lift, suppress
 from app.paging import cut, newest_first
 from app.vocabulary import Scope, SuppressionReason
 from app.web import fields
+from app.web.languages import gettext
 
 PAGE = 50
 LONGEST_NOTE = 200
@@ -35,12 +35,11 @@ def add_suppression() -> ResponseReturnValue:
     try:
         address = normalise(fields.text("address"))
     except BadAddress as error:
-        return make_response(_page({"address": str(error)}), 422)
+        return make_response(_page({"address": error.sentence}), 422)
     scope, note = fields.choice("scope", Scope) or Scope.ALL, fields.text("note")
     if len(note) > LONGEST_NOTE:
-        return make_response(
-            _page({"note": f"The note is longer than {LONGEST_NOTE} characters."}), 422
-        )
+        problem = gettext("The note is longer than %(most)d characters.", most=LONGEST_NOTE)
+        return make_response(_page({"note": problem}), 422)
     conn, manual = database.session.connection(), SuppressionReason.MANUAL
     is_new = suppress(conn, address, manual, actor=actor(), scope=scope, detail=note or None)
     stopped = what_is_stopped(_of(conn, address_hash(address)))
@@ -61,7 +60,7 @@ def lift_suppression() -> ResponseReturnValue:
         try:
             hashed = fields.text("address_hash") or address_hash(fields.text("address"))
         except BadAddress as error:
-            raise Refused("bad_address", str(error)) from None
+            raise Refused("bad_address", error.sentence) from None
         conn, scope = database.session.connection(), fields.choice("scope", Scope)
         held = _of(conn, hashed)
         lifted = [row for row in held if scope in (None, row.scope)]

@@ -4,8 +4,6 @@ import secrets
 
 from flask import abort, flash, render_template, session, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext
-from humanize import precisedelta
 
 from app.addresses.normal_form import BadAddress, display, normalise
 from app.content.kinds import Kind
@@ -20,6 +18,7 @@ from app.outbox.dedupe import key_hash
 from app.outbox.email_request import EmailError, parse_request
 from app.outbox.job_json import JobView
 from app.web import fields
+from app.web.languages import gettext
 
 TRIGGER = "staff_test"
 
@@ -29,7 +28,7 @@ def templates() -> ResponseReturnValue:
     renderer = runtime().outbox.renderer
     faults = renderer.faults()
     kinds = [kind for kind in renderer.kinds.values() if not kind.fault]
-    return render_template("ops/templates.html", kinds=kinds, faults=faults, duration=precisedelta)
+    return render_template("ops/templates.html", kinds=kinds, faults=faults)
 
 
 @ops.get("/templates/<name>")
@@ -59,10 +58,12 @@ def send_test(name: str) -> ResponseReturnValue:
         job = _queue_test(kind, locale, normalise(fields.text("to")), fields.text("once"))
     except (BadAddress, EmailError) as error:
         database.session.rollback()
-        return _page(kind, version, locale, str(error)), 422
+        return _page(
+            kind, version, locale, error.sentence if isinstance(error, BadAddress) else str(error)
+        ), 422
     if job.duplicate:
         database.session.commit()
-        flash(f"That test is already on its way to {display(job.to)}.", "ok")
+        flash(gettext("That test is already on its way to %(to)s.", to=display(job.to)), "ok")
     else:
         audit("test_send", job.id, f"{kind.name} v{kind.version} {locale} to {job.to}")
         report_queued(gettext("Queued a test to %(to)s: %(id)s.", id=job.id, **named(job)), job)
@@ -89,14 +90,27 @@ def _queue_test(kind: Kind, locale: str, to: str, once: str) -> JobView:
 
 def _chosen(name: str) -> tuple[Kind, int, str]:
     renderer = runtime().outbox.renderer
-    kind = renderer.kinds.get(name) or abort(404, f"There is no kind “{name[:80]}”.")
+    if (kind := renderer.kinds.get(name)) is None:
+        abort(404, gettext("There is no kind “%(kind)s”.", kind=name[:80]))
     if kind.fault:
-        abort(404, f"The kind {kind.name} cannot be read: {kind.fault}")
+        abort(
+            404, gettext("The kind %(kind)s cannot be read: %(fault)s", kind=name, fault=kind.fault)
+        )
     version = fields.number("version") or kind.version
     if not version:
-        abort(404, f"The kind {kind.name} has no templates, only rules for ready-made mail.")
+        abort(
+            404,
+            gettext(
+                "The kind %(kind)s has no templates, only rules for ready-made mail.", kind=name
+            ),
+        )
     if version not in kind.versions:
-        abort(404, f"The kind {kind.name} has no version {version}.")
+        abort(
+            404,
+            gettext(
+                "The kind %(kind)s has no version %(version)s.", kind=name, version=str(version)
+            ),
+        )
     return kind, version, renderer.pick_locale(kind.name, version, fields.text("locale"))
 
 
@@ -119,5 +133,4 @@ def _page(kind: Kind, version: int, locale: str, problem: str | None = None) -> 
         last_to=session.get("test_to", {}).get(actor()),
         sender=kind.sender or runtime().settings.mail_default_sender,
         once=secrets.token_hex(8),
-        duration=precisedelta,
     )

@@ -5,7 +5,6 @@ from typing import Any
 
 from flask import abort, flash, render_template, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext, ngettext
 from sqlalchemy import select
 
 from app import db
@@ -13,7 +12,6 @@ from app.dashboard.access import Role, audit, may, ops, requires
 from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.navigation import go_back, go_to
 from app.dashboard.support.timeline import Entry
-from app.dashboard.wording import why_refused
 from app.dispatch.runtime import database, runtime
 from app.hooks import attempts, backlog, endpoints, health, payloads, posting
 from app.hooks.models import IS_OWED, Endpoint, Webhook
@@ -21,6 +19,7 @@ from app.outbox.job_json import from_iso
 from app.outbox.models import Event, Job
 from app.outbox.refusals import Refused
 from app.web import fields
+from app.web.languages import gettext, ngettext
 
 SHOWN = 50
 
@@ -45,7 +44,7 @@ def add_webhook() -> ResponseReturnValue:
     try:
         endpoint, secret = endpoints.add(conn, vault, fields.text("url"), types)
     except Refused as refusal:
-        return _list_page(problem=why_refused(refusal)), 422
+        return _list_page(problem=refusal.message), 422
     audit("add_webhook", endpoint.name)
     database.session.commit()
     # Not through a redirect: a flash would carry the secret in a cookie.
@@ -111,7 +110,7 @@ def _find(endpoint_id: str, *, lock: bool = False) -> Endpoint:
     try:
         return endpoints.find(database.session.connection(), endpoint_id, lock=lock)
     except Refused as refusal:
-        abort(404, why_refused(refusal))
+        abort(404, refusal.message)
 
 
 def _back_to(endpoint_id: str) -> ResponseReturnValue:
@@ -126,7 +125,7 @@ def _since() -> datetime | None:
 
 
 def _words(attempt: attempts.Attempt) -> str:
-    return str(gettext(attempts.sentence_for(attempt)) % attempt)
+    return gettext(attempts.sentence_for(attempt), **attempt)
 
 
 def _summary(endpoint: Endpoint) -> dict[str, Any]:

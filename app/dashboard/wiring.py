@@ -11,13 +11,14 @@ from app.dashboard import (
     shell,
     suppressions_page,
     templates_page,
+    units,
     webhooks_page,
+    wording,
 )
 from app.dashboard.access import ops
 from app.dashboard.overview import routes as overview
 from app.dashboard.review import routes as review
 from app.dashboard.support import routes as support
-from app.monitoring import units
 
 # Importing these adds their routes to `ops`.
 PAGES = (
@@ -39,4 +40,5 @@ def init_app(app: Flask) -> None:
     app.jinja_env.globals["shell"] = shell.FOR_TEMPLATES
     app.jinja_env.globals["hooks"] = webhooks_page.FOR_TEMPLATES
     app.jinja_env.globals["units"] = units
+    app.jinja_env.globals["say"] = wording.say
     app.register_blueprint(ops)

@@ -5,15 +5,20 @@ from datetime import datetime
 
 from babel import Locale, UnknownLocaleError
 from flask import get_template_attribute
-from flask_babel import gettext
 from markupsafe import Markup, escape
 
+from app.content.kinds import Priority
 from app.dashboard.models import Role
+from app.dispatch.pauses import EVERYTHING
 from app.languages import N_
+from app.monitoring.definitions import PRIORITIES
+from app.monitoring.present import PROVIDER_ROLES as PROVIDER_ROLES
+from app.monitoring.present import Health
+from app.outbox.drafts import READY_MADE_KIND
 from app.outbox.models import Suppression
-from app.outbox.refusals import Refused
 from app.outbox.states import STATES, Words
 from app.vocabulary import Reason, Scope, Status, SuppressionReason
+from app.web.languages import filled, gettext, language, ngettext
 
 STATUSES = {status: STATES[status] for status in Status}
 REASONS = {reason: STATES[reason] for reason in Reason}
@@ -32,9 +37,22 @@ SCOPES = {
     Scope.MARKETING: Words(N_("Marketing only"), N_("It still gets account and payment mail.")),
 }
 ROLES = {
-    Role.VIEWER: Words("Viewer", "Reads everything but the audit log, and changes nothing."),
-    Role.SUPPORT: Words("Support", "Also requeues, cancels, pauses, suppresses and sends tests."),
-    Role.ADMIN: Words("Admin", "Also manages staff, and reads the audit log."),
+    Role.VIEWER: Words(N_("Viewer"),
+        N_("Reads everything but the audit log, and changes nothing.")),
+    Role.SUPPORT: Words(N_("Support"),
+        N_("Also requeues, cancels, pauses, suppresses and sends tests.")),
+    Role.ADMIN: Words(N_("Admin"),
+        N_("Also manages staff, and reads the audit log.")),
+}
+HEALTH = {
+    Health.WORKING: N_("Working"), Health.FALTERING: N_("Faltering"),
+    Health.THROTTLED: N_("Throttled"), Health.BLOCKED: N_("Blocked"),
+}
+# The built-in kinds. Any other is called by its name.
+_KINDS = {
+    "account_exists": N_("account exists"), "marketing": N_("marketing"), "reset": N_("reset"),
+    "payment_notice": N_("payment notice"), "verification": N_("verification"),
+    "welcome": N_("welcome"),
 }
 # fmt: on
 
@@ -49,22 +67,50 @@ def say(*sentences: str | None, **values: object) -> Markup:
     time = get_template_attribute("ops/macros.html", "time")
     used = {name: value for name, value in values.items() if f"%({name})s" in text}
     shown = {name: time(one) if isinstance(one, datetime) else one for name, one in used.items()}
-    return escape(text) % shown if shown else escape(text)
-
-
-def why_refused(refusal: Refused) -> str:
-    sentence: str = gettext(refusal.sentence)
-    return sentence % {"id": refusal.other_job_id} if refusal.other_job_id else sentence
+    return filled(escape(text), shown)
 
 
 def what_is_stopped(suppressions: Iterable[Suppression]) -> str:
     """For all of an address's suppressions together."""
     stops_all = any(one.scope is Scope.ALL for one in suppressions)
-    return str(gettext(SCOPES[Scope.ALL if stops_all else Scope.MARKETING].sentence))
+    return gettext(SCOPES[Scope.ALL if stops_all else Scope.MARKETING].sentence)
 
 
 def mails(count: int) -> str:
-    return "1 mail" if count == 1 else f"{count:,} mails"
+    return ngettext("%(num)d mail", "%(num)d mails", count)
+
+
+def kind_name(kind: str) -> str:
+    """To stand alone, as in a list."""
+    return (mail_of(kind) if kind == READY_MADE_KIND else _kind(kind)).capitalize()
+
+
+def mail_of(kind: str, *, and_no_other: bool = False) -> str:
+    """For a sentence: "reset mail". Ready-made mail is just "mail", unless that would mean all."""
+    if kind == READY_MADE_KIND and not and_no_other:
+        return gettext("mail")
+    return gettext("%(kind)s mail", kind=_kind(kind))
+
+
+def paused_mail(kind: str) -> str:
+    if kind == EVERYTHING:
+        return gettext("all mail")
+    return gettext("the %(mail)s", mail=mail_of(kind, and_no_other=True))
+
+
+def _kind(kind: str) -> str:
+    if kind == READY_MADE_KIND:
+        return gettext("“%(kind)s”", kind=kind)
+    return gettext(_KINDS[kind]) if kind in _KINDS else kind.replace("_", " ")
+
+
+def priority_name(priority: int | str) -> str:
+    name = priority if isinstance(priority, str) else Priority(priority).name.lower()
+    return gettext(PRIORITIES[name]).capitalize()
+
+
+def role_name(role: Role) -> str:
+    return gettext(ROLES[role].label).lower()
 
 
 def who(actor: str) -> str:
@@ -75,13 +121,14 @@ def who(actor: str) -> str:
     named = {
         "app": N_("the application"),
         "cli": N_("the command line"),
+        "visitor": N_("a visitor"),
         "api": N_("the API key “%(name)s”"),
     }
-    return str(gettext(named[role], name=name)) if role in named else name or actor
+    return gettext(named[role], name=name) if role in named else name or actor
 
 
-def language(tag: str) -> str:
+def language_name(tag: str, written_in: str | None = None) -> str:
     try:
-        return Locale.parse(tag.replace("-", "_")).get_display_name("en") or tag
+        return Locale.parse(tag.replace("-", "_")).get_display_name(written_in or language()) or tag
     except (UnknownLocaleError, ValueError):
         return tag

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from weakref import WeakKeyDictionary
 
-from humanize import naturaldelta
 from sqlalchemy import Connection, Engine, func, select
 
 from app import db
@@ -21,8 +20,10 @@ from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.stalls import SLOW_SECONDS
 from app.hooks import attempts
 from app.hooks.health import State, all_health
+from app.languages import N_, Sentence, together
+from app.monitoring.definitions import PRIORITIES
 from app.monitoring.delivery import Outcomes, deliveries
-from app.monitoring.units import percent
+from app.monitoring.present import PROVIDER_ROLES
 from app.monitoring.windows import DAY, WEEK
 from app.outbox.models import IS_FAILED, IS_PENDING, Job
 from app.providers.replies.verdicts import explain
@@ -56,10 +57,10 @@ class Alert:
 
 DATABASE_DOWN = Alert(
     "database_down",
-    "The database is not answering",
-    "Requests for mail fail, and no mail leaves.",
-    "Every process keeps trying it. Workers hold the outcomes that they could not write.",
-    "Check the database service, its disk and DATABASE_URL. Leave the workers running.",
+    N_("The database is not answering"),
+    N_("Requests for mail fail, and no mail leaves."),
+    N_("Every process keeps trying it. Workers hold the outcomes that they could not write."),
+    N_("Check the database service, its disk and DATABASE_URL. Leave the workers running."),
     stops_mail=True,
 )
 
@@ -85,20 +86,24 @@ def _workers(conn: Connection) -> Iterator[Alert]:
     if not workers:
         yield Alert(
             "no_worker",
-            "No worker is running",
-            f"No worker has reported in the last {naturaldelta(SILENT_AFTER)}.",
-            "New mail is being stored, and will go out when a worker starts.",
-            "Start `acuse worker` (on Heroku: `heroku ps:scale worker=1`). If it stops again, "
-            "read its log and run `acuse doctor`.",
+            N_("No worker is running"),
+            N_("No worker has reported in the last %(time)s.", time=SILENT_AFTER),
+            N_("New mail is being stored, and will go out when a worker starts."),
+            N_(
+                "Start `acuse worker` (on Heroku: `heroku ps:scale worker=1`). If it stops again, "
+                "read its log and run `acuse doctor`."
+            ),
             stops_mail=True,
         )
     elif not any(worker.reaches_redis for worker in workers):
         yield Alert(
             "redis_down",
-            "Redis is not working",
-            "No worker can write to Redis.",
-            "The workers are asking the database for mail instead, so it leaves a little later.",
-            "Check the Redis service, its memory and REDIS_URL. Nothing needs requeueing.",
+            N_("Redis is not working"),
+            N_("No worker can write to Redis."),
+            N_(
+                "The workers are asking the database for mail instead, so it leaves a little later."
+            ),
+            N_("Check the Redis service, its memory and REDIS_URL. Nothing needs requeueing."),
             stops_mail=False,
         )
 
@@ -109,20 +114,37 @@ def _providers(conn: Connection, settings: Settings, now: datetime) -> Iterator[
     has_way_out = len(blocked) < len(settings.providers)
     for provider in blocked:
         state = states[provider.role]
-        is_throttled = state.last_ending is Ending.THROTTLED
+        role = PROVIDER_ROLES[provider.role]
+        if state.last_ending is Ending.THROTTLED:
+            setting = f"{provider.prefix}RATE_LIMIT"
+            title = N_("The %(role)s mail provider is throttling us", role=role)
+            to_do = N_(
+                "Lower %(setting)s, or ask the provider for a higher quota.",
+                setting=setting,
+            )
+        else:
+            title = N_("The %(role)s mail provider is not taking mail", role=role)
+            to_do = N_(
+                "Run `acuse doctor`, which names the setting to mend, and check the provider's "
+                "status page."
+            )
+        since = N_("It has been blocked for %(time)s.", time=now - (state.blocked_since or now))
+        probed = N_(
+            "Probes that failed since: %(count)s. It is probed again at least once a minute, "
+            "unless it has asked for a longer wait.",
+            count=state.failed_probes,
+        )
+        meanwhile = (
+            N_("Meanwhile mail goes to the other provider.")
+            if has_way_out
+            else N_("Meanwhile mail waits, and only probes try it.")
+        )
         yield Alert(
             f"breaker_open:{provider.role}",
-            f"The {provider.role} mail provider is "
-            + ("throttling us" if is_throttled else "not taking mail"),
-            f"It has been blocked for {naturaldelta(now - (state.blocked_since or now))}. "
-            + (explain(state.last_rule or "") or ""),
-            f"Probes that failed since: {state.failed_probes}. It is probed again at least once a "
-            "minute, unless it has asked for a longer wait. Meanwhile mail "
-            + ("goes to the other provider." if has_way_out else "waits, and only probes try it."),
-            f"Lower {provider.prefix}RATE_LIMIT, or ask the provider for a higher quota."
-            if is_throttled
-            else "Run `acuse doctor`, which names the setting to mend, and check the provider's "
-            "status page.",
+            title,
+            together(since, explain(state.last_rule or "")),
+            together(probed, meanwhile),
+            to_do,
             stops_mail=not has_way_out,
         )
 
@@ -130,19 +152,30 @@ def _providers(conn: Connection, settings: Settings, now: datetime) -> Iterator[
 def _domains(conn: Connection, now: datetime) -> Iterator[Alert]:
     for trouble in domains.troubles(conn):
         if trouble.blocked_since:
-            cause = "throttled" if trouble.is_throttling else "left unanswered"
-            happened = f"It has been {cause} for {naturaldelta(now - trouble.blocked_since)}."
-            tried = "One mail tries it at least once a minute, and spends no retry."
+            title = N_("Mail to %(domain)s is held back", domain=trouble.domain)
+            held = now - trouble.blocked_since
+            happened = (
+                N_("It has been throttled for %(time)s.", time=held)
+                if trouble.is_throttling
+                else N_("It has been left unanswered for %(time)s.", time=held)
+            )
+            tried = N_("One mail tries it at least once a minute, and spends no retry.")
         else:
-            happened = f"Attempts have lately been taking more than {SLOW_SECONDS:.0f} seconds."
-            tried = "It gets at most three quarters of a worker's connections."
+            title = N_("Mail to %(domain)s is slow", domain=trouble.domain)
+            happened = N_(
+                "Attempts have lately been taking more than %(seconds)s seconds.",
+                seconds=round(SLOW_SECONDS),
+            )
+            tried = N_("It gets at most three quarters of a worker's connections.")
         yield Alert(
             f"domain_trouble:{trouble.domain}",
-            f"Mail to {trouble.domain} is " + ("held back" if trouble.blocked_since else "slow"),
+            title,
             happened,
-            f"{tried} Mail to other domains does not wait for it.",
-            "This usually passes. If it lasts, read the reply on one of its mails: it may name "
-            "your reputation with that domain, or a limit of your provider's.",
+            together(tried, N_("Mail to other domains does not wait for it.")),
+            N_(
+                "This usually passes. If it lasts, read the reply on one of its mails: it may name "
+                "your reputation with that domain, or a limit of your provider's."
+            ),
             stops_mail=False,
         )
 
@@ -162,12 +195,19 @@ def _old_mail(conn: Connection, now: datetime) -> Iterator[Alert]:
         if oldest is not None:
             yield Alert(
                 "mail_too_old",
-                "Mail is waiting too long",
-                f"A mail of {priority.name.lower()} priority has been due for "
-                f"{naturaldelta(now - oldest)}; the limit is {naturaldelta(limit)}.",
-                "Workers take the most urgent mail first, and this one keeps its place.",
-                "Mend any other alert first. If there is none, raise WORKER_CONCURRENCY or "
-                "MAIL_RATE_LIMIT, or add a worker.",
+                N_("Mail is waiting too long"),
+                N_(
+                    "A mail of %(priority)s priority has been due for %(time)s; the "
+                    "limit is %(limit)s.",
+                    priority=PRIORITIES[priority.name.lower()],
+                    time=now - oldest,
+                    limit=limit,
+                ),
+                N_("Workers take the most urgent mail first, and this one keeps its place."),
+                N_(
+                    "Mend any other alert first. If there is none, raise WORKER_CONCURRENCY or "
+                    "MAIL_RATE_LIMIT, or add a worker."
+                ),
                 stops_mail=True,
             )
             return
@@ -177,11 +217,13 @@ def _broken_kinds(settings: Settings) -> Iterator[Alert]:
     if faults := renderer_for(settings).faults():
         yield Alert(
             "broken_kind",
-            "Mail templates are broken",
-            f"These have a fault in their files: {', '.join(sorted(faults))}.",
-            "Mail that they cannot render is kept in review. Other mail is sent as usual.",
-            "Run `acuse kinds check`, and mend the file that it names. Then requeue the kind's "
-            "mail in /ops/review.",
+            N_("Mail templates are broken"),
+            N_("These have a fault in their files: %(kinds)s.", kinds=", ".join(sorted(faults))),
+            N_("Mail that they cannot render is kept in review. Other mail is sent as usual."),
+            N_(
+                "Run `acuse kinds check`, and mend the file that it names. Then requeue the kind's "
+                "mail in /ops/review."
+            ),
             stops_mail=False,
         )
 
@@ -192,10 +234,12 @@ def _review(conn: Connection, now: datetime) -> Iterator[Alert]:
     if count >= REVIEW_GROWTH:
         yield Alert(
             "review_growing",
-            "The review queue is growing",
-            f"{count:,} mails failed in the last hour and are waiting for a person.",
-            "Each was retried as far as its failure allows.",
-            "Open /ops/review, mend the most common cause, then requeue or dismiss its mails.",
+            N_("The review queue is growing"),
+            N_(
+                "%(count)s mails failed in the last hour and are waiting for a person.", count=count
+            ),
+            N_("Each was retried as far as its failure allows."),
+            N_("Open /ops/review, mend the most common cause, then requeue or dismiss its mails."),
             stops_mail=False,
         )
 
@@ -205,25 +249,39 @@ def _webhooks(conn: Connection, now: datetime) -> Iterator[Alert]:
         endpoint, failure = health.endpoint, health.endpoint.last_failure
         if health.state is State.FAILING and failure:
             # A TLS error may name the host.
-            last = attempts.sentence_for(failure) % (failure | {"cause": "see its page"})
+            last = Sentence(
+                attempts.sentence_for(failure), {**failure, "cause": N_("see its page")}
+            )
+            failed = N_(
+                "The last %(count)s requests to %(id)s have failed.",
+                count=endpoint.failures,
+                id=endpoint.id,
+            )
             yield Alert(
                 f"webhook_failing:{endpoint.id}",
-                "A webhook endpoint is failing",
-                f"The last {endpoint.failures:,} requests to {endpoint.id} failed, over "
-                f"{naturaldelta(now - (endpoint.failing_since or now))}. {last}",
-                "Each event is retried for about three days. Mail does not wait for it.",
-                "Open it in /ops/webhooks, and mend the receiver. When one request succeeds, all "
-                "that it missed meanwhile is sent.",
+                N_("A webhook endpoint is failing"),
+                together(failed, last),
+                N_("Each event is retried for about three days. Mail does not wait for it."),
+                N_(
+                    "Open it in /ops/webhooks, and mend the receiver. When one request succeeds, "
+                    "all that it missed meanwhile is sent."
+                ),
                 stops_mail=False,
             )
         elif health.state is State.BEHIND:
             yield Alert(
                 f"webhook_behind:{endpoint.id}",
-                "A webhook endpoint is falling behind",
-                f"An event for {endpoint.id} has been due for {naturaldelta(health.lag)}.",
-                "Its events are kept, and sent oldest first. Mail does not wait for it.",
-                "Mend any other alert first. If there is none, have the receiver answer first and "
-                "do its work afterwards.",
+                N_("A webhook endpoint is falling behind"),
+                N_(
+                    "An event for %(id)s has been due for %(time)s.",
+                    id=endpoint.id,
+                    time=health.lag,
+                ),
+                N_("Its events are kept, and sent oldest first. Mail does not wait for it."),
+                N_(
+                    "Mend any other alert first. If there is none, have the receiver answer first "
+                    "and do its work afterwards."
+                ),
                 stops_mail=False,
             )
 
@@ -249,22 +307,36 @@ def _high_rates(mails: Outcomes) -> Iterator[Alert]:
     if mails.bounced >= max(FEWEST_BOUNCES, BOUNCE_RATE * mails.sent):
         yield Alert(
             "bounce_rate",
-            "Too much mail is bouncing",
-            f"Of the latest {mails.sent:,} mails, {mails.bounced:,} bounced "
-            f"({percent(mails.bounced_rate)}). A provider may review an account at 5%.",
-            "Addresses that do not exist have been suppressed.",
-            "Find the kind and domain under Delivery on the overview. Pause that kind until you "
-            "know where its addresses come from.",
+            N_("Too much mail is bouncing"),
+            N_(
+                "Of the latest %(sent)s mails, %(count)s bounced (%(rate)s%%). A provider may "
+                "review an account at 5%%.",
+                **_share(mails.bounced, mails.sent),
+            ),
+            N_("Addresses that do not exist have been suppressed."),
+            N_(
+                "Find the kind and domain under Delivery on the overview. Pause that kind until "
+                "you know where its addresses come from."
+            ),
             stops_mail=False,
         )
     if mails.complained >= max(FEWEST_COMPLAINTS, COMPLAINT_RATE * mails.sent):
         yield Alert(
             "complaint_rate",
-            "Too much mail is being reported as spam",
-            f"Of the latest {mails.sent:,} mails, {mails.complained:,} were reported as spam "
-            f"({percent(mails.complained_rate)}). A provider may review an account at 0.1%.",
-            "Marketing to those readers has been stopped.",
-            "Find the kind under Delivery on the overview. Pause it until you know that its "
-            "readers asked for it.",
+            N_("Too much mail is being reported as spam"),
+            N_(
+                "Of the latest %(sent)s mails, %(count)s were reported as spam (%(rate)s%%). A "
+                "provider may review an account at 0.1%%.",
+                **_share(mails.complained, mails.sent),
+            ),
+            N_("Marketing to those readers has been stopped."),
+            N_(
+                "Find the kind under Delivery on the overview. Pause it until you know that its "
+                "readers asked for it."
+            ),
             stops_mail=False,
         )
+
+
+def _share(count: int, sent: int) -> dict[str, float]:
+    return {"count": count, "sent": sent, "rate": round(100 * count / sent, 2)}

@@ -19,9 +19,12 @@ def record(
 
 
 def entries(
-    conn: Connection, text: str, before: int | None, limit: int
+    conn: Connection, text: str, actions: Sequence[str], before: int | None, limit: int
 ) -> Sequence[Row[*tuple[Any, ...]]]:
-    """Newest first, each with the `recipient` of its job. `text` may be in any column."""
+    """Newest first, each with the `recipient` of its job. `text` may be in any column.
+
+    `actions` are those that the reader knows by that text.
+    """
     query = select(AuditEntry, Job.recipient).outerjoin(Job, Job.id == AuditEntry.target)
     if before is not None:
         query = query.where(AuditEntry.id < before)
@@ -32,8 +35,7 @@ def entries(
             for column in (*columns, Job.recipient)
             for spelling in {text, _as_stored(text)}
         ]
-        # The page shows an action with spaces.
-        query = query.where(or_(*found, AuditEntry.action == text.lower().replace(" ", "_")))
+        query = query.where(or_(*found, AuditEntry.action.in_(actions)))
     return conn.execute(query.order_by(AuditEntry.id.desc()).limit(limit)).all()
 
 

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, and_, exists, select, true
 from sqlalchemy.orm import InstrumentedAttribute
 
 from app.content.kinds import Priority
+from app.languages import N_
 from app.monitoring.models import WAS_RETRIED
 from app.outbox.models import IS_FAILED, IS_PENDING, Job, SkippedRequest
 from app.vocabulary import Delivery, Reason, SkipReason
@@ -48,7 +49,8 @@ def duplicate_requests(since: Bound, until: Bound) -> Condition:
     return is_duplicate & within(SkippedRequest.minute, since, until)
 
 
-_BACKLOG = (
+PRIORITIES = {"critical": N_("critical"), "default": N_("default"), "bulk": N_("bulk")}
+_BACKLOG = N_(
     "Mail that is due now and that no worker has taken yet, paused mail included, whatever the "
     "window. Its age runs from when it last fell due. Scheduled mail and retries that are not due "
     "yet are left out."
@@ -56,85 +58,101 @@ _BACKLOG = (
 
 FIGURES = {
     "queue_time": Figure(
-        "Queue time",
-        "From when a mail fell due to the start of its first attempt, for first attempts in the "
-        "window. Half waited no longer than p50, and 95 in 100 no longer than p95.",
+        N_("Queue time"),
+        N_(
+            "From when a mail fell due to the start of its first attempt, for first attempts in "
+            "the window. Half waited no longer than p50, and 95 in 100 no longer than p95."
+        ),
         Job.first_attempt_at,
     ),
     "time_to_sent": Figure(
-        "Time to sent",
-        "From when a mail first fell due until the provider accepted it, for mail sent in the "
-        "window. It includes every retry, and any wait for a requeue.",
+        N_("Time to sent"),
+        N_(
+            "From when a mail first fell due until the provider accepted it, for mail sent in the "
+            "window. It includes every retry, and any wait for a requeue."
+        ),
         Job.sent_at,
     ),
     "retry_rate": Figure(
-        "Retry rate",
-        "Of the mail first attempted in the window, the share that has had a second attempt "
-        "since, be it a retry or a requeue. A mail counts once, however often it was tried.",
+        N_("Retry rate"),
+        N_(
+            "Of the mail first attempted in the window, the share that has had a second attempt "
+            "since, be it a retry or a requeue. A mail counts once, however often it was tried."
+        ),
         Job.first_attempt_at,
         WAS_RETRIED,
     ),
     "duplicates_avoided": Figure(
-        "Duplicates avoided",
-        "Requests in the window that repeated a mail that was sent or is on its way, and so made "
-        "no second one. Each repeat counts, so one job can stand behind several.",
+        N_("Duplicates avoided"),
+        N_(
+            "Requests in the window that repeated a mail that was sent or is on its way, and so "
+            "made no second one. Each repeat counts, so one job can stand behind several."
+        ),
         SkippedRequest.minute,
     ),
     "without_context": Figure(
-        "Jobs without context",
-        "Jobs created in the window with no user id or no trigger. They are sent like any other, "
-        "but are harder to trace to a person or to the step that asked for them.",
+        N_("Jobs without context"),
+        N_(
+            "Jobs created in the window with no user id or no trigger. They are sent like any "
+            "other, but are harder to trace to a person or to the step that asked for them."
+        ),
         Job.created_at,
         LACKS_CONTEXT,
     ),
     "exhausted": Figure(
-        "Exhausted jobs",
-        "Jobs that ran out of retries in the window and still wait for a person. A job leaves "
-        "this count when it is requeued or dismissed.",
+        N_("Exhausted jobs"),
+        N_(
+            "Jobs that ran out of retries in the window and still wait for a person. A job leaves "
+            "this count when it is requeued or dismissed."
+        ),
         Job.ended_at,
         IS_EXHAUSTED,
     ),
     "created": Figure(
-        "Requested",
-        "Jobs created in the window, whatever became of them. A duplicate makes no job.",
+        N_("Requested"),
+        N_("Jobs created in the window, whatever became of them. A duplicate makes no job."),
         Job.created_at,
     ),
     "sent": Figure(
-        "Sent",
-        "Mail that the provider accepted in the window, whenever it was requested. Accepted is "
-        "not the same as delivered.",
+        N_("Sent"),
+        N_(
+            "Mail that the provider accepted in the window, whenever it was requested. Accepted is "
+            "not the same as delivered."
+        ),
         Job.sent_at,
     ),
     "delivered": Figure(
-        "Delivered",
-        "Mail sent in the window that the provider has reported as delivered, or as spam: only "
-        "mail that arrived can be called spam.",
+        N_("Delivered"),
+        N_(
+            "Mail sent in the window that the provider has reported as delivered, or as spam: only "
+            "mail that arrived can be called spam."
+        ),
         Job.sent_at,
         Job.delivery.in_([Delivery.DELIVERED, Delivery.COMPLAINED]),
     ),
     "bounced": Figure(
-        "Bounced",
-        "Mail sent in the window that the provider has reported as bounced, hard or soft.",
+        N_("Bounced"),
+        N_("Mail sent in the window that the provider has reported as bounced, hard or soft."),
         Job.sent_at,
         Job.delivery == Delivery.BOUNCED,
     ),
     "complained": Figure(
-        "Reported as spam",
-        "Mail sent in the window whose reader has reported it as spam.",
+        N_("Reported as spam"),
+        N_("Mail sent in the window whose reader has reported it as spam."),
         Job.sent_at,
         Job.delivery == Delivery.COMPLAINED,
     ),
     "not_due_yet": Figure(
-        "Not due yet",
-        "Scheduled mail, and retries that are sitting out their interval.",
+        N_("Not due yet"),
+        N_("Scheduled mail, and retries that are sitting out their interval."),
         Job.next_attempt_at,
         # Naming the priorities lets the index skip the mail that is due.
         and_(IS_PENDING, Job.priority.in_([*map(int, Priority)])),
     ),
-    "backlog": Figure("Backlog", _BACKLOG, Job.next_attempt_at, IS_PENDING),
+    "backlog": Figure(N_("Backlog"), _BACKLOG, Job.next_attempt_at, IS_PENDING),
     **{
         f"backlog_{priority.name.lower()}": Figure(
-            f"Backlog of {priority.name.lower()} priority",
+            N_("Backlog of %(priority)s priority", priority=PRIORITIES[priority.name.lower()]),
             _BACKLOG,
             Job.next_attempt_at,
             and_(IS_PENDING, Job.priority == int(priority)),

@@ -25,15 +25,13 @@ class Refused(Exception):
 
     def __init__(self, code: str, message: str, *, other_job_id: str | None = None) -> None:
         self.code = code
-        # As a catalogue knows it.
-        self.sentence = message
-        self.message = message % {"id": other_job_id} if other_job_id else message
+        self.message = message
         self.other_job_id = other_job_id
         super().__init__(self.message)
 
 
 def not_found(job_id: str) -> Refused:
-    return Refused("not_found", f"There is no job with the id {job_id[:80]!a}.")
+    return Refused("not_found", N_("There is no job with the id %(id)s.", id=ascii(job_id[:80])))
 
 
 def wrong_status(job: Job) -> Refused:
@@ -48,7 +46,7 @@ def suppression_refusal(conn: Connection, job: Job) -> Refused | None:
 
 def staleness_refusal(conn: Connection, job: Job) -> Refused | None:
     if messages.is_gone(conn, job):
-        return Refused("message_gone", messages.GONE)
+        return Refused("message_gone", N_("Its message is no longer kept."))
     if job.expires_at is not None and job.expires_at <= db.now(conn):
         return Refused("expired", N_("It is past the expiry time that its sender set."))
     return None
@@ -61,7 +59,7 @@ def requeue_refusal(conn: Connection, job: Job) -> Refused | None:
         return refusal
     latest = latest_job_id(conn, job.dedupe_key)
     if latest not in (None, job.id):
-        message = N_("A newer mail (%(id)s) has taken this one's place.")
+        message = N_("A newer mail (%(id)s) has taken this one's place.", id=latest)
         return Refused("superseded", message, other_job_id=latest)
     if job.has_secrets and job.secrets is None:
         return Refused("link_dead", N_("Its link is no longer kept. Ask for a fresh mail instead."))

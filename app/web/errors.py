@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 from flask import current_app, render_template, request
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext, ngettext
 from flask_wtf.csrf import CSRFError
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, default_exceptions
 
 from app.db import DATABASE_AWAY
+from app.web.languages import gettext, ngettext
 
 # Not "//host" or "/\host", which a browser reads as another site.
 _OWN_PATH = re.compile(r"(/[\w.~-]+)+/?", re.ASCII)
@@ -24,8 +24,8 @@ def try_again_in(error: HTTPException) -> str:
     seconds = getattr(error, "retry_after", None) or 60
     minutes, hours = math.ceil(seconds / 60), math.ceil(seconds / 3600)
     if minutes > 90:
-        return str(ngettext("Try again in %(num)d hour.", "Try again in %(num)d hours.", hours))
-    return str(ngettext("Try again in %(num)d minute.", "Try again in %(num)d minutes.", minutes))
+        return ngettext("Try again in %(num)d hour.", "Try again in %(num)d hours.", hours)
+    return ngettext("Try again in %(num)d minute.", "Try again in %(num)d minutes.", minutes)
 
 
 def error_page(error: HTTPException) -> ResponseReturnValue:
@@ -33,7 +33,7 @@ def error_page(error: HTTPException) -> ResponseReturnValue:
         return error
     if isinstance(getattr(error, "original_exception", None), DATABASE_AWAY):
         error = ServiceUnavailable(retry_after=30)
-    title, explanation = _words(error)
+    title, explanation = words_for(error)
     page = render_template(
         "public/error.html",
         code=error.code,
@@ -44,14 +44,14 @@ def error_page(error: HTTPException) -> ResponseReturnValue:
     return page, error.code or 500, error.get_headers()
 
 
-def _words(error: HTTPException) -> tuple[str, str]:
+def words_for(error: HTTPException) -> tuple[str, str]:
     if isinstance(error, CSRFError):
         return gettext("This form has expired"), gettext(
             "Nothing was changed. Open it again and send it once more. It needs cookies to work."
         )
     match error.code:
         case 404:
-            return gettext("Page not found"), _own_description(error) or gettext(
+            return gettext("Page not found"), own_description(error) or gettext(
                 "There is nothing at this address. If it came in an email, check that it is whole."
             )
         case 405:
@@ -70,7 +70,7 @@ def _words(error: HTTPException) -> tuple[str, str]:
                 "The site cannot reach its database at the moment. Try again in a minute."
             )
         case code if code and code < 500:
-            return gettext("That did not work"), _own_description(error) or gettext(
+            return gettext("That did not work"), own_description(error) or gettext(
                 "The request could not be accepted, and nothing was changed."
             )
     return gettext("Something went wrong"), gettext(
@@ -78,7 +78,7 @@ def _words(error: HTTPException) -> tuple[str, str]:
     )
 
 
-def _own_description(error: HTTPException) -> str | None:
+def own_description(error: HTTPException) -> str | None:
     """What a view gave to `abort`, as opposed to Werkzeug's stock text."""
     stock = default_exceptions.get(error.code or 0, HTTPException).description
     return error.description if error.description != stock else None

@@ -1,18 +1,18 @@
 """Reads a form's or a query's fields. One that cannot be read is refused by name."""
 
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from flask import Response, abort, render_template, request
-from flask_babel import gettext
 from werkzeug.exceptions import BadRequest, TooManyRequests
 
-from app.addresses.normal_form import SENTENCES, BadAddress, normalise
+from app.addresses.normal_form import BadAddress, normalise
 from app.paging import Cursor
 from app.web.errors import try_again_in
+from app.web.languages import gettext
 
 LONGEST = 1000
 LONGEST_NAME = 100
@@ -64,7 +64,7 @@ def address() -> str:
     try:
         return normalise(request.form.get("email", ""))
     except BadAddress as refusal:
-        raise BadFields(email=gettext(SENTENCES[refusal.code], detail=refusal.detail)) from None
+        raise BadFields(email=gettext(refusal.sentence)) from None
 
 
 def person_name(default: str | None = None) -> str | None:
@@ -106,7 +106,12 @@ def text(name: str) -> str:
 def texts(name: str, most: int) -> tuple[str, ...]:
     values = request.values.getlist(name)
     if len(values) > most:
-        abort(400, f"At most {most} values of “{name}” are taken at once.")
+        abort(
+            400,
+            gettext(
+                "At most %(most)d values of “%(name)s” are taken at once.", most=most, name=name
+            ),
+        )
     return tuple(_usable(name, value) for value in values)
 
 
@@ -114,13 +119,18 @@ def choice(name: str, choices: type[_Choice]) -> _Choice | None:
     try:
         return choices(value) if (value := text(name).lower()) else None
     except ValueError:
-        abort(400, f"“{name}” must be one of: {', '.join(choices)}.")
+        refuse_choice(name, choices)
+
+
+def refuse_choice(name: str, choices: Iterable[str]) -> NoReturn:
+    listed = ", ".join(choices)
+    abort(400, gettext("“%(name)s” must be one of: %(choices)s.", name=name, choices=listed))
 
 
 def number(name: str) -> int | None:
     value = text(name)
     if value and not (value.isascii() and value.isdigit() and len(value) < 19):
-        abort(400, f"“{name}” must be a whole number.")
+        abort(400, gettext("“%(name)s” must be a whole number.", name=name))
     return int(value) if value else None
 
 
@@ -128,11 +138,13 @@ def cursor() -> Cursor | None:
     try:
         return Cursor.parse(value) if (value := text("cursor")) else None
     except ValueError:
-        abort(400, "This link to a later page is broken. Start again from the first page.")
+        abort(400, gettext("This link to a later page is broken. Start again from the first page."))
 
 
 def _usable(name: str, value: str) -> str:
     if len(value) > LONGEST:
-        abort(400, f"“{name}” is longer than {LONGEST:,} characters.")
+        abort(
+            400, gettext("“%(name)s” is longer than %(most)d characters.", name=name, most=LONGEST)
+        )
     # PostgreSQL can neither store nor compare a NUL.
     return value.replace("\0", "").strip()

@@ -11,8 +11,9 @@ from tests.support.staff import csrf_token_in, failed, staff_client
 
 pytestmark = pytest.mark.backend("sqlite")
 
-# The forms that change nothing but the visitor's own session and password.
+# The forms that change nothing but the visitor's own session, password and language.
 LOGIN, LOGOUT, PASSWORD = "/ops/login", "/ops/logout", "/ops/password"
+LANGUAGE = "/ops/language"
 # A POST only because a pasted ticket is long.
 SEARCH = "/ops/search"
 ADMIN_ONLY = ("/ops/audit", "/ops/staff", "/ops/subscriptions")
@@ -38,7 +39,7 @@ def changes(routes):
     return [
         (method, path)
         for method, path in routes
-        if method != "GET" and path not in (LOGOUT, PASSWORD, SEARCH)
+        if method != "GET" and path not in (LOGOUT, PASSWORD, LANGUAGE, SEARCH)
     ]
 
 
@@ -90,7 +91,7 @@ def test_no_page_changes_anything_or_shows_a_viewer_a_button(site, admin, viewer
     for path in (path for method, path in routes if method == "GET"):
         assert admin.get(path).status_code < 500, path
         forms = re.findall(r'method="post" action="([^"]+)"', viewer.get(path).text)
-        assert set(forms) <= {LOGOUT, PASSWORD, SEARCH}, path
+        assert set(forms) <= {LOGOUT, LANGUAGE, PASSWORD, SEARCH}, path
     assert everything_stored(site) == before
 
 

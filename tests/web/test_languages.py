@@ -1,13 +1,18 @@
 import re
+import subprocess
+import sys
+import tomllib
+from datetime import timedelta
+from functools import cache
 
 import pytest
 from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po
 
 from app import resources
-from app.addresses.normal_form import SENTENCES
-from app.languages import CATALOGUES, LANGUAGES
-from app.web.languages import language
+from app.content.layout import PHRASES
+from app.languages import CATALOGUES, LANGUAGES, N_, together
+from app.web.languages import gettext, language
 
 pytestmark = pytest.mark.backend("sqlite")
 
@@ -20,18 +25,22 @@ def messages_in_use():
         if not path.is_relative_to(resources.BUILT_IN_KINDS)
     ]
     found = {
-        message
+        (context, message)
         for method, path in sources
-        for _, message, *_ in extract_from_file(
+        for _, message, _, context in extract_from_file(
             method, path, options={"trimmed": "true", "silent": "false"}
         )
     }
-    return found | {*SENTENCES.values()}
+    kinds = (
+        tomllib.loads(path.read_text()) for path in resources.BUILT_IN_KINDS.glob("*/kind.toml")
+    )
+    return found | {(None, kind["description"]) for kind in kinds}
 
 
-def catalogue(code):
+@cache
+def catalogue(code, files="*.po"):
     messages = []
-    for path in (CATALOGUES / code).glob("*.po"):
+    for path in (CATALOGUES / code).glob(files):
         with path.open("rb") as source:
             messages += [message for message in read_po(source) if message.id]
     return messages
@@ -43,9 +52,43 @@ def forms(text):
 
 @pytest.mark.parametrize("code", LANGUAGES[1:])
 def test_every_message_has_its_translation_and_none_is_left_over(code):
-    translated = {m.id for m in catalogue(code) if all(forms(m.string)) and not m.fuzzy}
+    translated = [
+        (m.context, m.id) for m in catalogue(code) if all(forms(m.string)) and not m.fuzzy
+    ]
 
-    assert translated == messages_in_use()
+    assert {*translated} == messages_in_use()
+    assert len(translated) == len({*translated})
+
+
+@pytest.mark.parametrize("code", LANGUAGES[1:])
+def test_the_phrases_of_a_mail_are_in_the_file_that_a_worker_reads(code):
+    assert {*PHRASES.values()} <= {message.id for message in catalogue(code, "messages.po")}
+
+
+def test_a_worker_loads_neither_catalogues_nor_flask_babel():
+    script = "import sys, workers.cli, workers.process; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+    assert {"app.languages", "flask_babel", "babel.messages"} & {*loaded} == {"app.languages"}
+
+
+def test_a_marked_sentence_is_english_until_a_page_translates_it_with_its_values(site):
+    sentence = together(
+        N_("The %(role)s mail provider is not taking mail", role=N_("fallback")),
+        None,
+        N_("An event for %(id)s has been due for %(time)s.", id="mail 5%", time=timedelta(hours=3)),
+        N_("%(count)s mails", count=12345),
+    )
+
+    assert sentence == (
+        "The fallback mail provider is not taking mail "
+        "An event for mail 5% has been due for 3 hours. 12,345 mails"
+    )
+    with site.app.test_request_context(headers={"Accept-Language": "es"}):
+        assert gettext(sentence) == (
+            "El proveedor de correo de reserva no acepta correo "
+            "Un evento para mail 5% debía haber salido hace 3 horas. correos: 12.345"
+        )
 
 
 @pytest.mark.parametrize("code", LANGUAGES[1:])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count, groupby
 from math import log
 
-from app.monitoring import units
+from app.dashboard import units
 from app.monitoring.history import Figures
 
 Values = Sequence[float | None]

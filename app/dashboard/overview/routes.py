@@ -19,6 +19,7 @@ from app.outbox.job_json import iso
 from app.outbox.models import Job
 from app.outbox.refusals import Refused, requeue_refusal
 from app.settings import Settings
+from app.web.languages import gettext
 
 _LONGEST_KIND = 40
 
@@ -101,8 +102,11 @@ def overview_live() -> str:
 def _asked_for() -> Overview:
     window = request.args.get("window", "").strip().lower() or DEFAULT_WINDOW.name
     if window not in WINDOWS:
-        abort(400, f"There is no such window. Choose one of: {', '.join(WINDOWS)}.")
+        abort(
+            400,
+            gettext("There is no such window. Choose one of: %(names)s.", names=", ".join(WINDOWS)),
+        )
     kind = request.args.get("kind", "").strip().lower()
     if len(kind) > _LONGEST_KIND or not kind.isprintable():
-        abort(400, "That is not the name of a kind of mail.")
+        abort(400, gettext("That is not the name of a kind of mail."))
     return gather(database.session.connection(), runtime().settings, WINDOWS[window], kind or None)

@@ -127,7 +127,7 @@ def _act(conn: Connection, run: Run, seen: Job, actor: str) -> None:
     except Refused as refusal:
         if refusal.code != "not_found":
             # The sentence speaks for the whole group, so it names no other job.
-            why = STATES[Reason.SUPERSEDED].sentence if refusal.other_job_id else refusal.sentence
+            why = STATES[Reason.SUPERSEDED].sentence if refusal.other_job_id else refusal.message
             refusals = run.refused.setdefault(why, Refusals())
             refusals.count += 1
             refusals.examples = [*refusals.examples, seen.id][:EXAMPLES]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from flask import abort, current_app, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext, ngettext
 from itsdangerous import BadData, URLSafeTimedSerializer
 
 from app import db
@@ -18,6 +17,7 @@ from app.dashboard.support.sentences import VERDICTS
 from app.dispatch.runtime import database
 from app.vocabulary import Reason
 from app.web import fields
+from app.web.languages import gettext, ngettext
 
 PAGE = 50
 SHOWN_OF_A_CAUSE = 8
@@ -50,15 +50,15 @@ def review() -> ResponseReturnValue:
 @ops.get("/review/count")
 @requires(Role.SUPPORT)
 def count_for_bulk() -> ResponseReturnValue:
-    action = fields.choice("action", Action) or abort(400, "Choose requeue or dismiss.")
+    action = fields.choice("action", Action) or abort(400, gettext("Choose requeue or dismiss."))
     conn = database.session.connection()
     selection = replace(read_selection(), failed_by=db.now(conn))
     if fields.text("selected") and not selection.ids:
-        flash("Tick the mails first.", "warn")
+        flash(gettext("Tick the mails first."), "warn")
         return redirect(_review_page())
     causes = queue.causes(conn, selection)
     if not causes:
-        flash("None of these mails is waiting for review any more.", "warn")
+        flash(gettext("None of these mails is waiting for review any more."), "warn")
         return redirect(_review_page())
     run = Run(action=action, selection=selection, total=sum(cause.count for cause in causes))
     return _bulk_page(
@@ -71,7 +71,12 @@ def run_bulk() -> ResponseReturnValue:
     try:
         signed = _signer().loads(request.form.get("run", ""), max_age=COUNT_LASTS_SECONDS)
     except BadData:
-        abort(400, "This count is out of date, so nothing more was done. Start again from Review.")
+        abort(
+            400,
+            gettext(
+                "This count is out of date, so nothing more was done. Start again from Review."
+            ),
+        )
     stop = bool(fields.text("stop"))
     run = bulk.advance(database.session(), Run.model_validate(signed), actor=actor(), stop=stop)
     if run.done < run.total or (run.maybe_sent and run.action is Action.REQUEUE):

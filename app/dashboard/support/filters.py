@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum, auto
 
 from flask import abort, request
-from flask_babel import gettext
 
 from app.dashboard.support.matching import Way
 from app.monitoring.definitions import FIGURES
 from app.paging import Cursor
 from app.vocabulary import Reason, Status
 from app.web import fields
+from app.web.languages import gettext
 
 NAMES = ("q", "match", "status", "kind", "version", "reason", "figure", "from", "to", "sort")
 LONGEST_TICKET = 60_000
@@ -48,7 +48,11 @@ def read_filters() -> Filters:
     if len(text := request.args.get("q", "").strip()) > LONGEST_TICKET:
         abort(400, gettext("The search is longer than %(most)d characters.", most=LONGEST_TICKET))
     if odd := _UNREADABLE.search(text):
-        abort(400, f"The search has an unreadable character (U+{ord(odd[0]):04X}). Type it again.")
+        code = f"U+{ord(odd[0]):04X}"
+        abort(
+            400,
+            gettext("The search has an unreadable character (%(code)s). Type it again.", code=code),
+        )
     filters = Filters(
         text=text,
         way=fields.choice("match", Way),
@@ -63,11 +67,11 @@ def read_filters() -> Filters:
         cursor=fields.cursor(),
     )
     if filters.version and filters.version > 9999:
-        abort(400, "“version” must be at most 9999.")
+        abort(400, gettext("“version” must be at most 9999."))
     if filters.figure and filters.figure not in FIGURES:
-        abort(400, f"“figure” must be one of: {', '.join(FIGURES)}.")
+        fields.refuse_choice("figure", FIGURES)
     if filters.since and filters.until and filters.since >= filters.until:
-        abort(400, "The “from” date must come before the “to” date.")
+        abort(400, gettext("The “from” date must come before the “to” date."))
     return filters
 
 
@@ -78,9 +82,22 @@ def _moment(name: str) -> datetime | None:
         # The plus of an offset arrives as a space when nobody encoded it.
         moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text))
     except ValueError:
-        abort(400, f"The “{name}” date must look like 2027-01-31 or 2027-01-31T09:00:00Z.")
+        abort(
+            400,
+            gettext(
+                "The “%(name)s” date must look like 2027-01-31 or 2027-01-31T09:00:00Z.", name=name
+            ),
+        )
     if moment.year not in _YEARS:
-        abort(400, f"The “{name}” date must be in the years {_YEARS[0]} to {_YEARS[-1]}.")
+        years = {"first": str(_YEARS[0]), "last": str(_YEARS[-1])}
+        abort(
+            400,
+            gettext(
+                "The “%(name)s” date must be in the years %(first)s to %(last)s.",
+                name=name,
+                **years,
+            ),
+        )
     if name == "to" and len(text) <= len("2027-01-31"):
         # A date includes its whole day.
         moment += timedelta(days=1)

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from flask_babel import gettext
 from sqlalchemy import Connection, case, func, literal, select
 
 from app import db
+from app.dashboard import units
 from app.dashboard.support.filters import Filters
 from app.languages import N_
-from app.monitoring import units
 from app.monitoring.definitions import FIGURES, duplicate_requests
 from app.monitoring.scans import milliseconds_between
 from app.monitoring.tallies import DURATIONS
 from app.outbox.models import Job, SkippedRequest
+from app.web.languages import gettext
 
 _MISSING = {1: N_("Trigger"), 2: N_("User id"), 3: N_("User id and trigger")}
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from flask_babel import gettext
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from app import db
@@ -30,6 +29,7 @@ from app.outbox.states import STATES
 from app.paging import Cursor
 from app.settings import Settings
 from app.vocabulary import Delivery, Reason, SkipReason, Status
+from app.web.languages import gettext
 
 MOST_COPIES = 20
 MOST_SKIPPED = 30
@@ -142,9 +142,9 @@ def job_page(conn: Connection, settings: Settings, renderer: Renderer, job: Job)
 def preview_of(renderer: Renderer, job: Job) -> Rendered | str:
     """The pinned version with its secrets masked, or why there is none."""
     if not job.recipient:
-        return str(gettext(STATES[Reason.ERASED].sentence))
+        return gettext(STATES[Reason.ERASED].sentence)
     if not job.template_version:
-        return str(gettext("It was handed over ready-made, and has no template."))
+        return gettext("It was handed over ready-made, and has no template.")
     try:
         return renderer.preview(
             job.kind, job.template_version, job.locale, job.variables, job.created_at

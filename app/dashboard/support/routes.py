@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from flask import abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext
 from werkzeug.exceptions import BadRequest
 
 from app.accounts.support import account_for, send_fresh_link
@@ -17,12 +16,14 @@ from app.dashboard.preview import no_preview, preview_response
 from app.dashboard.support import pages, tickets
 from app.dashboard.support.filters import NAMES, read_filters
 from app.dispatch.runtime import database, runtime
+from app.languages import N_, together
 from app.monitoring.definitions import FIGURES
 from app.outbox.job_json import find_job
 from app.outbox.models import Job
 from app.outbox.refusals import not_found
 from app.vocabulary import Status
 from app.web import fields
+from app.web.languages import gettext
 
 # Encoded, this many characters of any script still fit gunicorn's request line.
 LONGEST_IN_URL = 300
@@ -73,13 +74,11 @@ def fresh_link() -> ResponseReturnValue:
         require_as_shown(account_for(database.session.connection(), to))
         audit("send_fresh_link", to, job.id)
         if not job.duplicate:
-            done = gettext("Made a fresh %(kind)s mail to %(to)s.", **named(job))
+            done = gettext("Made a fresh %(mail)s to %(to)s.", **named(job))
         elif job.status is Status.SENT:
-            done = gettext(
-                "A %(kind)s mail has only just left, so no other was made.", **named(job)
-            )
+            done = gettext("A %(mail)s has only just left, so no other was made.", **named(job))
         else:
-            done = gettext("A %(kind)s mail is still waiting, so no other was made.", **named(job))
+            done = gettext("A %(mail)s is still waiting, so no other was made.", **named(job))
         report_queued(done, job)
         return go_back(url_for(".job", job_id=job.id))
     return go_back(url_for(".address", email=to))
@@ -113,7 +112,7 @@ def _searches_in(text: str) -> list[str]:
 
 
 def _job(job_id: str) -> Job:
-    gone = f"{not_found(job_id).message} Old mail is deleted after a while."
+    gone = together(not_found(job_id).message, N_("Old mail is deleted after a while."))
     return find_job(database.session.connection(), job_id) or abort(404, gone)
 
 
@@ -121,4 +120,4 @@ def _address() -> str:
     try:
         return normalise(request.values.get("email", ""))
     except BadAddress as problem:
-        abort(400, str(problem))
+        abort(400, problem.sentence)

@@ -6,7 +6,6 @@ from html import escape
 import nh3
 from flask import abort
 from flask.typing import ResponseReturnValue
-from flask_babel import gettext
 from sqlalchemy import Connection, select
 
 from app import db
@@ -20,6 +19,7 @@ from app.outbox.models import Job, Message
 from app.outbox.vault import SecretsUnreadable
 from app.providers.replies.scrubbing import cut_links
 from app.vocabulary import ListedAs
+from app.web.languages import gettext
 
 _MOST_SHOWN = 1_000_000
 _LOOKS = {"style", "class", "dir", "lang", "align", "valign", "bgcolor", "width", "height"}
@@ -48,13 +48,11 @@ def stored_message(conn: Connection, job: Job) -> StoredMessage | None:
 
 def _why_closed(record: Message) -> str | None:
     if record.is_erased:
-        return str(
-            gettext("One of its recipients has been erased, so its body is closed for good.")
-        )
+        return gettext("One of its recipients has been erased, so its body is closed for good.")
     if record.chunks is None:
-        return str(gettext("Its body is no longer kept, so it cannot be opened or sent again."))
+        return gettext("Its body is no longer kept, so it cannot be opened or sent again.")
     if record.is_private:
-        return str(gettext("This kind of mail is private: nobody can open its body."))
+        return gettext("This kind of mail is private: nobody can open its body.")
     return None
 
 
@@ -70,8 +68,10 @@ def job_body(job_id: str) -> ResponseReturnValue:
         return no_preview(why)
     try:
         mime, _sender = messages.load(conn, runtime().outbox.vault, record.id)
-    except SecretsUnreadable as error:
-        return no_preview(str(error))
+    except SecretsUnreadable:
+        return no_preview(
+            gettext("It was stored under another SECRET_KEY. Put that in SECRET_KEY_FALLBACKS.")
+        )
     audit("open_body", job.id)
     database.session.commit()
     return preview_response(_without_links(mime))

@@ -4,7 +4,7 @@ from datetime import UTC
 from typing import NamedTuple
 
 from babel.dates import format_datetime
-from flask_babel import force_locale, gettext
+from flask_babel import force_locale
 
 from app.addresses.normal_form import display
 from app.dashboard.support.sentences import (
@@ -17,12 +17,13 @@ from app.dashboard.support.sentences import (
 )
 from app.dashboard.support.situations import Case, LinkFate, Phase
 from app.dashboard.support.timeline import causes
-from app.dashboard.wording import say, why_refused
-from app.languages import N_, known_language
+from app.dashboard.wording import say
+from app.languages import LANGUAGES, N_, known_language
 from app.outbox.states import is_probably_delivered
 from app.providers.replies.table import FULL_MAILBOX_RULES
 from app.providers.replies.verdicts import RESTORED
 from app.vocabulary import Delivery, Reason, Status
+from app.web.languages import gettext
 
 _SENDS_AGAIN = (Button.REQUEUE, Button.COPY, Button.FRESH_LINK)
 _NAMES_NO_CAUSE = (Reply.DELAYED, Reply.NOT_SENT, Reply.MAIL_REFUSED)
@@ -133,7 +134,7 @@ def story_of(case: Case) -> Story:
     }
     advice = say(verdict.advice, verdict.offer, **values)
     if verdict.is_refused and case.refusal:
-        advice += " " + why_refused(case.refusal)
+        advice += " " + gettext(case.refusal.message)
     if job.delivery:
         why = causes(None, None, case.rule)
     elif verdict.tone == "ok" or case.situation in _SAYS_IT_ALL:
@@ -153,7 +154,7 @@ def story_of(case: Case) -> Story:
 
 
 def replies_to(case: Case) -> dict[str, str]:
-    """By language: the mail's own first, then English, so that staff know what they paste."""
+    """In each of our languages. The first is the mail's own, or else English."""
     if case.newer and case.newer.job.recipient == case.job.recipient:
         return replies_to(case.newer)
     job, reply = case.job, verdict_of(case).reply
@@ -161,7 +162,7 @@ def replies_to(case: Case) -> dict[str, str]:
     if case.link and reply in _LINK_REPLIES.values():
         at = case.link.at
     texts = {}
-    for language in (known_language(job.locale) or "en", "en") if job.recipient else ():
+    for language in (known_language(job.locale) or "en", *LANGUAGES) if job.recipient else ():
         with force_locale(language):
             time = format_datetime(at, gettext("d MMMM y 'at' HH:mm 'UTC'"), UTC, language)
             words = [gettext(reply, address=display(job.recipient), time=time, meant=case.meant)]

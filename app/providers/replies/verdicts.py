@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from app.languages import N_
 from app.providers.replies import causes
 from app.providers.replies.table import JOINED, RULES, Rule, Severity
 from app.providers.replies.wording import own_words
@@ -12,7 +13,7 @@ MAX_REPLY = 2000
 _SENTENCES = {rule.slug: rule.sentence for rule in RULES} | causes.SENTENCES
 # No reply either: the rule of a job that `acuse db restored` put in review.
 RESTORED = "restored"
-_SENTENCES[RESTORED] = (
+_SENTENCES[RESTORED] = N_(
     "Our records were restored from a backup. This mail may have been sent after that was made."
 )
 

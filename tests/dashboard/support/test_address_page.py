@@ -167,7 +167,7 @@ def test_never_got_it_gives_the_cause_of_a_refused_request(site, page_of):
         site.send("payment_notice", variables={"amount": "5 €"})
     site.send("marketing")
 
-    assert re.search("payment_notice mail.*made no mail.*invoice", part(page_of(), "never"))
+    assert re.search("payment notice mail.*made no mail.*invoice", part(page_of(), "never"))
 
 
 @on_sqlite
