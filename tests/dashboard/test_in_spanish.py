@@ -133,7 +133,8 @@ SAME = {
 # Names, symbols, sample values, and what Babel says in Spanish.
 NOT_ENGLISH = """Acuse HTML URL UTC Message ID English Inglés inglés Español español SMTP ms min
     día días hora horas minuto minutos segundo
-    segundos ops jobs gmail account exists Ana name link valid hours Restablece tu contraseña"""
+    segundos ops jobs https events gmail account exists Ana name link valid hours
+    Restablece tu contraseña"""
 
 
 def words_in(text):
@@ -182,9 +183,8 @@ def test_no_page_of_a_troubled_site_shows_an_untranslated_word(site, smtp, admin
     ]  # fmt: skip
 
     stored = [site.rows(select(table)) for table in Base.metadata.sorted_tables]
-    data = words_in(
-        f"{NOT_ENGLISH} {site.settings} {payloads.TYPES} {[[*map(str, row)] for rows in stored for row in rows]}"
-    )
+    values = [[*map(str, row)] for rows in stored for row in rows]
+    data = words_in(f"{NOT_ENGLISH} {site.settings} {payloads.TYPES} {values}")
     left = [(page.request.full_path, shown_words(page.text) - data) for page in pages]
     assert {page.status_code for page in pages} == {200, 400, 404, 422}
     assert [(path, words) for path, words in left if words] == []
