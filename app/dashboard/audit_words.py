@@ -76,6 +76,12 @@ def actions_called(text: str) -> list[str]:
     return [name for name in ACTIONS if text.casefold() in action(name).casefold()]
 
 
+def target(action: str, stored: str) -> str:
+    """A kind keeps its name, whatever else that word means."""
+    is_kind = action in ("pause", "resume", "move") and " " not in stored
+    return stored if is_kind else told(stored)
+
+
 def told(stored: str) -> str:
     for sentence in _WRITTEN:
         pattern = re.sub(r"%\((\w+)\)s", _any_value, sentence)

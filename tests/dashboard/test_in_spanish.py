@@ -99,7 +99,9 @@ def test_figures_and_times_are_written_the_spanish_way(site):
 @on_sqlite
 def test_the_audit_log_is_searched_by_the_names_that_it_shows(admin):
     in_spanish(admin).act("/ops/sending/pause", kind="*")
+    admin.act("/ops/sending/pause", kind="marketing")
 
+    assert "Pausar marketing" in text_of(admin.get("/ops/audit"))
     assert "Pausar todo el correo" in text_of(admin.get("/ops/audit?q=pausar"))
     assert "Ninguna entrada coincide" in text_of(admin.get("/ops/audit?q=reanudar"))
 

@@ -203,7 +203,7 @@ def test_a_very_common_part_is_searched_a_stretch_at_a_time(site, viewer, monkey
 def test_a_bad_search_is_refused_with_its_cause(viewer):
     for query, cause in [
         ({"q": "ana\0"}, "unreadable character (U+0000)"),
-        ({"q": "a" * 60_001}, "longer than 60000 characters"),
+        ({"q": "a" * 60_001}, "longer than 60,000 characters"),
         ({"status": "lost"}, "“status” must be one of: pending"),
         ({"reason": "luck"}, "“reason” must be one of"),
         ({"figure": "luck"}, "“figure” must be one of"),
@@ -291,7 +291,8 @@ def test_a_ticket_gives_each_of_its_addresses_and_job_ids(site):
 
     assert listed(page) == [ana.id, leo.id]
     assert "No match for “new@example.org” No mail is on record for this" in text_of(page)
-    assert "billing@" not in page.text
+    # The language button leads back to this URL.
+    assert "billing@" not in re.sub(r'name="next" value="[^"]*"', "", page.text)
     many = " ".join(f"user{n}@example.org" for n in range(30)) + " ana@example.com"
     assert listed(search(viewer, many)) == [ana.id]
     assert "more than these 10" in search(viewer, many).text
