@@ -23,7 +23,6 @@ from sqlalchemy import (
     literal_column,
     or_,
     select,
-    true,
     tuple_,
     union_all,
 )
@@ -106,7 +105,10 @@ class DueJobs:
             ),
         )
         self._due = due
-        self.to_lock = _by_priority(_locked(due))
+        # With the priorities listed, PostgreSQL skips to the next one at a job that is not yet due.
+        listed = Job.priority.in_([literal_column(str(one.value)) for one in Priority])
+        in_order = _locked(due).where(listed).order_by(Job.priority, Job.next_attempt_at)
+        self.to_lock = in_order.limit(_LIMIT)
         self._query = lru_cache(maxsize=64)(self._build_query)
         self._floors: dict[Holds, tuple[float, dict[str, datetime]]] = {}
 
@@ -174,7 +176,7 @@ class DueJobs:
         due = self._due.where(*not_to(domains))
         if only_small:
             due = due.where(func.coalesce(Job.message_size, 0) < literal_column(str(LARGE_MESSAGE)))
-        return _by_priority(_locked(due) if locks else due, has_floors=True)
+        return _by_priority(_locked(due) if locks else due)
 
 
 def is_to(domain: str) -> ColumnElement[bool]:
@@ -194,12 +196,10 @@ def _is_of(priority: Priority) -> ColumnElement[bool]:
     return Job.priority == literal_column(str(priority.value))
 
 
-def _by_priority(due: _Query, *, has_floors: bool = False) -> CompoundSelect[*tuple[Any, ...]]:
-    """A subquery for each priority: one ORDER BY over all would read every job not yet due."""
+def _by_priority(due: _Query) -> CompoundSelect[*tuple[Any, ...]]:
+    """A subquery for each priority, which starts at that priority's floor."""
     ranges = (
-        due.where(
-            _is_of(priority), Job.next_attempt_at >= _FLOORS[priority] if has_floors else true()
-        )
+        due.where(_is_of(priority), Job.next_attempt_at >= _FLOORS[priority])
         .order_by(Job.next_attempt_at)
         .limit(_LIMIT)
         .subquery()
