@@ -11,7 +11,7 @@ from app.api import keys, reading
 from app.api.errors import ApiError
 from app.dispatch.runtime import database, runtime
 from app.monitoring import audit_log
-from app.web.limits import seconds_to_wait
+from app.web.limits import seconds_for_key_to_wait
 
 View = Callable[..., ResponseReturnValue]
 
@@ -73,8 +73,8 @@ def require_key(scope: keys.KeyScope) -> None:
     g.caller = keys.check_key(conn, token, scope)
     if keys.note_use(conn, g.caller):
         database.session.commit()
-    rate = str(runtime().settings.api_rate_limit)
-    if wait := seconds_to_wait(rate, "api", g.caller.key_id):
+    if wait := seconds_for_key_to_wait(g.caller.key_id):
+        rate = runtime().settings.api_rate_limit
         refusal = ApiError(429, "rate_limited", f"This key is over its limit of {rate}.")
         refusal.headers["Retry-After"] = str(wait)
         raise refusal

@@ -17,8 +17,7 @@ from werkzeug.exceptions import TooManyRequests
 from app.dispatch.runtime import runtime
 
 _REST_AFTER_FAILURE = 5.0
-_LONGEST_STEP = 50
-_Rates = list[limits.RateLimitItem]
+_MOST_COUNTED_AT_ONCE = 50
 
 
 class _Counters:
@@ -27,31 +26,21 @@ class _Counters:
         self._shared = MovingWindowRateLimiter(RedisStorage("redis://", connection_pool=pool))
         self._own = MovingWindowRateLimiter(MemoryStorage())
         self._resting_until = 0.0
-        self._counted_ahead: dict[tuple[str, ...], Iterator[int]] = {}
+        # By API key: the requests that are counted already, and have not come yet.
+        self.counted_ahead: dict[str, Iterator[int]] = {}
 
-    def hit(self, rates: str, *keys: str) -> int:
-        """A high limit is counted a hundredth at a time, which spares most calls to Redis."""
-        if next(self._counted_ahead.get(keys, iter(())), None):
-            return 0
-        parsed = limits.parse_many(rates)
-        step = max(min(_LONGEST_STEP, *(rate.amount // 100 for rate in parsed)), 1)
-        wait = self._count(parsed, keys, step)
-        if step > 1 and not wait:
-            self._counted_ahead[keys] = iter(range(1, step))
-        return wait
-
-    def _count(self, rates: _Rates, keys: tuple[str, ...], step: int) -> int:
+    def hit(self, rates: str, keys: tuple[str, ...], count: int) -> int:
         if time.monotonic() >= self._resting_until:
             try:
-                return _hit(self._shared, rates, keys, step)
+                return _hit(self._shared, rates, keys, count)
             except RedisError:
                 self._resting_until = time.monotonic() + _REST_AFTER_FAILURE
-        return _hit(self._own, rates, keys, step)
+        return _hit(self._own, rates, keys, count)
 
 
-def _hit(limiter: RateLimiter, rates: _Rates, keys: tuple[str, ...], step: int) -> int:
-    for rate in rates:
-        if not limiter.hit(rate, *keys, cost=step):
+def _hit(limiter: RateLimiter, rates: str, keys: tuple[str, ...], count: int) -> int:
+    for rate in limits.parse_many(rates):
+        if not limiter.hit(rate, *keys, cost=count):
             return max(round(limiter.get_window_stats(rate, *keys).reset_time - time.time()), 1)
     return 0
 
@@ -60,11 +49,23 @@ def init_app(app: Flask) -> None:
     app.extensions["acuse.limits"] = _Counters(app)
 
 
-def seconds_to_wait(rates: str, action: str, who: str) -> int:
-    """Count one `action` by `who` against `rates` ("5/minute;30/hour"). 0 means go ahead."""
+def seconds_to_wait(rates: str, action: str, who: str, count: int = 1) -> int:
+    """Count an `action` by `who` against `rates` ("5/minute;30/hour"). 0 means go ahead."""
     counters: _Counters = current_app.extensions["acuse.limits"]
     # Redis holds no address.
-    return counters.hit(rates, action, hashlib.sha256(who.encode()).hexdigest()[:32])
+    return counters.hit(rates, (action, hashlib.sha256(who.encode()).hexdigest()[:32]), count)
+
+
+def seconds_for_key_to_wait(key_id: str) -> int:
+    """Against API_RATE_LIMIT, a hundredth of it at a time: that spares most calls to Redis."""
+    counters: _Counters = current_app.extensions["acuse.limits"]
+    if next(counters.counted_ahead.get(key_id, iter(())), None):
+        return 0
+    rate = runtime().settings.api_rate_limit
+    count = min(rate.amount // 100 or 1, _MOST_COUNTED_AT_ONCE)
+    if not (wait := seconds_to_wait(str(rate), "api", key_id, count)):
+        counters.counted_ahead[key_id] = iter(range(1, count))
+    return wait
 
 
 @dataclass(frozen=True)

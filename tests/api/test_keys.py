@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 from app.api.keys import ApiKey
 from app.api.routing import ROUTES
 from app.dispatch.runtime import runtime
-from app.web.limits import seconds_to_wait
+from app.web.limits import seconds_for_key_to_wait
 from tests.api.calls import EMAILS, client_with, error_of, key_for, welcome
 from tests.support.ports import free_port
 
@@ -147,9 +147,9 @@ def test_a_key_over_its_rate_gets_429_and_another_key_does_not(site, key):
 def test_a_high_rate_holds_although_most_requests_do_not_ask_redis(site):
     def let_through(count):
         with site.app.app_context():
-            return sum(not seconds_to_wait("1000/hour", "api", "one") for _ in range(count))
+            return sum(not seconds_for_key_to_wait("one") for _ in range(count))
 
-    redis = runtime(site.app).wakeups.redis
+    redis = runtime(site.configure(API_RATE_LIMIT="1000/hour").app).wakeups.redis
     redis.config_resetstat()
 
     assert let_through(1000) == 1000

@@ -16,7 +16,7 @@ from app.dispatch.enqueue import submit_all
 from app.dispatch.runtime import database, runtime
 from app.outbox.email_request import EmailError
 from app.outbox.job_json import JobView
-from app.web.limits import seconds_to_wait
+from app.web.limits import seconds_for_key_to_wait
 
 # A larger message waits on disk, and is read alone.
 LARGEST_IN_MEMORY = 500_000
@@ -88,7 +88,7 @@ class Queueing:
 def _queue(mails: list[Received]) -> list[str]:
     conn, rate = database.session.connection(), runtime().settings.api_rate_limit
     caller = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
-    allowed = sum(not seconds_to_wait(str(rate), "api", caller.key_id) for _ in mails)
+    allowed = sum(not seconds_for_key_to_wait(caller.key_id) for _ in mails)
     results = submit_all([*map(_fields, mails[:allowed])], actor=caller.actor)
     keys.note_use(conn, caller)
     database.session.commit()
