@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Engine, func, select
 from app import db
 from app.content.kinds import Priority
 from app.content.rendering import renderer_for
-from app.dispatch import breaker, domains
+from app.dispatch import breaker, domains, due
 from app.dispatch.heartbeats import SILENT_AFTER, live_workers
 from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.stalls import SLOW_SECONDS
@@ -184,11 +184,13 @@ def _old_mail(conn: Connection, now: datetime) -> Iterator[Alert]:
     paused = paused_kinds(conn)
     if EVERYTHING in paused:
         return
+    # Such a domain has an alert of its own, and all other mail is moving.
+    held_back = [trouble.domain for trouble in domains.troubles(conn) if trouble.blocked_since]
     for priority, limit in TOO_OLD.items():
         oldest = conn.scalar(
             select(Job.next_attempt_at)
             .where(IS_PENDING, Job.priority == int(priority), Job.kind.not_in(paused))
-            .where(Job.next_attempt_at < now - limit)
+            .where(Job.next_attempt_at < now - limit, *due.not_to(held_back))
             .order_by(Job.next_attempt_at)
             .limit(1)
         )

@@ -47,6 +47,18 @@ def test_a_throttling_domain_waits_untried_while_other_mail_leaves(site, smtp):
     assert alerts(site) == ["domain_trouble:busy.example"]
 
 
+def test_the_queue_is_not_called_stopped_for_mail_that_only_a_blocked_domain_holds(site, smtp):
+    throttle(smtp, "@busy.example")
+    send_to(site, "busy.example", 2, "reset")
+    site.deliver()
+    site.travel(minutes=3)
+    assert alerts(site) == ["domain_trouble:busy.example"]
+
+    send_to(site, "good.example", 1, "reset")
+    site.travel(minutes=3)
+    assert "mail_too_old" in alerts(site)
+
+
 def test_one_mail_at_a_time_probes_the_domain_and_a_success_frees_the_rest(site, smtp):
     throttle(smtp, "@busy.example")
     send_to(site, "busy.example", 4)
