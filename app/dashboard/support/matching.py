@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from app.accounts.models import Link
 from app.addresses.normal_form import BadAddress, address_hash, ascii_labels, normalise
-from app.outbox.models import Job, Recipient, Suppression
+from app.outbox.models import IS_STORED, Job, Recipient, Suppression
 
 # Up to this many addresses, their jobs are fetched by index. Past it, they are so common that
 # reading jobs newest first soon fills a page.
@@ -140,6 +140,7 @@ def identifiers_in_use(conn: Connection, typed: str) -> dict[str, ColumnElement[
         "provider id": Job.provider_message_id.in_(
             {text, before_at, re.sub(r"^([\w-]{22})\..*", r"\1", text)}
         ),
+        "Message-ID": Job.message_id.in_({text, f"<{text}>"}) & IS_STORED,
         "user id": Job.user_id.in_(spellings),
         "dedupe key": Job.dedupe_key.in_(spellings),
     }

@@ -55,6 +55,15 @@ def test_a_job_is_found_by_each_of_its_identifiers(site, viewer):
         assert listed(search(viewer, text)) == [job.id], text
 
 
+def test_ready_made_mail_is_found_by_the_message_id_that_its_mailer_wrote(site, viewer):
+    own = "179851.42.AbC@web-1.example.com"
+    job = site.send(None, subject="Hi", text="Hi", headers={"Message-ID": f"<{own}>"})
+    site.send(None, subject="Hi", text="Hi")
+
+    for text in (own, f"<{own}>", f"Message-ID: <{own}>"):
+        assert listed(search(viewer, text)) == [job.id], text
+
+
 def test_an_unknown_address_is_not_taken_for_an_identifier(site, viewer):
     change(site, site.send(to="leo@example.com"), provider_message_id="1234")
 
