@@ -17,6 +17,7 @@ from app.outbox.models import Suppression
 from app.outbox.refusals import Refused
 from app.outbox.suppressions import lift, suppress
 from app.paging import cut, newest_first
+from app.providers.replies.scrubbing import scrub
 from app.vocabulary import Scope, SuppressionReason
 from app.web import fields
 from app.web.languages import gettext
@@ -40,7 +41,7 @@ def add_suppression() -> ResponseReturnValue:
     if len(note) > LONGEST_NOTE:
         problem = gettext("The note is longer than %(most)d characters.", most=LONGEST_NOTE)
         return make_response(_page({"note": problem}), 422)
-    conn, manual = database.session.connection(), SuppressionReason.MANUAL
+    conn, manual, note = database.session.connection(), SuppressionReason.MANUAL, scrub(note)
     is_new = suppress(conn, address, manual, actor=actor(), scope=scope, detail=note or None)
     stopped = what_is_stopped(_of(conn, address_hash(address)))
     if is_new:

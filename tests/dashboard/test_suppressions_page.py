@@ -8,7 +8,7 @@ from app import db
 from app.addresses.normal_form import address_hash
 from app.dashboard import suppressions_page
 from app.outbox.models import Suppression
-from tests.support.staff import audit_trail, form_on, text_of
+from tests.support.staff import audit_trail, form_on, staff_client, text_of
 
 one_database = pytest.mark.backend("sqlite")
 
@@ -129,3 +129,11 @@ def test_paging_shows_each_suppression_once_when_their_times_are_equal(site, sup
         seen += listed(page)
         url = (found := re.search(r'rel="next" href="([^"]+)"', page.text)) and unescape(found[1])
     assert sorted(seen) == [address for address, _ in entries]
+
+
+def test_a_link_in_a_note_is_cut_before_it_is_stored(site):
+    admin, note = staff_client(site), "Complained of https://shop.example.com/reset/Zk3vQ9pL"
+    admin.act("/ops/suppressions/add", address="ana@example.com", note=note)
+
+    for path in ("/ops/suppressions", "/ops/audit"):
+        assert "Complained of https://shop.example.com/[hidden]" in admin.get(path).text
