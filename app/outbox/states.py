@@ -25,7 +25,7 @@ STATES: dict[State, Words] = {
     Reason.EXHAUSTED: Words(N_("Retries exhausted"), N_("No retry was left.")),
     Reason.EXPIRED: Words(N_("Expired"), N_("It was kept waiting until its deadline had passed.")),
     Reason.UNKNOWN_OUTCOME: Words(N_("Unknown outcome"),
-        N_("We handed the mail over and no answer came. It was probably delivered.")),
+        N_("No answer from our mail provider is on record. It was probably delivered.")),
     Reason.BAD_ADDRESS: Words(N_("Bad address"), N_("The mail server refused the address.")),
     Reason.REJECTED: Words(N_("Rejected"), N_("The mail server refused the mail itself.")),
     Reason.RENDER_ERROR: Words(N_("Could not be built"),

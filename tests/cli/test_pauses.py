@@ -42,3 +42,19 @@ def test_after_a_restore_a_job_says_why_it_is_in_review(site):
 
 def test_the_version_needs_no_settings(site):
     assert site.cli("--version").output.startswith("acuse 0.")
+
+
+def test_no_page_tells_of_a_restored_mail_what_is_not_on_record(site, smtp):
+    job, support = site.send(), staff_client(site, "support")
+    site.cli("db", "restored")
+
+    for path in ("/ops/review", "/ops/review/count?action=requeue", f"/ops/jobs/{job.id}"):
+        page = text_of(support.get(path))
+        assert "probably" in page
+        for untrue in ("no answer came", "got no answer", "never tried", "We sent an email"):
+            assert untrue not in page, path
+
+    site.cli("jobs", "requeue", job.id)
+    site.deliver()
+    page = text_of(support.get(f"/ops/address?email={job.to}"))
+    assert "probably been sent before our records were restored" in page

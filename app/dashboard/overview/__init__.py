@@ -1,0 +1,1 @@
+"""The overview: the queue's health, its figures and their charts. It only reads."""

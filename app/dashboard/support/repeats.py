@@ -12,6 +12,7 @@ from app.languages import N_
 from app.outbox.models import Event, Job
 from app.outbox.states import is_probably_delivered, state_of
 from app.providers.replies.causes import Cause
+from app.providers.replies.verdicts import RESTORED
 from app.vocabulary import Delivery, Ending, EventType, Status
 
 
@@ -77,7 +78,12 @@ def _resent(conn: Connection, jobs: Sequence[Job]) -> Iterator[Repeat]:
             continue
         requeues = [e for e in events if e.type is EventType.REQUEUED and e.id > handovers[0].id]
         text = N_("An attempt got no answer, so to be safe we sent it again on %(at)s.")
-        if requeues:
+        if requeues and handovers[0].attempt is None:
+            text = N_(
+                "It had probably been sent before our records were restored from a backup, and "
+                "%(who)s requeued it on %(at)s."
+            )
+        elif requeues:
             text = N_("An attempt got no answer, and %(who)s requeued it on %(at)s.")
         again = requeues[0] if requeues else handovers[-1]
         yield Repeat(say(text, who=who(again.actor), at=again.at), [doubtful[job_id]])
@@ -89,4 +95,5 @@ def _was_handed_over(event: Any) -> bool:
     is_handover = event.type is EventType.SENT or ending in (Ending.UNKNOWN, Ending.ACCEPTED)
     # A repeat under the same key, or a look-up, makes no copy.
     only_asked = detail.get("was_in_doubt") or detail.get("rule") in (Cause.REPEATED, Cause.FOUND)
-    return is_handover and not only_asked and event.attempt is not None
+    is_attempt = event.attempt is not None or detail.get("rule") == RESTORED
+    return is_handover and is_attempt and not only_asked

@@ -41,6 +41,8 @@ class Reply(StrEnum):
     PROBABLY_DELIVERED = N_("We sent an email to %(address)s on %(time)s, and it was probably "
         "delivered. Please look in your inbox and your spam folder, and tell us if it is not "
         "there.")
+    PROBABLY_SENT = N_("Our email to %(address)s was probably sent, but we cannot confirm it. "
+        "Please look in your inbox and your spam folder, and tell us if it is not there.")
     ADDRESS_REFUSED = N_("We tried to email %(address)s, but the mail server did not accept mail "
         "for that address. Could you check its spelling, or give us another address?")
     MAIL_REFUSED = N_("We tried to email %(address)s, but a mail server refused the message. "

@@ -27,6 +27,7 @@ _REASON_OF = {
 }
 ENDINGS = {ending: STATES[reason].sentence for ending, reason in _REASON_OF.items()} | {
     Ending.ACCEPTED: N_("Our mail provider accepted the mail."),
+    Ending.UNKNOWN: N_("We handed the mail over and no answer came. It was probably delivered."),
     Ending.TEMPORARY: N_("The server had a passing problem."),
     Ending.THROTTLED: N_("Our mail provider asked us to slow down."),
     Ending.PROVIDER: N_("Our mail provider could not be reached, or refused us."),

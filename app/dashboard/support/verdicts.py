@@ -60,10 +60,13 @@ def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
         return verdict._replace(advice=advice, button=Button.SEE_PAUSES)
     if is_probably_delivered(case.job):
         says_not_sent = case.job.reason or case.situation in (Phase.RETRYING, Phase.OVERDUE)
-        happened = PROBABLY_DELIVERED if says_not_sent else verdict.happened
-        if says_not_sent and case.rule == RESTORED:
+        happened, reply = PROBABLY_DELIVERED, Reply.PROBABLY_DELIVERED
+        # Only a restore leaves a mail possibly sent with no handing over on record.
+        if case.rule == RESTORED or not case.job.handed_over_at:
+            reply = Reply.PROBABLY_SENT
             happened = N_("This mail may have been sent: it was restored from a backup, as unsent.")
-        return verdict._replace(happened=happened, reply=Reply.PROBABLY_DELIVERED)
+        happened = happened if says_not_sent else verdict.happened
+        return verdict._replace(happened=happened, reply=reply)
     if case.rule in FULL_MAILBOX_RULES and verdict.reply in _NAMES_NO_CAUSE:
         return verdict._replace(reply=Reply.MAILBOX_FULL)
     if case.rule == "no_such_domain" and verdict.reply is Reply.MAIL_REFUSED:
