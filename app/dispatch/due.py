@@ -77,6 +77,14 @@ def large_size(message_size: int | None) -> int:
     return message_size if message_size and message_size >= LARGE_MESSAGE else 0
 
 
+def _as_many_as_fit(jobs: list[DueJob], bytes_in_hand: int) -> list[DueJob]:
+    for count, job in enumerate(jobs, 1):
+        bytes_in_hand += large_size(job.message_size)
+        if bytes_in_hand >= MOST_BYTES_IN_HAND:
+            return jobs[:count]
+    return jobs
+
+
 class DueJobs:
     def __init__(self, known_versions: Collection[tuple[str, int]]) -> None:
         # Literals, since parameters would be converted for every claim. Kind names are a-z0-9_.
@@ -115,7 +123,10 @@ class DueJobs:
     def look(self, conn: Connection, limit: int, holds: Holds) -> list[DueJob]:
         """For the sweeper, which renews the floors early so that no claim has to."""
         floors = self._floors_for(conn, holds, _FLOORS_KEPT - 1)
-        return _run(conn, self._query(holds.domains, False, False), limit, floors)
+        jobs = _run(conn, self._query(holds.domains, False, False), limit, floors)
+        # A thread that is woken for a large message beyond these would only ask and get nothing.
+        fitting = _as_many_as_fit(jobs, 0)
+        return fitting + [job for job in jobs[len(fitting) :] if not large_size(job.message_size)]
 
     def lock(self, conn: Connection, limit: int, bytes_in_hand: int, holds: Holds) -> list[DueJob]:
         """Large messages are left for later once the worker holds enough of them."""
@@ -123,11 +134,7 @@ class DueJobs:
         db.take_sqlite_write_lock(conn)
         only_small = bytes_in_hand >= MOST_BYTES_IN_HAND
         jobs = _run(conn, self._query(holds.domains, True, only_small), limit, floors)
-        for count, job in enumerate([] if only_small else jobs, 1):
-            bytes_in_hand += large_size(job.message_size)
-            if bytes_in_hand >= MOST_BYTES_IN_HAND:
-                return jobs[:count]
-        return jobs
+        return jobs if only_small else _as_many_as_fit(jobs, bytes_in_hand)
 
     def lock_for_probe(
         self, conn: Connection, turn: int, *which: ColumnElement[bool]

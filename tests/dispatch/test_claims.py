@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
-from app.dispatch import actions, pauses
+from app.dispatch import actions, due, pauses
 from app.dispatch.claims import Claims
 from app.dispatch.pacing import Slots
 from app.dispatch.runtime import runtime
@@ -109,3 +109,15 @@ def test_no_second_holds_more_mail_than_the_rate_allows(amount, pauses_ms):
     assert sent
     second = timedelta(seconds=1)
     assert all(later - first >= second for first, later in zip(sent, sent[amount:], strict=False))
+
+
+def test_no_thread_is_woken_for_large_mail_that_a_worker_would_not_take(site, monkeypatch):
+    monkeypatch.setattr(due, "MOST_BYTES_IN_HAND", 2 * due.LARGE_MESSAGE)
+    file = {"filename": "a.bin", "content": bytes(due.LARGE_MESSAGE)}
+    large = [site.send(to=f"p{n}@example.com", attachments=[file]) for n in range(4)]
+    small = site.send()
+
+    with site.transaction() as conn:
+        waiting = Claims(runtime(), "worker:test").waiting(conn, 8)
+
+    assert [one.dedupe_key for one in waiting] == [job.dedupe_key for job in (*large[:2], small)]
