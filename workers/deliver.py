@@ -2,12 +2,14 @@
 
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import structlog
 
 from app.addresses.normal_form import mask
+from app.content import ready_made
 from app.content.rendering import RenderError
 from app.db import DATABASE_AWAY
 from app.dispatch.breaker import Contact
@@ -18,7 +20,7 @@ from app.dispatch.wakeups import Wakeup
 from app.outbox.attempts import Attempt, ClaimedJob
 from app.outbox.messages import MessageGone
 from app.outbox.vault import SecretsUnreadable
-from app.providers.interface import Outcome, Transport
+from app.providers.interface import Mail, Outcome, Transport
 from app.providers.registry import transport_for
 from app.providers.replies.causes import Cause
 from app.settings import ProviderSettings
@@ -116,10 +118,18 @@ def _render_and_send(
     else:
         mark = partial(context.commits.mark_handing_over, job.lease)
         outcome = hand_over(job, mail, provider, context.transports[provider.role], mark)
-        if outcome.rule in _SENDER_RULES and mail.sender.lower() not in context.runtime.senders:
+        if outcome.rule in _SENDER_RULES and not _senders_of(mail) <= context.runtime.senders:
             # One caller's From says nothing of the provider, and no retry would mend it.
-            outcome = replace(outcome, ending=Ending.MESSAGE)
+            outcome = replace(outcome, ending=Ending.MESSAGE, blocks_for=None)
     return outcome.without([*secrets.values(), *provider.password_forms])
+
+
+def _senders_of(mail: Mail) -> set[str]:
+    senders = [mail.sender]
+    # With ours added, a caller's headers can be past their limit.
+    with suppress(ready_made.TooLarge):
+        senders += ready_made.addresses_in(ready_made.head_of(mail.mime), "From")
+    return {*map(str.lower, senders)}
 
 
 def _contact(assignment: Assignment, role: str | None, outcome: Outcome) -> Contact | None:

@@ -356,6 +356,15 @@ def test_a_refused_from_fails_its_job_and_not_the_provider(site, smtp):
     assert (site.job(ours).status, site.job(ours).last_ending) == ("pending", "provider")
 
 
+def test_a_refused_from_is_the_callers_under_our_own_envelope_too(site, smtp):
+    smtp.on("dot", "554 Message rejected: Email address is not verified.")
+
+    job = send(site, mime=RAW, from_="mail@acuse.example.com")
+    site.deliver()
+
+    assert (site.job(job).status, site.job(job).reason) == ("failed", "rejected")
+
+
 def test_no_link_of_a_mail_is_stored_in_the_clear(site, smtp):
     smtp.on("dot", f"554 5.7.1 Spam link {LINK}")
     job = send(site, subject=f"Open {LINK}", headers={"X-Link": LINK})
