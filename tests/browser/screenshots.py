@@ -39,7 +39,7 @@ def test_make_the_images(site, smtp, open_page):
             heartbeats.beat(conn, name, threads=8, in_hand=0, reaches_redis=True)
 
     url, page = site.serve(), log_in(open_page(), site, address="admin@example.com")
-    page.set_viewport_size({"width": 1200, "height": 1025})
+    page.set_viewport_size({"width": 1200, "height": 1100})
     for name, path in {"overview": "/ops/", "job": f"/ops/jobs/{job.id}"}.items():
         page.goto(url + path, wait_until="networkidle")
         page.screenshot(path=ROOT / f"docs/images/{name}.png")
