@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from tests.bench.crashes import crashes
 from tests.bench.doors import api, smtpd
-from tests.bench.figures import FULL, SMOKE
+from tests.bench.figures import FULL, SMOKE, Size
 from tests.bench.large import large
 from tests.bench.latency import idle, priority, signup
 from tests.bench.scale import scale
@@ -30,6 +30,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(PARTS)}")
     parser.add_argument("--smoke", action="store_true", help="tiny sizes: the figures mean nothing")
+    parser.add_argument("--rounds", type=int, default=FULL.rounds)
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"there is no part {', '.join(unknown)}")
@@ -40,7 +41,7 @@ def main():
     )
     with PostgresServer(fsync=True) as postgres, RedisServer() as redis:
         for name in options.parts or PARTS:
-            PARTS[name]((postgres, redis), SMOKE if options.smoke else FULL)
+            PARTS[name]((postgres, redis), SMOKE if options.smoke else Size(options.rounds))
 
 
 if __name__ == "__main__":
