@@ -39,7 +39,10 @@ def test_each_test_that_the_guarantees_cite_exists():
 
 
 def test_the_runbook_has_an_entry_for_each_alert():
-    names = re.findall(r'Alert\(\s+f?"(\w+)', Path(alerts.__file__).read_text())
+    names = re.findall(
+        r'Alert\(\s+f?"(\w+)',
+        "".join(path.read_text() for path in Path(alerts.__file__).parent.glob("*alerts.py")),
+    )
     headings = re.findall(r"(?m)^### `(\w+)", (ROOT / "docs/operations.md").read_text())
 
     assert names

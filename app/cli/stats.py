@@ -11,7 +11,8 @@ from app import db
 from app.cli.options import as_json
 from app.dispatch.pauses import EVERYTHING
 from app.dispatch.runtime import database, runtime
-from app.monitoring.alerts import Alert, current_alerts
+from app.monitoring.alerts import current_alerts
+from app.monitoring.definitions import Alert
 from app.monitoring.delivery import OUTCOMES, Deliveries, deliveries
 from app.monitoring.history import Figures, History, history
 from app.monitoring.present import Backlog, Present, present

@@ -15,7 +15,8 @@ from app.dispatch.runtime import database, runtime
 from app.feedback.models import Confirmation
 from app.feedback.subscriptions import pending_confirmations
 from app.languages import LANGUAGES
-from app.monitoring.alerts import Alert, current_alerts
+from app.monitoring.alerts import current_alerts
+from app.monitoring.definitions import Alert
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import MAYBE_SENT_WARNING
 

@@ -20,7 +20,8 @@ from sqlalchemy import ColumnElement, Engine, Executable, delete, or_, select, u
 from app import db
 from app.dispatch.models import RaisedAlert
 from app.dispatch.runtime import database, runtime
-from app.monitoring.alerts import DATABASE_DOWN, Alert, current_alerts
+from app.monitoring.alerts import DATABASE_DOWN, current_alerts
+from app.monitoring.definitions import Alert
 from app.settings import Settings
 
 CHECK_EVERY = 3.0

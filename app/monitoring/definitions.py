@@ -1,4 +1,4 @@
-"""Each figure, defined once: in words, and as the jobs behind it.
+"""Each figure, defined once: in words, and as the jobs behind it. Also the shape of an alert.
 
 A fact is dated by when it happened, not by when its job was made. So a mail that waited for
 hours shows in the last hour's queue time, and a requeue or a late proof rewrites no past hour.
@@ -176,3 +176,13 @@ def jobs_behind(figure: str, since: Bound, until: Bound) -> Condition:
         now = until or datetime.now(UTC)
         return and_(FIGURES[figure].only, time >= now if figure == "not_due_yet" else time < now)
     return and_(within(time, since, until), FIGURES[figure].only)
+
+
+@dataclass(frozen=True)
+class Alert:
+    name: str
+    title: str
+    what_happened: str
+    what_was_tried: str
+    what_to_do: str
+    stops_mail: bool

@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
 from app.dispatch.runtime import runtime
-from app.monitoring import alerts, delivery
+from app.monitoring import alerts, delivery, outcome_alerts
 from app.monitoring.prometheus import exposition
 from app.outbox.models import Job
 from app.outbox.recipients import remember_recipients
@@ -128,7 +128,7 @@ def test_the_alerts_come_early_and_not_on_a_handful(site, mails, bounced, compla
 
 
 def test_a_good_week_does_not_hide_a_bad_day_and_many_mails_are_counted_once(site, monkeypatch):
-    monkeypatch.setattr(alerts, "_MANY_MAILS", 200)
+    monkeypatch.setattr(outcome_alerts, "_MANY_MAILS", 200)
     sent(site, ("a", "welcome", "good.example", ["delivered"] * 200), ago=3 * DAY)
     sent(site, ("b", "welcome", "bad.example", ["bounced"] * 5 + ["delivered"] * 15))
 
