@@ -106,7 +106,7 @@ class DueJobs:
             ~exists().where(Pause.kind == EVERYTHING),
             Job.kind.not_in(select(Pause.kind)),
             or_(
-                tuple_(Job.kind, Job.template_version).op("IN")(
+                tuple_(Job.kind, func.abs(Job.template_version)).op("IN")(
                     literal_column(f"(VALUES {known})")
                 ),
                 Job.next_attempt_at <= _GRACE_ENDED,

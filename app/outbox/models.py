@@ -3,7 +3,20 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, CheckConstraint, ForeignKey, Index, SmallInteger, TextClause, text
+from sqlalchemy import (
+    JSON,
+    CheckConstraint,
+    ColumnElement,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    SmallInteger,
+    TextClause,
+    TypeDecorator,
+    func,
+    text,
+)
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.content.ready_made import Attached
@@ -33,13 +46,31 @@ def partial_index(name: str, *columns: Any, where: TextClause) -> Index:
     return Index(name, *columns, postgresql_where=where, sqlite_where=where)
 
 
+class TemplateVersion(TypeDecorator[int]):
+    """Stored negative when the job also has a stored message; read and compared without the sign.
+
+    In a rolling deploy, a worker that knows no stored messages would send such a mail without its
+    attachments. It leaves alone a version that it does not have.
+    """
+
+    impl = Integer
+    cache_ok = True
+
+    class comparator_factory(TypeDecorator.Comparator[int]):
+        def __eq__(self, other: Any) -> ColumnElement[bool]:  # type: ignore[override]
+            return func.abs(self.expr, type_=Integer).__eq__(other)
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> int | None:
+        return value and abs(value)
+
+
 class Job(Base):
     __tablename__ = "jobs"
 
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
     # 0 for ready-made mail.
-    template_version: Mapped[int]
+    template_version: Mapped[int] = mapped_column(TemplateVersion)
     locale: Mapped[str]
     recipient: Mapped[str]
     address_hash: Mapped[str]

@@ -68,12 +68,13 @@ def store(conn: Connection, jobs: Sequence[NewJob], actor: str) -> list[tuple[Jo
     if not jobs:
         return []
     rows = [*map(_row, jobs)]
+    stored = [*map(_signed, rows)]
     if conn.dialect.name == "postgresql":
-        given = batches.parameters(map(_as_text, rows), by=actor)
+        given = batches.parameters(map(_as_text, stored), by=actor)
         found = conn.execute(_in_one_statement(*rows[0]), given).all()
         listed = {row.id for row in found if row.is_listed}
     else:
-        conn.execute(_INSERT, rows)
+        conn.execute(_INSERT, stored)
         append(conn, [NewEvent(job.id, job.created_at, EventType.QUEUED, actor) for job in jobs])
         remember_recipients(conn, [job.recipient for job in jobs])
         listed = {job.id for job in jobs}
@@ -91,6 +92,11 @@ def _row(job: NewJob) -> dict[str, Any]:
         "next_attempt_at": job.due_at,
         "deadline_at": policy.deadline(job.due_at, job.deadline_seconds, job.expires_at),
     }
+
+
+def _signed(row: dict[str, Any]) -> dict[str, Any]:
+    """See TemplateVersion."""
+    return row | {"template_version": -row["template_version"]} if row["group_id"] else row
 
 
 def _as_text(row: dict[str, Any]) -> list[Any]:

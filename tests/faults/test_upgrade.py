@@ -255,3 +255,23 @@ def steady_requests(program):
             done.set()
             for caller in callers:
                 caller.result()
+
+
+def test_the_releases_worker_leaves_alone_what_it_cannot_send_whole(site, smtp, release):
+    assert site.cli("db", "upgrade").exit_code == 0
+    files = [{"filename": "42.pdf", "content": b"%PDF"}]
+    notice = site.send("payment_notice", attachments=files)
+    whole = site.send(None, subject="Hello", text="Hello")
+
+    site.wait_for_job(site.send(to="later@example.com"), PATIENCE, status="sent")
+
+    assert [site.job(job).attempts for job in (notice, whole)] == [0, 0]
+    site.deliver()
+    assert (site.job(notice).template_version, site.jobs(template_version=1)[0].id) == (
+        1,
+        notice.id,
+    )
+    assert [len([*mail.message.iter_attachments()]) for mail in smtp.received[1:]] in (
+        [0, 1],
+        [1, 0],
+    )

@@ -72,9 +72,14 @@ def job_body(job_id: str) -> ResponseReturnValue:
         return no_preview(
             gettext("It was stored under another SECRET_KEY. Put that in SECRET_KEY_FALLBACKS.")
         )
+    try:
+        shown = _without_links(mime)
+    except (IndexError, AttributeError, ValueError):
+        # What the standard parser raises for some malformed parameters.
+        return no_preview(gettext("Its body cannot be shown, because a header is malformed."))
     audit("open_body", job.id)
     database.session.commit()
-    return preview_response(_without_links(mime))
+    return preview_response(shown)
 
 
 def _without_links(mime: bytes) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 from app.vocabulary import Stage
 
 _LONGEST_REPLY = 64 * 1024
+_LARGEST_WRITE = 256 * 1024
 _CLOSING = 421
 _CHALLENGE = 334
 _NO_SUCH_MECHANISM = 504
@@ -192,7 +193,10 @@ class Client(smtplib.SMTP):
 
     def _write_body(self, body: bytes) -> None:
         try:
-            self.send(body.replace(b"\r\n.", b"\r\n.."))
+            stuffed = body.replace(b"\r\n.", b"\r\n..")
+            # In pieces, because the timeout covers the whole of one write.
+            for start in range(0, len(stuffed), _LARGEST_WRITE):
+                self.send(stuffed[start : start + _LARGEST_WRITE])
             if not self.may_hand_over():
                 self.close()
                 raise NotHandedOver

@@ -100,3 +100,9 @@ def test_in_a_browser_the_body_loads_when_asked_for_and_fetches_nothing(site, st
         f"{site.url}/ops/jobs/{job.id}/body"
     ]
     assert len(looks(site)) == 1
+
+
+def test_a_body_that_the_parser_cannot_read_is_no_server_error(site, support):
+    job = site.send(None, mime=b"Content-Type: text/plain; charset*\r\n\r\nHello")
+
+    assert support.get(f"/ops/jobs/{job.id}/body").status_code == 200
