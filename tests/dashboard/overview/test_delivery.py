@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
 from app.dispatch.runtime import runtime
-from app.monitoring import alerts, delivery, outcome_alerts
+from app.monitoring import delivery, outcome_alerts
 from app.monitoring.prometheus import exposition
 from app.outbox.models import Job
 from app.outbox.recipients import remember_recipients
@@ -133,5 +133,5 @@ def test_a_good_week_does_not_hide_a_bad_day_and_many_mails_are_counted_once(sit
     sent(site, ("b", "welcome", "bad.example", ["bounced"] * 5 + ["delivered"] * 15))
 
     assert alert_names(site) == ["bounce_rate"]
-    monkeypatch.delattr(alerts, "deliveries")
+    monkeypatch.delattr(outcome_alerts, "deliveries")
     assert alert_names(site) == ["bounce_rate"]
