@@ -16,6 +16,9 @@ SECONDS_AHEAD = 0.03
 # Any longer, and the connections have stalled: another worker may do better.
 LONGEST_WAIT = 0.5
 _PACE_SECONDS = 1.0
+# About one mail's work, and the largest share of the time between two starts that it may take.
+_GAP = 0.004
+_GAPS_SHARE = 0.6
 
 
 class Ahead:
@@ -26,6 +29,7 @@ class Ahead:
         self._waiting: list[tuple[Assignment, float]] = []
         self._claimed_at: deque[float] = deque()
         self._resting_until = 0.0
+        self._next_start = 0.0
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -33,15 +37,35 @@ class Ahead:
     def note_claims(self, count: int) -> None:
         self._claimed_at.extend([time.monotonic()] * count)
 
+    def pace(self) -> float:
+        """Mails a second."""
+        since = time.monotonic() - _PACE_SECONDS
+        with self._lock:
+            while self._claimed_at and self._claimed_at[0] < since:
+                self._claimed_at.popleft()
+            return len(self._claimed_at) / _PACE_SECONDS
+
+    def is_busy(self) -> bool:
+        return self.pace() * SECONDS_AHEAD >= 1
+
+    def keep_apart(self) -> None:
+        """Threads that start together share the GIL, so each waits for the work of all.
+
+        If the provider's delay is even, they then come back together, again and again.
+        """
+        gap = min(_GAP, _GAPS_SHARE / max(self.pace(), 1)) if self.is_busy() else 0
+        with self._lock:
+            now = time.monotonic()
+            wait = max(self._next_start - now, 0)
+            self._next_start = now + wait + gap
+        if wait:
+            time.sleep(wait)
+
     def room(self, in_hand: int) -> int:
         """How many more to claim. No more while a thread is idle, as any worker's could be."""
-        now = time.monotonic()
-        while self._claimed_at and self._claimed_at[0] < now - _PACE_SECONDS:
-            self._claimed_at.popleft()
-        if now < self._resting_until or in_hand - len(self) < self._threads:
+        if time.monotonic() < self._resting_until or in_hand - len(self) < self._threads:
             return 0
-        soon = int(len(self._claimed_at) / _PACE_SECONDS * SECONDS_AHEAD)
-        return max(min(soon, self._threads) - len(self), 0)
+        return max(min(int(self.pace() * SECONDS_AHEAD), self._threads) - len(self), 0)
 
     def add(self, assignments: Iterable[Assignment]) -> None:
         until = time.monotonic() + LONGEST_WAIT

@@ -29,6 +29,8 @@ from workers.ahead import LONGEST_WAIT, Ahead
 # How long a mail waits at the final dot for the database to come back.
 _MARK_PATIENCE = 10.0
 _RETRY_AFTER = 0.25
+# Over HTTP a thread's next mark follows its outcome this soon, and would wait for that commit.
+_HTTP_MARK_FOLLOWS = 0.002
 GIVEN_BACK = Outcome(Ending.INTERRUPTED, "The worker claimed it ahead, and gave it back unsent.")
 
 log = structlog.get_logger()
@@ -73,12 +75,15 @@ class SharedCommits:
         # With the bytes of each that holds a large message.
         self._in_hand: dict[Lease, int] = {}
         self._ahead = Ahead(settings.worker_concurrency)
+        self._is_http = settings.providers[0].transport == "http"
         self._claimed_ahead: set[Lease] = set()
         self._is_closed = False
         self._writing = threading.Lock()
         self._is_away = False
 
     def claim(self) -> Answer:
+        if self._is_http:
+            self._ahead.keep_apart()
         entry = _Claim()
         if not self._serve_ahead(entry):
             self._entries.put(entry)
@@ -91,7 +96,7 @@ class SharedCommits:
         return entry.answer.get()
 
     def report(self, attempt: Attempt | None, contact: Contact | None) -> None:
-        """Returns at once. It is written no later than the thread's next mark."""
+        """Returns at once. It is written in the next round, through any outage."""
         if contact and contact.outcome.blocks_provider:
             self._ahead.rest()
         if attempt:
@@ -115,11 +120,21 @@ class SharedCommits:
         while True:
             batch = kept or [self._next_entry()]
             with self._writing:
-                while not self._entries.empty():
-                    batch.append(self._entries.get())
-                kept = self._write([entry for entry in batch if not self._serve_ahead(entry)])
+                self._gather(batch)
+                batch = [entry for entry in batch if not self._serve_ahead(entry)]
+                kept = [entry for part in _urgent_first(batch) for entry in self._write(part)]
             if kept:
                 time.sleep(_RETRY_AFTER)
+
+    def _gather(self, batch: list[_Entry]) -> None:
+        """Add what is queued, and a mark that is about to be."""
+        expects_mark = self._is_http and self._ahead.is_busy()
+        until = time.monotonic() + (_HTTP_MARK_FOLLOWS if expects_mark else 0)
+        with contextlib.suppress(Empty):
+            while True:
+                if isinstance(batch[-1], _Claim | _Mark):
+                    until = 0
+                batch.append(self._entries.get(timeout=max(until - time.monotonic(), 0)))
 
     def _serve_ahead(self, entry: _Entry) -> bool:
         if isinstance(entry, _Claim) and (assignment := self._ahead.take()):
@@ -204,6 +219,15 @@ class SharedCommits:
         if left := [*assignments]:
             self._claimed_ahead.update(one.job.lease for one in left if one.job)
             self._ahead.add(left)
+
+
+def _urgent_first(batch: list[_Entry]) -> list[list[_Entry]]:
+    """Marks alone make a short commit, so they go first when no thread waits for the rest."""
+    if any(isinstance(entry, _Claim) for entry in batch):
+        return [batch]
+    marks: list[_Entry] = [entry for entry in batch if isinstance(entry, _Mark)]
+    rest: list[_Entry] = [entry for entry in batch if not isinstance(entry, _Mark)]
+    return [part for part in (marks, rest) if part]
 
 
 def _can_wait(entry: _Entry) -> bool:

@@ -1,5 +1,7 @@
 """Mail that is claimed while the one before it is still on the line."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from app.dispatch import breaker, pauses
@@ -151,3 +153,16 @@ def test_a_reset_passes_the_bulk_mail_that_was_claimed_before_it(site, smtp, sec
     )
 
     assert names(smtp).index("reset") < names(smtp).index("third")
+
+
+@pytest.mark.parametrize(("pace", "waits"), [(10, []), (100, [4, 8]), (600, [1, 2])])
+def test_threads_that_come_together_start_apart_only_in_a_busy_worker(monkeypatch, pace, waits):
+    slept = []
+    monkeypatch.setattr(ahead, "time", SimpleNamespace(monotonic=lambda: 5.0, sleep=slept.append))
+    claimed = ahead.Ahead(threads=3)
+    claimed.note_claims(pace)
+
+    for _ in range(3):
+        claimed.keep_apart()
+
+    assert [round(seconds * 1000) for seconds in slept] == waits
