@@ -13,12 +13,13 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, ins
 
 from app import db
 from app.content import ready_made
+from app.languages import N_
 from app.outbox.drafts import Draft
 from app.outbox.models import IS_KEPT, Job, Message, MessageChunk
 from app.outbox.vault import Vault
 from app.providers.replies.scrubbing import scrub
 
-GONE = "Its message is no longer kept."
+GONE = N_("Its message is no longer kept.")
 _CHUNK_BYTES = 500_000
 _MOST_HEADERS_KEPT = 20
 _INSERT, _INSERT_CHUNK = insert(Message), insert(MessageChunk)

@@ -46,7 +46,7 @@ def suppression_refusal(conn: Connection, job: Job) -> Refused | None:
 
 def staleness_refusal(conn: Connection, job: Job) -> Refused | None:
     if messages.is_gone(conn, job):
-        return Refused("message_gone", N_("Its message is no longer kept."))
+        return Refused("message_gone", messages.GONE)
     if job.expires_at is not None and job.expires_at <= db.now(conn):
         return Refused("expired", N_("It is past the expiry time that its sender set."))
     return None
