@@ -8,9 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from css_inline import CSSInliner
-
 from app.content.filters import MASK, MASKED_URL, one_line
+from app.content.inlining import inline
 from app.content.kinds import RESERVED_NAMES, Kind, is_in
 from app.content.layout import Brand, language_of, tag_of
 from app.content.library import Library, parts_of, stamp_of
@@ -50,7 +49,6 @@ class Renderer:
         self.brand = replace(brand, base_url=brand.base_url.rstrip("/"))
         self._library = Library(folders, self.brand)
         self._looked_at = time.monotonic()
-        self._inliner = CSSInliner(keep_at_rules=True, load_remote_stylesheets=False)
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -90,7 +88,7 @@ class Renderer:
             self.refresh()
             mail = self._fill(kind, version, locale, values, unsubscribe_url, queued_at)
         try:
-            return Rendered(mail.subject, mail.text, self._inliner.inline(mail.html))
+            return Rendered(mail.subject, mail.text, inline(mail.html))
         except ValueError:
             raise BrokenKind(f"the CSS of {kind} v{version} cannot be inlined") from None
 
