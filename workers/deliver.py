@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from queue import SimpleQueue
 
 import structlog
 
@@ -27,7 +28,7 @@ from app.settings import ProviderSettings
 from app.vocabulary import Ending
 from workers.compose import compose
 from workers.hand_over import CANNOT_ASK, WITHDRAWN, hand_over, provider_to_ask, raised
-from workers.shared_commits import SharedCommits
+from workers.shared_commits import Answer, SharedCommits
 
 # An RQ job then ends and leaves a successor, so that RQ's own heartbeat keeps going.
 TURN_SECONDS = 10
@@ -49,9 +50,15 @@ class SendingContext:
     # By the provider's role.
     transports: dict[str, Transport] = field(init=False)
     is_busy: bool = False
+    # A claim that was made before its RQ job began.
+    early_claim: SimpleQueue[Answer] | None = None
 
     def __post_init__(self) -> None:
         self.transports = {p.role: transport_for(p) for p in self.runtime.settings.providers}
+
+    def claim(self) -> Answer:
+        claim, self.early_claim = self.early_claim or self.commits.claim(), None
+        return claim.get()
 
 
 def deliver_due() -> None:
@@ -59,11 +66,11 @@ def deliver_due() -> None:
     if context is None:
         raise RuntimeError("These jobs run under `acuse worker`, not under `rq worker`.")
     turn_ends = time.monotonic() + TURN_SECONDS
-    while not context.stopping.is_set():
+    while context.early_claim or not context.stopping.is_set():
         if time.monotonic() > turn_ends:
             context.runtime.wakeups.send([Wakeup("successor", context.actor)])
             return
-        match context.commits.claim():
+        match context.claim():
             case None:
                 return
             case Assignment() as assignment:
@@ -74,7 +81,7 @@ def deliver_due() -> None:
 
 def deliver_past_a_jam(context: SendingContext, stalls: Stalls) -> None:
     """The spare connection takes other domains' mail, and only while all others are stalled."""
-    while stalls.is_jammed() and isinstance(assignment := context.commits.claim(), Assignment):
+    while stalls.is_jammed() and isinstance(assignment := context.claim(), Assignment):
         _carry_out(context, assignment)
     if not stalls.is_jammed():
         for transport in context.transports.values():

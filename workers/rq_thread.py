@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 import threading
+from typing import Any
 
 import structlog
 from flask import Flask
@@ -24,11 +25,23 @@ _POLL_SECONDS = 0.5
 log = structlog.get_logger()
 
 
+class _ClaimingQueue(Queue):
+    @classmethod
+    def _fetch_dequeued_job(cls, *given: Any, **named: Any) -> tuple[Job, Queue]:
+        """The first claim is made while RQ reads the job and keeps its books, which is as slow."""
+        context: SendingContext = this_thread.context
+        context.early_claim = context.commits.claim()
+        if taken := super()._fetch_dequeued_job(*given, **named):
+            return taken
+        # Redis has lost the job. RQ would wait for the next, with the claim in hand.
+        raise DequeueTimeout
+
+
 class ThreadWorker(SimpleWorker):
     death_penalty_class = TimerDeathPenalty
 
-    def __init__(self, name: str, redis: Redis, stopping: threading.Event) -> None:
-        self._stopping = stopping
+    def __init__(self, name: str, redis: Redis, context: SendingContext) -> None:
+        self._context = context
         super().__init__(
             [QUEUE],
             name=name,
@@ -48,13 +61,24 @@ class ThreadWorker(SimpleWorker):
     def subscribe(self) -> None:
         """RQ's command channel costs a connection a thread, and can hang the exit for a minute."""
 
+    def prepare_job_execution(self, job: Job, remove_from_intermediate_queue: bool = False) -> None:
+        """RQ has already listed the job as started. The mail need not wait for a second record."""
+
+    def handle_execution_ended(self, job: Job, queue: Queue, heartbeat_ttl: int) -> None:
+        super().handle_execution_ended(job, queue, heartbeat_ttl)
+        queue.intermediate_queue.remove(job.id)
+
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, Queue] | None:
         """RQ's own waits for Redis for ever. This one ends the worker, so that mail can go on."""
         with contextlib.suppress(RedisError):
             self.set_state(WorkerStatus.IDLE)
-            while not self._stopping.is_set():
+            while not self._context.stopping.is_set():
+                if self._context.early_claim:
+                    # RQ did not get as far as running its job.
+                    deliver_due()
+                    continue
                 with contextlib.suppress(DequeueTimeout):
                     return self._dequeue()
                 # After a flush, only a new start puts the worker back in `rq info`.
@@ -64,7 +88,7 @@ class ThreadWorker(SimpleWorker):
         raise StopRequested
 
     def _dequeue(self) -> tuple[Job, Queue] | None:
-        taken = self.queue_class.dequeue_any(
+        taken = _ClaimingQueue.dequeue_any(
             self.queues,
             DEQUEUE_SECONDS,
             connection=self.connection,
@@ -101,7 +125,7 @@ class SendingThread(threading.Thread):
         with contextlib.suppress(RedisError):
             # RQ refuses a name that it still holds for the worker before.
             name = f"{self.name}.{secrets.token_hex(2)}"
-            self._worker = ThreadWorker(name, self._redis, self.context.stopping)
+            self._worker = ThreadWorker(name, self._redis, self.context)
             self._worker.work(logging_level="WARNING")
 
     def leave_rq(self) -> None:

@@ -81,13 +81,14 @@ class SharedCommits:
         self._writing = threading.Lock()
         self._is_away = False
 
-    def claim(self) -> Answer:
+    def claim(self) -> SimpleQueue[Answer]:
+        """Returns at once, with the place to wait for the answer."""
         if self._is_http:
             self._ahead.keep_apart()
         entry = _Claim()
         if not self._serve_ahead(entry):
             self._entries.put(entry)
-        return entry.answer.get()
+        return entry.answer
 
     def mark_handing_over(self, lease: Lease, request_key: str | None = None) -> bool | None:
         """False when the job is not this attempt's to send; None when nothing could be written."""

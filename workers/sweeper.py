@@ -67,7 +67,8 @@ class Sweeper:
         return self._judge_from is None or now >= self._judge_from
 
     def _wake_workers(self) -> None:
-        with self._engine.connect() as conn:
+        # A commit, because psycopg forgets its prepared statements at a rollback.
+        with self._engine.begin() as conn:
             waiting = self._claims.waiting(conn, self._settings.worker_concurrency)
         # Also with none waiting: it is how the heartbeat learns whether Redis answers.
         self._wakeups.send(waiting, most_waiting=len(waiting))

@@ -55,6 +55,8 @@ class Wakeups:
         self.redis = connect(redis_url, timeout=_TIMEOUT, connections=_CONNECTIONS)
         self._queue = Queue(QUEUE, connection=self.redis, serializer=JSONSerializer)
         self._resting_until = 0.0
+        # As last seen.
+        self._waiting = 0
         self.reaches_redis = True
 
     def send(self, wakeups: Sequence[Wakeup], *, most_waiting: int = MOST_WAITING) -> None:
@@ -62,8 +64,10 @@ class Wakeups:
         if time.monotonic() < self._resting_until:
             return
         try:
-            waiting = self._queue.count
-            if waiting >= MOST_WAITING:
+            waiting = self._waiting
+            if waiting + len(wakeups) > most_waiting // 2:
+                waiting = self._waiting = self._queue.count
+            if wakeups and waiting >= MOST_WAITING:
                 self._resting_until = time.monotonic() + _REST_WHEN_FULL
             jobs = [
                 Queue.prepare_data(
@@ -76,7 +80,10 @@ class Wakeups:
                 for wakeup in wakeups[: max(most_waiting - waiting, 0)]
             ]
             if jobs:
-                self._queue.enqueue_many(jobs)
+                with self.redis.pipeline(transaction=False) as pipeline:
+                    self._queue.enqueue_many(jobs, pipeline)
+                    # The last command pushes the last job, and answers with the queue's length.
+                    self._waiting = pipeline.execute()[-1]
             else:
                 # A full Redis, or a replica, still answers a read.
                 self.redis.set("acuse:writable", 1, ex=1)

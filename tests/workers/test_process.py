@@ -57,3 +57,21 @@ def test_rq_info_shows_each_thread_and_again_after_a_flush(site, redis_server):
     redis_server.flush()
     wait_for(all_registered)
     assert "3 workers" in rq_info()
+
+
+def test_a_finished_rq_job_leaves_nothing_in_redis(site, smtp, redis_server):
+    site.start_worker()
+
+    site.wait_for_job(site.send(), status="sent")
+
+    leftovers = ("rq:job:*", "rq:execution*", "rq:queue:*", "rq:wip:*")
+    wait_for(lambda: not any(map(redis_server.client.keys, leftovers)))
+
+
+def test_mail_claimed_for_an_rq_job_that_redis_has_lost_is_sent(site, smtp, redis_server):
+    job = site.send()
+    redis_server.client.delete(*redis_server.client.keys("rq:job:*"))
+
+    site.start_worker(WORKER_CONCURRENCY="1")
+
+    site.wait_for_job(job, status="sent", attempts=1)
