@@ -3,7 +3,7 @@
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -18,6 +18,7 @@ from sqlalchemy import (
     Dialect,
     Engine,
     Enum,
+    Executable,
     Integer,
     MetaData,
     Select,
@@ -37,7 +38,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from app import exact_json
+from app import exact_json, libpq
 
 # With the default two web processes and one worker, 15 of the smallest Heroku plan's 20.
 CONNECTIONS_PER_PROCESS = 5
@@ -111,6 +112,11 @@ def prepare_engine(engine: Engine) -> None:
     else:
         event.listen(engine, "connect", _look_for_pooler)
         _ping_only_in_doubt(engine)
+        engine.dialect.do_commit = _commit  # type: ignore[method-assign, assignment]
+
+
+def _commit(connection: Any) -> None:
+    connection.info.get("line", connection).commit()
 
 
 def _ping_only_in_doubt(engine: Engine) -> None:
@@ -137,6 +143,8 @@ def _look_for_pooler(driver: Any, record: ConnectionPoolEntry) -> None:
     record.info["is_pooled"] = server_pid != driver.info.backend_pid
     if not record.info["is_pooled"]:
         driver.prepare_threshold = _PREPARE_AFTER_RUNS
+        if libpq.may_block():
+            record.info["line"] = libpq.Line(driver)
 
 
 def is_pooled(conn: Connection | ConnectionPoolEntry) -> bool:
@@ -187,6 +195,15 @@ def locking(conn: Connection, query: _Query, *, skip_locked: bool = False) -> _Q
     return query.with_for_update(key_share=True, skip_locked=skip_locked)
 
 
+def run(conn: Connection, statement: Executable, **parameters: Any) -> Sequence[Sequence[Any]]:
+    """The rows, with no names, of a statement that is built once and runs for every mail."""
+    line: libpq.Line | None = conn.info.get("line")
+    if line:
+        return line.run(conn, statement, parameters)
+    result = conn.execute(statement, parameters)
+    return result.all() if result.returns_rows else []
+
+
 def fetch(conn: Connection, query: Select[_Model]) -> list[_Model]:
     """The rows of `select(Model)` as typed copies. Changing one stores nothing."""
     model: type[_Model] = query.column_descriptions[0]["entity"]
@@ -228,7 +245,8 @@ def now(conn: Connection) -> datetime:
     """The database's time: the one clock for leases and due times, whichever machine asks."""
     if conn.dialect.name == "sqlite":
         return datetime.now(UTC)
-    return conn.execute(_SERVER_TIME).scalar_one()
+    time: datetime = run(conn, _SERVER_TIME)[0][0]
+    return time
 
 
 class SecondsFromNow(FunctionElement[datetime]):

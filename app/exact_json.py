@@ -14,6 +14,10 @@ class _Written(float):
         return self.text
 
 
+_COMPACT: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":"), "default": dict}
+_write_compact = json.JSONEncoder(**_COMPACT).encode
+
+
 def loads(data: str | bytes) -> Any:
     return json.loads(data, parse_float=_number)
 
@@ -28,6 +32,11 @@ def dumps(value: Any, **options: Any) -> str:
         pairs = (f"{dumps(key, **options)}:{dumps(each, **options)}" for key, each in value.items())
         return "{" + ",".join(pairs) + "}"
     return "[" + ",".join(dumps(each, **options) for each in value) + "]"
+
+
+def compact(value: Any) -> str:
+    """As a job stores it."""
+    return dumps(value, **_COMPACT) if _holds_written(value) else _write_compact(value)
 
 
 def _number(text: str) -> float:

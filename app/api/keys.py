@@ -93,15 +93,16 @@ def all_keys(conn: Connection) -> list[ApiKey]:
 
 def check_key(conn: Connection, given: str, scope: KeyScope) -> Caller:
     """Asks the database each time, so that a revoked key stops working at once."""
-    key = conn.execute(_TO_CHECK, {"hash": _hash(given.strip())}).first()
-    if key is None:
+    found = db.run(conn, _TO_CHECK, hash=_hash(given.strip()))
+    if not found:
         raise KeyProblem("invalid_key", "This API key is not known here.")
-    if key.revoked_at:
+    key_id, name, own_scope, revoked_at, is_use_noted = found[0]
+    if revoked_at:
         raise KeyProblem("revoked_key", "This API key has been revoked.")
-    if scope not in (key.scope, *_ALSO_OPENS.get(key.scope, [])):
-        message = f"This key has the scope {key.scope}, and this needs {scope}."
+    if scope not in (own_scope, *_ALSO_OPENS.get(own_scope, [])):
+        message = f"This key has the scope {own_scope}, and this needs {scope}."
         raise KeyProblem("wrong_scope", message)
-    return Caller(key.id, f"api:{key.name}", bool(key.is_use_noted))
+    return Caller(key_id, f"api:{name}", bool(is_use_noted))
 
 
 def note_use(conn: Connection, caller: Caller) -> bool:

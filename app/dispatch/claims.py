@@ -103,7 +103,7 @@ class Claims:
             return []
         primary = self._settings.providers[0]
         given = {"limit": limit, "role": primary.role, "actor": self.actor}
-        jobs = conn.execute(self._usual_claim, given | {"lease_seconds": self._lease}).all()
+        jobs = db.run(conn, self._usual_claim, **given, lease_seconds=self._lease)
         return [Assignment(primary, ClaimedJob(*job)) for job in jobs]
 
     def _build_usual_claim(self) -> Executable | None:

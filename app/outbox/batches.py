@@ -4,11 +4,11 @@ The rows travel as one JSON parameter. An IN list or executemany would cost more
 than sending it does.
 """
 
-import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from pydantic_core import to_json
 from sqlalchemy import Connection, Text, bindparam, literal_column, text
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -90,4 +90,4 @@ def fields(*types: TypeEngine[Any]) -> list[FunctionElement[Any]]:
 
 
 def parameters(rows: Iterable[Sequence[Any]], **others: Any) -> dict[str, Any]:
-    return {"batch": json.dumps([*rows]), **others}
+    return {"batch": to_json([*rows]).decode(), **others}

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Executable, Text, delete, select, true, update
 
-from app.db import built_once, upsert
+from app.db import NOW, built_once, run, upsert
 from app.outbox import batches
 from app.outbox.models import DedupeKey, Job
 from app.vocabulary import Status
@@ -41,21 +41,20 @@ def _lock_keys(conn: Connection) -> Executable:
         upsert(conn, DedupeKey)
         .from_select(["key_hash", "job_id"], rows)
         .on_conflict_do_update(index_elements=["key_hash"], set_={"job_id": DedupeKey.job_id})
-        .returning(DedupeKey.key_hash, DedupeKey.job_id)
+        .returning(DedupeKey.key_hash, DedupeKey.job_id, NOW)
     )
 
 
-def lock_keys(conn: Connection, job_ids: Mapping[str, str]) -> dict[str, str]:
-    """Lock the keys and return the latest job of each, which is the given one if it had none."""
-    if not job_ids:
-        return {}
+def lock_keys(conn: Connection, job_ids: Mapping[str, str]) -> tuple[dict[str, str], datetime]:
+    """Lock one key or more. Returns the latest job of each, or else the given one, and the time."""
     keys = {key_hash(key): key for key in job_ids}
     rows = batches.parameters((hashed, job_ids[key]) for hashed, key in keys.items())
-    return {keys[hashed]: job_id for hashed, job_id in conn.execute(_lock_keys(conn), rows)}
+    locked = run(conn, _lock_keys(conn), **rows)
+    return {keys[hashed]: job_id for hashed, job_id, _ in locked}, locked[0][-1]
 
 
-def lock_key(conn: Connection, key: str, job_id: str) -> str:
-    return lock_keys(conn, {key: job_id})[key]
+def lock_key(conn: Connection, key: str, job_id: str) -> None:
+    lock_keys(conn, {key: job_id})
 
 
 def pass_key(conn: Connection, key: str, job_id: str) -> None:

@@ -96,10 +96,22 @@ def _check_json(value: Any, depth: int) -> Iterator[int]:
         raise ValueError(f"holds a {type(value).__name__}, which JSON cannot: pass it as text")
 
 
+def _is_short_text(values: Mapping[Any, Any]) -> bool:
+    """JSON gives such values back as they were, and takes at most 6 bytes for a character."""
+    if len(values) > _MOST_FIELDS:
+        return False
+    texts = [*values, *values.values()]
+    if {*map(type, texts)} != {str} or (sum(map(len, texts)) + len(texts)) * 6 >= LARGEST_VARIABLES:
+        return False
+    return not _UNSTORABLE.search("".join(texts))
+
+
 def _plain_json(value: Any, info: ValidationInfo) -> Any:
     """Raises InvalidEmail itself, which pydantic lets through, to name the variable at fault."""
     if not isinstance(value, Mapping):
         return {} if value is None else value
+    if _is_short_text(value):
+        return dict(value)
     message = f"{info.field_name}: is larger than {LARGEST_VARIABLES:,} bytes as JSON"
     too_large, size = InvalidEmail("too_large", message, info.field_name), 0
     for name, member in value.items():
@@ -110,10 +122,7 @@ def _plain_json(value: Any, info: ValidationInfo) -> Any:
         except ValueError as error:
             field = field_name((info.field_name, name))
             raise InvalidEmail("invalid_field", f"{field}: {error}", field) from None
-    # JSON takes at most 6 bytes for a character, and gives text back as it was.
-    if size * 6 < LARGEST_VARIABLES and all(type(member) is str for member in value.values()):
-        return dict(value)
-    encoded = exact_json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict)
+    encoded = exact_json.compact(value)
     if len(encoded.encode()) > LARGEST_VARIABLES:
         raise too_large
     # What the worker will read back, so that the trial render sees the same values.

@@ -1,9 +1,10 @@
 """Turns drafts into jobs, one for each recipient, in the caller's transaction."""
 
 import secrets
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -45,14 +46,22 @@ def copy(conn: Connection, outbox: Outbox, job: Job, trigger: str, origin: Origi
     return _Intake(conn, outbox, origin).copy(job, trigger)
 
 
+def _new_ids(count: int) -> Iterator[str]:
+    """The time keeps new index entries together; 80 random bits keep each id unguessable."""
+    start, random = f"job_{int(time.time() * 1000):012x}", secrets.token_hex(10 * count)
+    return (start + random[at : at + 20] for at in range(0, len(random), 20))
+
+
 class _Intake:
     """Collects new jobs, so that a batch is stored in a few statements."""
+
+    # The database's time, which comes with the first keys.
+    _now: datetime
 
     def __init__(self, conn: Connection, outbox: Outbox, origin: Origin) -> None:
         self._conn = conn
         self._outbox = outbox
         self._origin = origin
-        self._now = db.now(conn)
         # The latest job of each key that this transaction has locked.
         self._latest: dict[str, str] = {}
         self._fingerprints: dict[str, list[str]] = {}
@@ -64,8 +73,9 @@ class _Intake:
         self._answers: dict[str, JobView] = {}
 
     def accept(self, drafts: Sequence[Draft]) -> list[JobView | KeyConflict]:
-        groups = [self._jobs_of(draft) for draft in drafts]
-        self._lock_keys([jobs[0] for jobs in groups])
+        ids = _new_ids(sum(len(draft.recipients) for draft in drafts))
+        groups = [self._jobs_of(draft, ids) for draft in drafts]
+        self._now = self._lock_keys([jobs[0] for jobs in groups])
         if any(self._latest[jobs[0].dedupe_key] != jobs[0].id for jobs in groups):
             # The jobs will be stored in several steps. New addresses must be locked in one order.
             remember_recipients(self._conn, [job.recipient for jobs in groups for job in jobs])
@@ -77,7 +87,7 @@ class _Intake:
         ]
 
     def copy(self, job: Job, trigger: str) -> JobView:
-        job_id = self._new_id()
+        (job_id,) = _new_ids(1)
         same = {name: getattr(job, name) for name in new_jobs.COLUMNS}
         anew: dict[str, Any] = {
             "id": job_id,
@@ -88,8 +98,7 @@ class _Intake:
             "key_is_derived": False,
             # An inbox hides a second mail with the same Message-ID.
             "message_id": self._message_id(job_id, None),
-            "created_at": self._now,
-            "due_at": self._now,
+            "due_at": None,
         }
         # The original may have come while its kind was broken, and then has none of its rules.
         kind = self._outbox.renderer.find(job.kind)
@@ -98,25 +107,21 @@ class _Intake:
         elif kind:
             anew |= versions.rules_of(kind)
         self._unstored.append(NewJob(**same | anew))
-        self._lock_keys(self._unstored)
+        self._now = self._lock_keys(self._unstored)
         self._store()
         return self._answers[job_id]
-
-    def _new_id(self) -> str:
-        # The time keeps new index entries together; 80 random bits keep the id unguessable.
-        return f"job_{int(self._now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
 
     def _message_id(self, job_id: str, sender: str | None) -> str:
         address = split_sender(sender or self._outbox.default_sender)[1]
         return f"<{job_id}@{address.partition('@')[2]}>"
 
-    def _jobs_of(self, draft: Draft) -> list[NewJob]:
+    def _jobs_of(self, draft: Draft, ids: Iterator[str]) -> list[NewJob]:
         request, kind, message = draft.request, draft.kind, draft.message
         sealed = self._outbox.vault.seal(request.secrets) if request.secrets else None
         given_id = message and message.head.get("Message-ID")
         jobs: list[NewJob] = []
         for address, listed_as in draft.recipients.items():
-            job_id, hashed = self._new_id(), hash_of_normal(address)
+            job_id, hashed = next(ids), hash_of_normal(address)
             content: list[Any] = [kind.name, address, draft.locale, request.variables]
             content += [request.secrets, request.send_at and iso(request.send_at)]
             if message and request.dedupe_key:
@@ -152,16 +157,17 @@ class _Intake:
                     key_is_derived=request.dedupe_key is None,
                     fingerprint=fingerprints[0],
                     **versions.rules_of(kind),
-                    created_at=self._now,
-                    due_at=max(self._now, request.send_at or self._now),
+                    due_at=request.send_at,
                     expires_at=request.expires_at,
                 )
             )
         return jobs
 
-    def _lock_keys(self, jobs: Sequence[NewJob]) -> None:
+    def _lock_keys(self, jobs: Sequence[NewJob]) -> datetime:
         wanted = {job.dedupe_key: job.id for job in reversed(jobs)}
-        self._latest |= dedupe.lock_keys(self._conn, wanted)
+        latest, now = dedupe.lock_keys(self._conn, wanted)
+        self._latest |= latest
+        return now
 
     def _admit(self, draft: Draft, jobs: list[NewJob]) -> KeyConflict | None:
         """The first recipient's key alone can conflict, so that a mail is taken whole or not."""
@@ -170,8 +176,9 @@ class _Intake:
             new = jobs[:1] if self._take_key(draft, jobs[0], may_conflict=True) else []
         except KeyConflict as conflict:
             return conflict
-        self._lock_keys(jobs[1:])
-        new += [job for job in jobs[1:] if self._take_key(draft, job, may_conflict=False)]
+        if others := jobs[1:]:
+            self._lock_keys(others)
+            new += [job for job in others if self._take_key(draft, job, may_conflict=False)]
         if draft.request.replace and draft.request.dedupe_key and holder_id != jobs[0].id:
             self._supersede_the_rest(holder_id, jobs)
         if new and draft.message:
@@ -238,12 +245,12 @@ class _Intake:
             # It never left, and may itself have been waiting for a cooldown to end.
             free_at = min(replaced.due_at, self._now + cooldown)
         if job.expires_at is None or free_at < job.expires_at:
-            job.due_at = max(job.due_at, free_at)
+            job.due_at = max(job.due_at or free_at, free_at)
 
     def _store(self) -> None:
         conn, actor = self._conn, self._origin.actor
         messages.store(conn, self._outbox.vault, self._unstored_messages, self._now)
-        for job, is_listed in new_jobs.store(conn, self._unstored, actor):
+        for job, is_listed in new_jobs.store(conn, self._unstored, actor, self._now):
             if stop := stop_reason(conn, self._outbox.allow_list, job, is_listed=is_listed):
                 transitions.cancel(conn, job.id, stop, actor=actor)
                 job = transitions.lock_job(conn, job.id)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import MISSING, dataclass, fields
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -55,7 +56,7 @@ class JobView:
 
     @classmethod
     def of(cls, job: Job, *, duplicate: bool = False) -> "JobView":
-        values = {name: getattr(job, name) for name in _STORED}
+        values = dict(zip(_STORED, _read_stored(job), strict=True))
         values |= {"group_id": job.group_id or job.id, "tags": job.tags or {}}
         return cls(to=job.recipient, duplicate=duplicate, **values)
 
@@ -68,6 +69,7 @@ class JobView:
 
 _REPLY_ONLY = {f.name: f.default for f in fields(JobView) if f.default is not MISSING}
 _STORED = [field.name for field in fields(JobView) if field.name not in ("to", *_REPLY_ONLY)]
+_read_stored = attrgetter(*_STORED)
 VIEW_COLUMNS = (Job.recipient, *(getattr(Job, name) for name in _STORED))
 
 

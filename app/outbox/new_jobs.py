@@ -1,9 +1,9 @@
 """Stores new jobs with their first events, and notes their addresses for the search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Text, bindparam, exists, func, insert, select
@@ -48,49 +48,48 @@ class NewJob:
     deadline_seconds: int
     resend_unknown: bool
     unsubscribable: bool
-    created_at: datetime
-    due_at: datetime
+    # At once, unless this is later.
+    due_at: datetime | None
     expires_at: datetime | None
 
 
 COLUMNS = [field.name for field in fields(NewJob)]
 _INSERT = insert(Job)
-_compact_json = partial(exact_json.dumps, ensure_ascii=False, separators=(",", ":"))
-_WRITERS: list[tuple[str, Callable[[Any], str]]] = [
-    *((name, _compact_json) for name in ("variables", "tags")),
-    *((name, datetime.isoformat) for name in ("created_at", "due_at", "expires_at")),
-    *((name, datetime.isoformat) for name in ("next_attempt_at", "deadline_at")),
-]
 
 
-def store(conn: Connection, jobs: Sequence[NewJob], actor: str) -> list[tuple[Job, bool]]:
+def store(
+    conn: Connection, jobs: Sequence[NewJob], actor: str, now: datetime
+) -> list[tuple[Job, bool]]:
     """Each job, and False when its address is known to have no suppression."""
     if not jobs:
         return []
-    rows = [*map(_row, jobs)]
+    rows = [_row(job, now) for job in jobs]
     stored = [*map(_signed, rows)]
     if conn.dialect.name == "postgresql":
         given = batches.parameters(map(_as_text, stored), by=actor)
-        found = conn.execute(_in_one_statement(*rows[0]), given).all()
-        listed = {row.id for row in found if row.is_listed}
+        found = db.run(conn, _in_one_statement(*rows[0]), **given)
+        listed = {id for id, *_, is_listed in found if is_listed}
     else:
         conn.execute(_INSERT, stored)
-        append(conn, [NewEvent(job.id, job.created_at, EventType.QUEUED, actor) for job in jobs])
+        append(conn, [NewEvent(job.id, now, EventType.QUEUED, actor) for job in jobs])
         remember_recipients(conn, [job.recipient for job in jobs])
         listed = {job.id for job in jobs}
     return [(db.as_model(Job, row), row["id"] in listed) for row in rows]
 
 
-def _row(job: NewJob) -> dict[str, Any]:
+def _row(job: NewJob, now: datetime) -> dict[str, Any]:
     """Inside a CTE no column gets its Python default, so those are here too."""
+    due_at = max(job.due_at or now, now)
     return vars(job) | {
+        "created_at": now,
+        "due_at": due_at,
         "status": Status.PENDING,
         "attempts": 0,
         "retries_used": 0,
         "maybe_sent": False,
         "handing_over": False,
-        "next_attempt_at": job.due_at,
-        "deadline_at": policy.deadline(job.due_at, job.deadline_seconds, job.expires_at),
+        "next_attempt_at": due_at,
+        "deadline_at": policy.deadline(due_at, job.deadline_seconds, job.expires_at),
     }
 
 
@@ -100,8 +99,9 @@ def _signed(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_text(row: dict[str, Any]) -> list[Any]:
-    texts = {name: write(row[name]) for name, write in _WRITERS if row[name] is not None}
-    return [*(row | texts).values()]
+    """JSON travels as a string, in which the batch keeps its keys' order and its numbers' form."""
+    tags = row["tags"] and exact_json.compact(row["tags"])
+    return [*(row | {"variables": exact_json.compact(row["variables"]), "tags": tags}).values()]
 
 
 @cache
