@@ -77,19 +77,22 @@ class Claims:
         self.stalls = Stalls(runtime.settings.worker_concurrency)
         # As last seen: a domain is blocked, or a large backlog is held back.
         self._is_unusual = False
-        self._build_queries()
+        self._kinds: object = None
+        self._follow_kinds()
 
-    def _build_queries(self) -> None:
-        self._kinds = self._renderer.kinds
-        kinds = self._kinds.values()
+    def _follow_kinds(self) -> None:
+        """The queries name the kinds that this worker has, which a folder's change can add to."""
+        if self._renderer.kinds is self._kinds:
+            return
+        self._kinds = known = self._renderer.kinds
+        kinds = known.values()
         # Version 0 is ready-made mail, which needs no template.
         self._due = DueJobs([(kind.name, v) for kind in kinds for v in (0, *kind.versions)])
         self._usual_claim = self._build_usual_claim()
 
     def grant(self, conn: Connection, wanted: int, bytes_in_hand: int = 0, ahead: int = 0) -> Grant:
         """Up to `ahead` more than `wanted`, but only while nothing is out of the usual."""
-        if self._renderer.kinds is not self._kinds:
-            self._build_queries()
+        self._follow_kinds()
         room, crowded = self.stalls.room(wanted + ahead)
         grant = Grant([] if crowded else self._claim_as_usual(conn, room))
         if wanted and not grant.assignments:
@@ -136,6 +139,7 @@ class Claims:
 
     def waiting(self, conn: Connection, limit: int) -> list[Wakeup]:
         """What `grant` could hand out now. Takes nothing and locks nothing."""
+        self._follow_kinds()
         now = batches.begin_on_indexes(conn)
         for way in self._ways(conn, now, self.stalls.room(limit)[1]):
             if way.blocked and not breaker.is_probe_due(way.blocked, now):

@@ -1,3 +1,4 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +13,7 @@ from app.dispatch.claims import Claims
 from app.dispatch.pacing import Slots
 from app.dispatch.runtime import runtime
 from app.outbox.models import Job
+from app.resources import BUILT_IN_KINDS
 
 
 def grant(site, wanted):
@@ -121,3 +123,14 @@ def test_no_thread_is_woken_for_large_mail_that_a_worker_would_not_take(site, mo
         waiting = Claims(runtime(), "worker:test").waiting(conn, 8)
 
     assert [one.dedupe_key for one in waiting] == [job.dedupe_key for job in (*large[:2], small)]
+
+
+def test_the_sweeper_sees_mail_of_a_kind_that_was_added_after_the_last_claim(site):
+    folder = site.folder / "emails"
+    folder.mkdir()
+    claims = Claims(runtime(site.configure(EMAIL_TEMPLATES_DIR=folder).app), "worker:test")
+    shutil.copytree(BUILT_IN_KINDS / "welcome", folder / "later")
+    job = site.send("later")
+
+    with site.transaction() as conn:
+        assert claims.waiting(conn, 8) == [("later", job.dedupe_key)]
