@@ -19,7 +19,7 @@ _write_compact = json.JSONEncoder(**_COMPACT).encode
 
 
 def loads(data: str | bytes) -> Any:
-    return json.loads(data, parse_float=_number)
+    return _read(data if isinstance(data, str) else data.decode())
 
 
 def dumps(value: Any, **options: Any) -> str:
@@ -51,3 +51,6 @@ def _holds_written(value: object) -> bool:
     if isinstance(value, (dict, list, tuple)):
         return any(map(_holds_written, value.values() if isinstance(value, dict) else value))
     return isinstance(value, _Written)
+
+
+_read = json.JSONDecoder(parse_float=_number).decode

@@ -58,9 +58,65 @@ def test_an_endless_reply_is_cut():
         assert len(post().body) == LONGEST_REPLY
 
 
+OK = b"HTTP/1.1 200 OK\r\n"
+WHOLE = OK + b"Retry-After: 7\r\nContent-Length: 2\r\n\r\n{}"
+CHUNKED = OK + b"retry-after: 7\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1\r\n}\r\n"
+
+
 @pytest.mark.parametrize(
-    "sent", [b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{", b"220 smtp\r\n"]
+    "sent",
+    [
+        WHOLE,
+        WHOLE.replace(b"\r", b""),
+        WHOLE.replace(b" OK", b""),
+        WHOLE.replace(b"Retry", b"X-Name: Jos\xe9\r\nX-Folded: a\r\n b\r\nRetry"),
+        WHOLE + b"\r\nand more",
+        WHOLE + b"HTTP/1.1 500 Error\r\nContent-Length: 1\r\n\r\nx",
+        b"HTTP/1.1 103 Early Hints\r\nRetry-After: 1\r\n\r\n" + WHOLE,
+        CHUNKED + b"0\r\n\r\n",
+        b"HTTP/1.0 200 OK\r\nRetry-After: 7\r\n\r\n{}",
+    ],
 )
+def test_each_way_to_write_a_reply_reads_the_same(sent):
+    with server(lambda connection: connection.sendall(sent)) as post:
+        response = post()
+
+    assert (response.status, response.headers["retry-after"], response.body) == (
+        200,
+        "7",
+        b"{}",
+    )
+
+
+def test_endless_headers_are_no_reply():
+    def flood(connection):
+        connection.sendall(OK)
+        while True:
+            connection.sendall(b"X-More: %s\r\n" % (b"x" * 1000))
+
+    with server(flood) as post, pytest.raises(NoReply, match="too long"):
+        post()
+
+
+@pytest.mark.parametrize(("path", "value"), [("/a b", "x"), ("/é", "x"), ("/", "x\r\nX-Other: y")])
+def test_nothing_breaks_out_of_a_path_or_a_header(path, value):
+    with ApiServer() as api, pytest.raises(NotWritten, match="HTTP forbids"):
+        Client(api.url, 30).request("POST", api.url + path, {"X-Mine": value}, b"{}")
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("https://example.com:443", b"example.com"),
+        ("http://bücher.example:443", b"xn--bcher-kva.example:443"),
+        ("http://[::1]:8025", b"[::1]:8025"),
+    ],
+)
+def test_the_host_is_named_as_a_signature_and_a_proxy_expect(url, host):
+    assert b"\r\nHost: %s\r\n" % host in Client(url, 30)._head("GET", url, {})
+
+
+@pytest.mark.parametrize("sent", [WHOLE[:-1], CHUNKED, OK, b"220 smtp\r\n", b""])
 def test_half_a_reply_is_none(sent):
     with server(lambda connection: connection.sendall(sent)) as post, pytest.raises(NoReply):
         post()

@@ -21,7 +21,7 @@ PAUSE = 0.2
 _LOOK_EVERY = 1.0
 # A failing endpoint gets a few requests a second, however much it is owed.
 _REST_SECONDS = 1.0
-_SMALLEST_BATCH, _LARGEST_BATCH = 32, 500
+_SMALLEST_BATCH, _LARGEST_BATCH = 32, 2000
 
 log = structlog.get_logger()
 
@@ -74,8 +74,6 @@ class _Held:
             del self.in_hand[self._ended.popitem()[0]]
 
     def send_due(self, conn: Connection) -> None:
-        from app.hooks.posting import Request
-
         if not self.courier.keeps_up() or time.monotonic() < self._rest_until:
             return
         now = batches.begin_on_indexes(conn)
@@ -85,9 +83,9 @@ class _Held:
         # Read each time, so that a new secret signs at once.
         if endpoint := due and db.fetch_first(conn, select(Endpoint).filter_by(id=self._id)):
             target = endpoints.target_of(self._runtime.outbox.vault, endpoint, now)
-            built, at = payloads.build(conn, self._runtime, due), time.monotonic()
+            built = payloads.build(conn, self._runtime, due)
             self.in_hand |= {id: due[id] for id in built}
-            self.courier.hand_over([Request(id, target, built[id], at) for id in built])
+            self.courier.hand_over(target, built)
             self._successes = 0
         conn.commit()
 

@@ -1,11 +1,11 @@
 """What each endpoint is owed. Every change here needs the endpoint's row to be locked."""
 
-import json
 import random
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -79,8 +79,8 @@ def take_from_feed(conn: Connection, endpoint: Endpoint) -> int:
 
 
 def due(conn: Connection, endpoint_id: str, limit: int, *, but: Collection[int]) -> list[Due]:
-    rows = conn.execute(_DUE, {"endpoint": endpoint_id, "limit": limit + len(but)})
-    return sorted(Due(*row) for row in rows if row.event_id not in but)
+    rows = db.run(conn, _DUE, endpoint=endpoint_id, limit=limit + len(but))
+    return sorted(Due(*row) for row in rows if row[0] not in but)
 
 
 def record(conn: Connection, endpoint: Endpoint, ended: Sequence[tuple[Due, Attempt]]) -> None:
@@ -104,7 +104,7 @@ def _row(webhook: Due, attempt: Attempt) -> tuple[Any, ...]:
     used, has_failed = webhook.retries_used, not succeeded(attempt)
     is_retried = has_failed and used < len(RETRY_SECONDS)
     wait = RETRY_SECONDS[used] * random.uniform(0.9, 1.1) if is_retried else None
-    attempts = json.dumps([*webhook.attempts, attempt][-_MOST_ATTEMPTS_KEPT:])
+    attempts = to_json([*webhook.attempts, attempt][-_MOST_ATTEMPTS_KEPT:]).decode()
     return webhook.event_id, wait, used + is_retried, attempts, int(has_failed)
 
 

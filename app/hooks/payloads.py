@@ -1,10 +1,12 @@
 """An event as the app gets it, in Resend's shape. Built when it is given out, and never stored."""
 
+from collections import namedtuple
 from collections.abc import Collection
 from typing import Any, cast
 
 from sqlalchemy import BigInteger, Connection, select
 
+from app import db
 from app.dispatch.runtime import Runtime
 from app.outbox import batches
 from app.outbox.job_json import VIEW_COLUMNS, JobView, iso
@@ -43,6 +45,7 @@ _FACTS = (
     .outerjoin(Message, Message.id == Job.group_id)
     .where(Event.id == _ID)
 )
+_Facts = namedtuple("_Facts", _FACTS.selected_columns.keys())  # type: ignore[misc]
 
 
 def stored_types(names: Collection[str]) -> list[EventType]:
@@ -66,7 +69,8 @@ def find_event_id(conn: Connection, public: str) -> int | None:
 def build(conn: Connection, runtime: Runtime, event_ids: Collection[int]) -> dict[int, Payload]:
     """By id, and in the order given. An event that has been pruned is left out."""
     batches.begin_on_indexes(conn)
-    rows = {row.event_id: row for row in conn.execute(_FACTS, batches.parameters(zip(event_ids)))}
+    found = db.run(conn, _FACTS, **batches.parameters(zip(event_ids)))
+    rows = {row[0]: _Facts._make(row) for row in found}
     return {id: _payload(runtime, rows[id]) for id in event_ids if id in rows}
 
 

@@ -1,14 +1,16 @@
 """Signed requests to one endpoint, from threads of its own. Nothing here touches the database."""
 
 import base64
-import json
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
+
+from pydantic_core import to_json
 
 from app.hooks.attempts import Attempt, starting_now
 from app.hooks.endpoints import Target
@@ -29,10 +31,16 @@ _LONGEST_REPLY = 16 * 1024
 _FRESH_SECONDS = 1.0
 
 
-class Request(NamedTuple):
+class _Signed(NamedTuple):
+    url: str
+    headers: dict[str, str]
+    body: bytes
+
+
+class _Request(NamedTuple):
     event_id: int
-    target: Target | None
-    payload: Payload
+    # None when the endpoint's secret cannot be read.
+    signed: _Signed | None
     # By the monotonic clock.
     built_at: float
 
@@ -43,13 +51,16 @@ class Courier:
     def __init__(self, origin: str, settings: Settings) -> None:
         self._origin, self._settings = origin, settings
         self._clients: list[Client] = []
-        self._waiting: SimpleQueue[Request | None] = SimpleQueue()
+        self._waiting: SimpleQueue[_Request | None] = SimpleQueue()
         self._ended: SimpleQueue[tuple[int, Attempt | None]] = SimpleQueue()
 
-    def hand_over(self, requests: list[Request]) -> None:
-        for request in requests:
-            self._waiting.put(request)
-        self._grow_to(min(_FIRST_IN_FLIGHT, len(requests)))
+    def hand_over(self, target: Target | None, payloads: Mapping[int, Payload]) -> None:
+        """By event id. Signing them in one run costs half as much as between two requests."""
+        built_at = time.monotonic()
+        signed = {id: _sign(target, payload) for id, payload in payloads.items()}
+        for event_id in signed:
+            self._waiting.put(_Request(event_id, signed[event_id], built_at))
+        self._grow_to(min(_FIRST_IN_FLIGHT, len(signed)))
 
     def keeps_up(self) -> bool:
         """Whether every request has started. If not, it adds connections."""
@@ -80,7 +91,7 @@ class Courier:
         with closing(client):
             while request := self._waiting.get():
                 is_fresh = time.monotonic() - request.built_at < _FRESH_SECONDS
-                attempt = _post(client, request.target, request.payload) if is_fresh else None
+                attempt = _post(client, request.signed) if is_fresh else None
                 self._ended.put((request.event_id, attempt))
 
 
@@ -95,7 +106,7 @@ def send_test(origin: str, target: Target | None, settings: Settings) -> Attempt
         "data": data | {"subject": "A test event", "headers": [], "tags": {}},
     }
     with closing(_client(origin, settings, _TEST_TIMEOUT)) as client:
-        return _post(client, target, payload)
+        return _post(client, _sign(target, payload))
 
 
 def _client(origin: str, settings: Settings, timeout: float) -> Client:
@@ -103,15 +114,13 @@ def _client(origin: str, settings: Settings, timeout: float) -> Client:
     return Client(origin, timeout, only_public=only_public, longest_reply=_LONGEST_REPLY)
 
 
-def _post(client: Client, target: Target | None, payload: Payload) -> Attempt:
+def _post(client: Client, signed: _Signed | None) -> Attempt:
     attempt, began = starting_now(), time.monotonic()
-    if target is None:
+    if signed is None:
         attempt["problem"] = "unreadable"
         return attempt
-    body = json.dumps(payload, separators=(",", ":")).encode()
     try:
-        headers = _headers(target, payload["id"], body)
-        attempt["status"] = client.request("POST", target.url, headers, body).status
+        attempt["status"] = client.request("POST", *signed).status
     except NotPublic:
         attempt["problem"] = "not_public"
     except NotConnected as error:
@@ -126,8 +135,10 @@ def _post(client: Client, target: Target | None, payload: Payload) -> Attempt:
     return attempt
 
 
-def _headers(target: Target, id: str, body: bytes) -> dict[str, str]:
-    timestamp = str(int(time.time()))
+def _sign(target: Target | None, payload: Payload) -> _Signed | None:
+    if target is None:
+        return None
+    id, timestamp, body = payload["id"], str(int(time.time())), to_json(payload, ensure_ascii=True)
     signatures = (standard_signature(secret, id, timestamp, body) for secret in target.secrets)
     signed = {"id": id, "timestamp": timestamp, "signature": " ".join(signatures)}
     # Resend's SDK and Anymail know the same three under Svix's names.
@@ -135,4 +146,4 @@ def _headers(target: Target, id: str, body: bytes) -> dict[str, str]:
     if (place := urlsplit(target.url)).username is not None:
         login = unquote_to_bytes(f"{place.username}:{place.password or ''}")
         headers["Authorization"] = "Basic " + base64.b64encode(login).decode()
-    return headers | {"Content-Type": "application/json"}
+    return _Signed(target.url, headers | {"Content-Type": "application/json"}, body)

@@ -61,12 +61,16 @@ class JobView:
         return cls(to=job.recipient, duplicate=duplicate, **values)
 
     def as_json(self) -> dict[str, Any]:
-        job = {k: iso(v) if isinstance(v, datetime) else v for k, v in vars(self).items()}
+        job = vars(self) | {name: iso(at) for name in _TIMES if (at := getattr(self, name))}
         if self.other_jobs is not None:
             job["other_jobs"] = [other.as_json() for other in self.other_jobs]
-        return {k: v for k, v in job.items() if k not in _REPLY_ONLY or v != _REPLY_ONLY[k]}
+        for name, unset in _REPLY_ONLY.items():
+            if job[name] == unset:
+                del job[name]
+        return job
 
 
+_TIMES = [field.name for field in fields(JobView) if field.name.endswith("_at")]
 _REPLY_ONLY = {f.name: f.default for f in fields(JobView) if f.default is not MISSING}
 _STORED = [field.name for field in fields(JobView) if field.name not in ("to", *_REPLY_ONLY)]
 _read_stored = attrgetter(*_STORED)

@@ -98,7 +98,7 @@ API = api.Api(
     base_url=_url,
     largest_mail=30 * api.MEGABYTE,
     request=_request,
-    accepted_id=lambda reply: Payload(reply.headers.get("X-Message-Id")).word,
+    accepted_id=lambda reply: Payload(reply.headers.get("x-message-id")).word,
     complaint=_complaint,
     causes={
         r"40[13] .*(credits exceeded|messaging limits)": Cause.ACCOUNT_RESTRICTED,

@@ -85,7 +85,7 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
 
 
 def _complaint(reply: api.Reply) -> str:
-    name = reply.headers.get("x-amzn-ErrorType") or reply.json["__type"].word
+    name = reply.headers.get("x-amzn-errortype") or reply.json["__type"].word
     words = reply.json["message"].text or reply.json["Message"].text
     return name and f"{name.partition(':')[0].rpartition('#')[2]}: {words}"
 

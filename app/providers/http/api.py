@@ -30,6 +30,7 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     status: int
+    # By name, in lower case.
     headers: Mapping[str, str]
     text: str
     # Empty unless the body is JSON.

@@ -62,13 +62,13 @@ def outcome_of(
 
 
 def _retry_after(reply: Reply) -> float | None:
-    asked = reply.headers.get("Retry-After", "").strip()
+    asked = reply.headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked):
         return min(float(asked), LONGEST_RETRY_AFTER)
     until = parse_date(asked)
     if until is None and reply.status < 500:
         # Unix seconds, or milliseconds: the first ten digits of either.
-        until = Payload(reply.headers.get("X-RateLimit-Reset", "")[:10]).time
+        until = Payload(reply.headers.get("x-ratelimit-reset", "")[:10]).time
     if until is None:
         return None
     return min(max(until.timestamp() - time.time(), 0), LONGEST_RETRY_AFTER)
