@@ -207,10 +207,10 @@ def run(conn: Connection, statement: Executable, **parameters: Any) -> Sequence[
 def fetch(conn: Connection, query: Select[_Model]) -> list[_Model]:
     """The rows of `select(Model)` as typed copies. Changing one stores nothing."""
     model: type[_Model] = query.column_descriptions[0]["entity"]
-    return [as_model(model, row) for row in conn.execute(query).mappings()]
+    return [_as_model(model, row) for row in conn.execute(query).mappings()]
 
 
-def as_model(model: type[_Model], row: Mapping[Any, Any]) -> _Model:
+def _as_model(model: type[_Model], row: Mapping[Any, Any]) -> _Model:
     copy = model()
     # The constructor would track each column as a change, at twenty times the cost.
     vars(copy).update(row)

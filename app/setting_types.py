@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parseaddr
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import parse_qs, urlsplit
@@ -21,6 +22,7 @@ _REDIS_TLS_OPTIONS = {
 }
 
 
+@lru_cache(maxsize=256)
 def split_sender(sender: str) -> tuple[str, str]:
     """`Acme, Inc. <mail@example.com>` as (name, address); parseaddr alone stops at the comma."""
     name, _, address = sender.strip().removesuffix(">").rpartition("<")

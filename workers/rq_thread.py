@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 import threading
+import time
 from typing import Any
 
 import structlog
@@ -21,6 +22,7 @@ from workers.deliver import SendingContext, deliver_due, this_thread
 DEQUEUE_SECONDS = 5
 REDIS_TIMEOUT = DEQUEUE_SECONDS + 2
 _POLL_SECONDS = 0.5
+_HEAD_START = 0.00001
 
 log = structlog.get_logger()
 
@@ -31,6 +33,8 @@ class _ClaimingQueue(Queue):
         """The first claim is made while RQ reads the job and keeps its books, which is as slow."""
         context: SendingContext = this_thread.context
         context.early_claim = context.commits.claim()
+        # The committing thread needs the GIL to send it.
+        time.sleep(_HEAD_START)
         if taken := super()._fetch_dequeued_job(*given, **named):
             return taken
         # Redis has lost the job. RQ would wait for the next, with the claim in hand.

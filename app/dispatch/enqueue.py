@@ -100,35 +100,39 @@ def submit_all(
     if drafts:
         accepted = intake.accept(database.session.connection(), outbox, [*drafts.values()], origin)
         results |= zip(drafts, accepted, strict=True)
+    jobs: list[JobView] = []
     for place, result in results.items():
         if isinstance(result, EmailError):
             refused.record_after_transaction(items[place], result)
         else:
-            for job in (result, *(result.other_jobs or ())):
-                _announce(job, origin)
+            jobs += result, *(result.other_jobs or ())
+    _announce(jobs, origin)
     return [results[place] for place in range(len(items))]
 
 
 def submit_copy(job: Job, trigger: str, *, actor: str) -> JobView:
     origin = Origin(actor, g.get("request_id"))
     copy = intake.copy(database.session.connection(), runtime().outbox, job, trigger, origin)
-    _announce(copy, origin)
+    _announce([copy], origin)
     return copy
 
 
-def _announce(job: JobView, origin: Origin) -> None:
-    is_due = not job.duplicate and job.next_attempt_at == job.created_at
-    if job.status is Status.PENDING and (is_due or origin.by_person):
-        wake_after_commit(job)
-    if not job.duplicate:
-        uncommitted.watch(database.session(), job)
-    log.info(
-        "duplicate" if job.duplicate else "requested", job_id=job.id, kind=job.kind, to=mask(job.to)
-    )
+def _announce(jobs: Sequence[JobView], origin: Origin) -> None:
+    wake_after_commit(*(job for job in jobs if _may_be_due(job, origin)))
+    uncommitted.watch(database.session(), [job for job in jobs if not job.duplicate])
+    for job in jobs:
+        what = "duplicate" if job.duplicate else "requested"
+        log.info(what, job_id=job.id, kind=job.kind, to=mask(job.to))
 
 
-def wake_after_commit(job: JobView | Job) -> None:
-    database.session.info.setdefault(_WAKEUPS, []).append(Wakeup(job.kind, job.dedupe_key))
+def _may_be_due(job: JobView, origin: Origin) -> bool:
+    is_new_and_due = not job.duplicate and job.next_attempt_at == job.created_at
+    return job.status is Status.PENDING and (is_new_and_due or origin.by_person)
+
+
+def wake_after_commit(*jobs: JobView | Job) -> None:
+    wakeups = database.session().info.setdefault(_WAKEUPS, [])
+    wakeups += [Wakeup(job.kind, job.dedupe_key) for job in jobs]
 
 
 @event.listens_for(Session, "after_commit")

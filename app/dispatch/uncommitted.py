@@ -1,6 +1,6 @@
 """A job whose transaction is not committed leaves no row, so the log must take back "requested"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import structlog
 from flask_sqlalchemy.session import Session
@@ -18,8 +18,9 @@ _FORGOTTEN = (
 log = structlog.get_logger()
 
 
-def watch(session: orm.Session, job: JobView) -> None:
-    session.info.setdefault(_JOBS, []).append((job, [*_open_transactions(session)]))
+def watch(session: orm.Session, jobs: Iterable[JobView]) -> None:
+    transactions = [*_open_transactions(session)]
+    session.info.setdefault(_JOBS, []).extend((job, transactions) for job in jobs)
 
 
 def _open_transactions(session: orm.Session) -> Iterator[orm.SessionTransaction]:

@@ -1,8 +1,7 @@
 """An event as the app gets it, in Resend's shape. Built when it is given out, and never stored."""
 
-from collections import namedtuple
 from collections.abc import Collection
-from typing import Any, cast
+from typing import Any
 
 from sqlalchemy import BigInteger, Connection, select
 
@@ -45,7 +44,7 @@ _FACTS = (
     .outerjoin(Message, Message.id == Job.group_id)
     .where(Event.id == _ID)
 )
-_Facts = namedtuple("_Facts", _FACTS.selected_columns.keys())  # type: ignore[misc]
+_FACT_NAMES = _FACTS.selected_columns.keys()
 
 
 def stored_types(names: Collection[str]) -> list[EventType]:
@@ -70,32 +69,34 @@ def build(conn: Connection, runtime: Runtime, event_ids: Collection[int]) -> dic
     """By id, and in the order given. An event that has been pruned is left out."""
     batches.begin_on_indexes(conn)
     found = db.run(conn, _FACTS, **batches.parameters(zip(event_ids)))
-    rows = {row[0]: _Facts._make(row) for row in found}
+    rows = {row[0]: dict(zip(_FACT_NAMES, row, strict=True)) for row in found}
     return {id: _payload(runtime, rows[id]) for id in event_ids if id in rows}
 
 
-def _payload(runtime: Runtime, row: Any) -> Payload:
-    job = JobView.of(cast(Job, row)).as_json()
+def _payload(runtime: Runtime, row: dict[str, Any]) -> Payload:
+    job = JobView.of_columns(row).as_json()
     data = {
         "email_id": job["group_id"],
         "created_at": job["created_at"],
         "to": [job["to"]] if job["to"] else [],
-        "from": row.shown_from or _own_sender(runtime, row.kind, row.provider),
+        "from": row["shown_from"] or _own_sender(runtime, row["kind"], row["provider"]),
         "subject": job["subject"] or "",
-        "headers": [{"name": name, "value": value} for name, value in (row.headers or {}).items()],
+        "headers": [
+            {"name": name, "value": value} for name, value in (row["headers"] or {}).items()
+        ],
         "tags": job["tags"],
         "job": job,
     }
-    name, detail = NAMES[row.type], row.detail or {}
+    name, detail = NAMES[row["type"]], row["detail"] or {}
     if name == "email.bounced":
         data["bounce"] = {
             "type": "Permanent" if detail.get("hard") else "Transient",
-            "message": f"{_BOUNCED} {row.reply or ''}".strip(),
+            "message": f"{_BOUNCED} {row['reply'] or ''}".strip(),
         }
     elif name in ("email.failed", "email.cancelled"):
-        data[name.removeprefix("email.")] = {"reason": detail.get("reason", row.type)}
-    id = public_id(job["id"], row.event_id)
-    return {"id": id, "type": name, "created_at": iso(row.at), "data": data}
+        data[name.removeprefix("email.")] = {"reason": detail.get("reason", row["type"])}
+    id = public_id(job["id"], row["event_id"])
+    return {"id": id, "type": name, "created_at": iso(row["at"]), "data": data}
 
 
 def _own_sender(runtime: Runtime, kind_name: str, role: str | None) -> str:

@@ -287,7 +287,7 @@ class EmailRequest(BaseModel):
 
     @property
     def is_ready_made(self) -> bool:
-        return any(part is not None for part in (self.subject, self.text, self.html, self.mime))
+        return (self.subject, self.text, self.html, self.mime) != (None, None, None, None)
 
     @property
     def needs_message(self) -> bool:

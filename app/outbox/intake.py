@@ -250,14 +250,15 @@ class _Intake:
     def _store(self) -> None:
         conn, actor = self._conn, self._origin.actor
         messages.store(conn, self._outbox.vault, self._unstored_messages, self._now)
-        for job, is_listed in new_jobs.store(conn, self._unstored, actor, self._now):
+        stored = new_jobs.store(conn, self._unstored, actor, self._now)
+        for job, (view, is_listed) in zip(self._unstored, stored, strict=True):
             if stop := stop_reason(conn, self._outbox.allow_list, job, is_listed=is_listed):
                 transitions.cancel(conn, job.id, stop, actor=actor)
-                job = transitions.lock_job(conn, job.id)
+                view = JobView.of(transitions.lock_job(conn, job.id))
             elif fault := self._faults.get(job.id):
                 transitions.keep_for_mending(conn, job.id, fault, actor=actor)
-                job = transitions.lock_job(conn, job.id)
-            self._answers[job.id] = JobView.of(job)
+                view = JobView.of(transitions.lock_job(conn, job.id))
+            self._answers[job.id] = view
         self._unstored, self._unstored_messages = [], {}
 
     def _answer(self, draft: Draft, jobs: list[NewJob]) -> JobView:

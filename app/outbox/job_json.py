@@ -1,9 +1,9 @@
 """The job and event objects that `send_email`, the API and the command line give out."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 from datetime import UTC, datetime
-from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -56,9 +56,14 @@ class JobView:
 
     @classmethod
     def of(cls, job: Job, *, duplicate: bool = False) -> "JobView":
-        values = dict(zip(_STORED, _read_stored(job), strict=True))
-        values |= {"group_id": job.group_id or job.id, "tags": job.tags or {}}
-        return cls(to=job.recipient, duplicate=duplicate, **values)
+        return cls.of_columns(vars(job), duplicate=duplicate)
+
+    @classmethod
+    def of_columns(cls, job: Mapping[str, Any], *, duplicate: bool = False) -> "JobView":
+        """A column that is left out is null."""
+        values: dict[str, Any] = dict(zip(_STORED, map(job.get, _STORED), strict=True))
+        values |= {"group_id": job["group_id"] or job["id"], "tags": job["tags"] or {}}
+        return cls(to=job["recipient"], duplicate=duplicate, **values)
 
     def as_json(self) -> dict[str, Any]:
         job = vars(self) | {name: iso(at) for name in _TIMES if (at := getattr(self, name))}
@@ -73,7 +78,6 @@ class JobView:
 _TIMES = [field.name for field in fields(JobView) if field.name.endswith("_at")]
 _REPLY_ONLY = {f.name: f.default for f in fields(JobView) if f.default is not MISSING}
 _STORED = [field.name for field in fields(JobView) if field.name not in ("to", *_REPLY_ONLY)]
-_read_stored = attrgetter(*_STORED)
 VIEW_COLUMNS = (Job.recipient, *(getattr(Job, name) for name in _STORED))
 
 

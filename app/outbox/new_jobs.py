@@ -12,6 +12,7 @@ from sqlalchemy.dialects import postgresql
 from app import db, exact_json
 from app.outbox import batches, policy
 from app.outbox.events import NewEvent, append, with_events
+from app.outbox.job_json import JobView
 from app.outbox.models import Job, Recipient, Suppression
 from app.outbox.recipients import remember_recipients
 from app.vocabulary import EventType, ListedAs, Status
@@ -59,7 +60,7 @@ _INSERT = insert(Job)
 
 def store(
     conn: Connection, jobs: Sequence[NewJob], actor: str, now: datetime
-) -> list[tuple[Job, bool]]:
+) -> list[tuple[JobView, bool]]:
     """Each job, and False when its address is known to have no suppression."""
     if not jobs:
         return []
@@ -74,7 +75,7 @@ def store(
         append(conn, [NewEvent(job.id, now, EventType.QUEUED, actor) for job in jobs])
         remember_recipients(conn, [job.recipient for job in jobs])
         listed = {job.id for job in jobs}
-    return [(db.as_model(Job, row), row["id"] in listed) for row in rows]
+    return [(JobView.of_columns(row), row["id"] in listed) for row in rows]
 
 
 def _row(job: NewJob, now: datetime) -> dict[str, Any]:

@@ -25,15 +25,15 @@ def gather(
     request: EmailRequest, largest: int, warnings: list[str]
 ) -> tuple[Message | None, dict[str, ListedAs]]:
     """The message, unless the job alone holds the mail, and each recipient once."""
-    message = None
+    if not request.needs_message and request.to:
+        return None, {_mailbox(request.to[0], ListedAs.TO).address: ListedAs.TO}
     if request.mime is not None:
         refuse_given(request, _NOT_BESIDE_MIME, "raw MIME already holds it")
         message = _read(request.mime, largest)
         mailboxes = _mailboxes(_envelope(request, message), warnings)
     else:
         mailboxes = _mailboxes({how: getattr(request, how) for how in ListedAs}, warnings)
-        if request.needs_message:
-            message = _read(_write(request, mailboxes, largest), largest)
+        message = _read(_write(request, mailboxes, largest), largest)
     recipients: dict[str, ListedAs] = {}
     for how, listed in mailboxes.items():
         recipients |= {one.address: how for one in listed if one.address not in recipients}

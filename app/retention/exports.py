@@ -35,7 +35,7 @@ def every_job(engine: Engine, conditions: Sequence[Any]) -> Iterator[JobView]:
         with engine.connect() as conn:
             found: Sequence[Any] = conn.execute(query.limit(BATCH + 1)).all()
         jobs, cursor = cut(found, BATCH, lambda job: (job.created_at, job.id))
-        yield from map(JobView.of, jobs)
+        yield from (JobView.of_columns(job._mapping) for job in jobs)
         if cursor is None:
             return
 
