@@ -2,10 +2,11 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_network
+from threading import Semaphore
 
 import limits
 from flask import Flask, current_app, request
@@ -27,7 +28,7 @@ class _Counters:
         self._own = MovingWindowRateLimiter(MemoryStorage())
         self._resting_until = 0.0
         # By API key: the requests that are counted already, and have not come yet.
-        self.counted_ahead: dict[str, Iterator[int]] = {}
+        self.counted_ahead: dict[str, Semaphore] = defaultdict(lambda: Semaphore(0))
 
     def hit(self, rates: str, keys: tuple[str, ...], count: int) -> int:
         if time.monotonic() >= self._resting_until:
@@ -59,12 +60,14 @@ def seconds_to_wait(rates: str, action: str, who: str, count: int = 1) -> int:
 def seconds_for_key_to_wait(key_id: str) -> int:
     """Against API_RATE_LIMIT, a hundredth of it at a time: that spares most calls to Redis."""
     counters: _Counters = current_app.extensions["acuse.limits"]
-    if next(counters.counted_ahead.get(key_id, iter(())), None):
+    if counters.counted_ahead[key_id].acquire(blocking=False):
         return 0
     rate = runtime().settings.api_rate_limit
     count = min(rate.amount // 100 or 1, _MOST_COUNTED_AT_ONCE)
-    if not (wait := seconds_to_wait(str(rate), "api", key_id, count)):
-        counters.counted_ahead[key_id] = iter(range(1, count))
+    wait = seconds_to_wait(str(rate), "api", key_id, count)
+    if not wait and count > 1:
+        # Added to what other threads have counted meanwhile.
+        counters.counted_ahead[key_id].release(count - 1)
     return wait
 
 
