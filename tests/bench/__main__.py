@@ -10,9 +10,9 @@ from tests.bench.doors import api, smtpd
 from tests.bench.figures import FULL, SMOKE, Size
 from tests.bench.large import large
 from tests.bench.latency import idle, priority, signup
-from tests.bench.scale import scale
+from tests.bench.scale import paused, scale
 from tests.bench.sizing import sizing
-from tests.bench.throughput import distant, http, local, memory, provider, wide
+from tests.bench.throughput import distant, http, imports, local, memory, provider, wide
 from tests.bench.webhooks import webhooks
 from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
@@ -20,8 +20,8 @@ from tests.support.redis import RedisServer
 PARTS = {
     part.__name__: part
     for part in (
-        *(provider, distant, wide, local, http, memory, large, idle, priority, signup),
-        *(api, smtpd, webhooks, scale, crashes, sizing),
+        *(provider, distant, wide, local, http, memory, imports, large, idle, priority, signup),
+        *(api, smtpd, webhooks, scale, paused, crashes, sizing),
     )
 }
 

@@ -49,6 +49,14 @@ _PAGES = {
 }
 
 
+def _connection_for_claims(site, stack):
+    """Set up as a worker's shared commits have theirs."""
+    conn = stack.enter_context(site.engine.connect())
+    conn.detach()
+    batches.stay_on_indexes(conn)
+    return conn
+
+
 def _operations(site, stack):
     """{name: a function to time}, for a site whose database is filled."""
     own = runtime(site.app)
@@ -56,10 +64,7 @@ def _operations(site, stack):
         pass
     claims, numbers = Claims(own, "worker:bench"), itertools.count()
 
-    # A connection of its own, set up as a worker's shared commits have it.
-    conn = stack.enter_context(site.engine.connect())
-    conn.detach()
-    batches.stay_on_indexes(conn)
+    conn = _connection_for_claims(site, stack)
 
     def claim():
         with conn.begin():
@@ -123,6 +128,29 @@ def scale(servers, size):
         rows.append((f"{name}, backlog queued this minute", *figures))
     header = (f"{count:,} jobs and {count // 10:,} waiting, ms" for count in counts)
     table("History and backlog", ("operation", *header, "ratio"), rows)
+
+
+def paused(servers, size):
+    def measure(backlog):
+        with (
+            Sink(LOCAL) as sink,
+            Acuse(servers, sink, 2) as system,
+            contextlib.ExitStack() as stack,
+        ):
+            _replace_backlog(system.database_url, backlog, age=timedelta(minutes=10))
+            assert system.site.cli("pause", "--kind=marketing").exit_code == 0
+            claims = Claims(runtime(system.site.app), "worker:bench")
+            conn = _connection_for_claims(system.site, stack)
+
+            def claim():
+                with conn.begin():
+                    assert not claims.grant(conn, 1).assignments
+
+            return _median_ms(claim, size.of(200, least=2))
+
+    results = interleaved(size, (0, size.of(100_000)), measure)
+    rows = [(f"{count:,}", spread(ms, 2), ratio(ms, results[0])) for count, ms in results.items()]
+    table("An empty claim", ("paused mails waiting", "p50, ms", "against none"), rows)
 
 
 def _replace_backlog(url, count, age):

@@ -132,6 +132,16 @@ class AcuseAlone(Acuse):
         return [("acuse", "worker")]
 
 
+class OnlyImports(System):
+    """The least that a worker can weigh: the libraries that Acuse is built on, doing nothing."""
+
+    name = "Flask, Flask-SQLAlchemy, Flask-Mail, RQ and psycopg"
+
+    def commands(self):
+        imports = "flask_mail, flask_sqlalchemy, psycopg, rq, sqlalchemy.dialects.postgresql"
+        return [("python", "-c", f"import signal, {imports}; print('ready'); signal.pause()")] * 2
+
+
 class Celery(System):
     name, module = "Celery", "tests.bench.peers.with_celery"
 

@@ -3,7 +3,16 @@
 from tests.bench import history
 from tests.bench.figures import interleaved, ratio, spread, table
 from tests.bench.sink import API, DISTANT, LOCAL, PROVIDER, Sink
-from tests.bench.systems import Acuse, AcuseAlone, Bare, BareHttp, Celery, PostOffice, Rq
+from tests.bench.systems import (
+    Acuse,
+    AcuseAlone,
+    Bare,
+    BareHttp,
+    Celery,
+    OnlyImports,
+    PostOffice,
+    Rq,
+)
 
 PEERS = (Acuse, AcuseAlone, Celery, PostOffice)
 
@@ -79,3 +88,12 @@ def memory(servers, size):
             sink.wait_for(sent)
             rows.append((f"{sent:,}", f"{system.megabytes():.1f}"))
     table("Acuse's memory over a long run", ("mails sent", "PSS, MB"), rows)
+
+
+def imports(servers, _size):
+    with Sink(LOCAL) as sink, OnlyImports(servers, sink, 2) as system:
+        system.start()
+        for process in system.workers:
+            process.wait_for_output("ready")
+        rows = [(system.name, f"{system.megabytes():.0f}")]
+    table("Two processes that only import", ("libraries", "PSS, MB"), rows)
