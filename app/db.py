@@ -116,7 +116,7 @@ def prepare_engine(engine: Engine) -> None:
 
 
 def _commit(connection: Any) -> None:
-    connection.info.get("line", connection).commit()
+    connection.info.get("direct", connection).commit()
 
 
 def _ping_only_in_doubt(engine: Engine) -> None:
@@ -144,7 +144,7 @@ def _look_for_pooler(driver: Any, record: ConnectionPoolEntry) -> None:
     if not record.info["is_pooled"]:
         driver.prepare_threshold = _PREPARE_AFTER_RUNS
         if libpq.may_block():
-            record.info["line"] = libpq.Line(driver)
+            record.info["direct"] = libpq.DirectSession(driver)
 
 
 def is_pooled(conn: Connection | ConnectionPoolEntry) -> bool:
@@ -197,9 +197,9 @@ def locking(conn: Connection, query: _Query, *, skip_locked: bool = False) -> _Q
 
 def run(conn: Connection, statement: Executable, **parameters: Any) -> Sequence[Sequence[Any]]:
     """The rows, with no names, of a statement that is built once and runs for every mail."""
-    line: libpq.Line | None = conn.info.get("line")
-    if line:
-        return line.run(conn, statement, parameters)
+    direct: libpq.DirectSession | None = conn.info.get("direct")
+    if direct:
+        return direct.run(conn, statement, parameters)
     result = conn.execute(statement, parameters)
     return result.all() if result.returns_rows else []
 

@@ -1,7 +1,7 @@
 """Runs the statements of every mail on PostgreSQL in one call of libpq each.
 
 Through SQLAlchemy's and psycopg's cursors, a statement gives up the GIL several times. With other
-threads waiting for it, that costs five times the CPU.
+threads waiting for it, that costs more than all else in a round trip.
 """
 
 import hashlib
@@ -60,8 +60,8 @@ def may_block() -> bool:
     return "gevent.monkey" not in sys.modules
 
 
-class Line:
-    """One session's connection, and the statements that it has prepared."""
+class DirectSession:
+    """A session with no pooler in between, and the statements that it has prepared."""
 
     def __init__(self, driver: psycopg.Connection[Any]) -> None:
         self._driver, self._libpq = driver, driver.pgconn

@@ -21,7 +21,7 @@ _GAP = 0.004
 _GAPS_SHARE = 0.6
 
 
-class Ahead:
+class ClaimedAhead:
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._lock = threading.Lock()

@@ -24,7 +24,7 @@ from app.outbox.attempts import Attempt, Lease
 from app.providers.interface import Outcome
 from app.settings import Settings
 from app.vocabulary import Ending
-from workers.ahead import LONGEST_WAIT, Ahead
+from workers.ahead import LONGEST_WAIT, ClaimedAhead
 
 # How long a mail waits at the final dot for the database to come back.
 _MARK_PATIENCE = 10.0
@@ -74,7 +74,7 @@ class SharedCommits:
         self._entries: SimpleQueue[_Entry] = SimpleQueue()
         # With the bytes of each that holds a large message.
         self._in_hand: dict[Lease, int] = {}
-        self._ahead = Ahead(settings.worker_concurrency)
+        self._ahead = ClaimedAhead(settings.worker_concurrency)
         self._is_http = settings.providers[0].transport == "http"
         self._claimed_ahead: set[Lease] = set()
         self._is_closed = False

@@ -26,15 +26,15 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 32, 2000
 log = structlog.get_logger()
 
 
-class _Held:
+class _HeldEndpoint:
     """An endpoint that this process serves."""
 
     def __init__(self, endpoint: Endpoint, runtime: Runtime) -> None:
         # Imported here, so that a worker with no endpoint carries no HTTP client.
-        from app.hooks.posting import Courier
+        from app.hooks.posting import RequestThreads
 
         self._id, self._position, self._runtime = endpoint.id, endpoint.position, runtime
-        self.courier = Courier(endpoint.origin, runtime.settings)
+        self.threads = RequestThreads(endpoint.origin, runtime.settings)
         self.in_hand: dict[int, backlog.Due] = {}
         self._ended: dict[int, Attempt] = {}
         self._successes = 0
@@ -42,7 +42,7 @@ class _Held:
 
     def settle(self, conn: Connection, feed_end: int = 0) -> bool:
         """Writes down what has ended, and takes new events. True when the feed has more."""
-        for event_id, attempt in self.courier.collect().items():
+        for event_id, attempt in self.threads.collect().items():
             if attempt:
                 self._ended[event_id] = attempt
             else:
@@ -74,7 +74,7 @@ class _Held:
             del self.in_hand[self._ended.popitem()[0]]
 
     def send_due(self, conn: Connection) -> None:
-        if not self.courier.keeps_up() or time.monotonic() < self._rest_until:
+        if not self.threads.keeps_up() or time.monotonic() < self._rest_until:
             return
         now = batches.begin_on_indexes(conn)
         # As many as it is likely to take while they are fresh.
@@ -85,7 +85,7 @@ class _Held:
             target = endpoints.target_of(self._runtime.outbox.vault, endpoint, now)
             built = payloads.build(conn, self._runtime, due)
             self.in_hand |= {id: due[id] for id in built}
-            self.courier.hand_over(target, built)
+            self.threads.hand_over(target, built)
             self._successes = 0
         conn.commit()
 
@@ -93,7 +93,7 @@ class _Held:
 class Webhooks:
     def __init__(self, name: str, runtime: Runtime, engine: Engine) -> None:
         self._name, self._runtime, self._engine = name, runtime, engine
-        self._held: dict[str, _Held] = {}
+        self._held: dict[str, _HeldEndpoint] = {}
         self._look_at = 0.0
         self._is_closed = False
         self._turn = threading.Lock()
@@ -121,8 +121,10 @@ class Webhooks:
         ours = endpoints.hold(conn, self._runtime.outbox.vault, self._name, lease)
         conn.commit()
         for id in self._held.keys() - {endpoint.id for endpoint in ours}:
-            self._held.pop(id).courier.close()
-        self._held |= {e.id: _Held(e, self._runtime) for e in ours if e.id not in self._held}
+            self._held.pop(id).threads.close()
+        self._held |= {
+            e.id: _HeldEndpoint(e, self._runtime) for e in ours if e.id not in self._held
+        }
         self._look_at = time.monotonic() + min(_LOOK_EVERY, lease / 4)
 
     def close(self, seconds: float) -> None:
@@ -133,7 +135,7 @@ class Webhooks:
             if not self._held:
                 return
             for held in self._held.values():
-                held.courier.close()
+                held.threads.close()
             with self._engine.connect() as conn:
                 while time.monotonic() < give_up_at and any(h.in_hand for h in self._held.values()):
                     time.sleep(PAUSE / 10)

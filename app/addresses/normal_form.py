@@ -114,7 +114,6 @@ def display(address: str) -> str:
     return f"{local_part}@{_domain_forms(domain)[1]}"
 
 
-# Nearly every address, and one that needs no cleaning.
 def ascii_labels(text: str) -> str:
     """Part of an address, with each whole label of a domain as it is stored: for searches."""
 
@@ -128,6 +127,7 @@ def ascii_labels(text: str) -> str:
     return name + at + (domain if domain.isascii() else re.sub(r"[^.]+", stored, domain))
 
 
+# Nearly every address, and one that needs no cleaning.
 _PLAIN = re.compile(r"([\w+-]++(?:\.[\w+-]++)*+)@([\w-]++(?:\.[\w-]++)*+)", re.ASCII)
 
 # Not NFKC, which would also turn the "ª" of "mª" into a letter, and so pick another mailbox.

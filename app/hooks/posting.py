@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from app.hooks.attempts import Attempt, starting_now
 from app.hooks.endpoints import Target
 from app.hooks.payloads import Payload
-from app.http_client import Client, NoReply, NotConnected, NotPublic, NotWritten
+from app.http_client.client import Client, NoReply, NotConnected, NotPublic, NotWritten
 from app.outbox.job_json import iso
 from app.providers.authentication import standard_signature
 from app.settings import Settings
@@ -45,7 +45,7 @@ class _Request(NamedTuple):
     built_at: float
 
 
-class Courier:
+class RequestThreads:
     """One thread hands requests over and collects their ends."""
 
     def __init__(self, origin: str, settings: Settings) -> None:

@@ -33,6 +33,10 @@ class Origin:
     # A person asking again: a held key is never a conflict, and a waiting retry is hurried.
     by_person: bool = False
 
+    @property
+    def is_staff(self) -> bool:
+        return self.actor.startswith("staff:")
+
 
 def accept(
     conn: Connection, outbox: Outbox, drafts: Sequence[Draft], origin: Origin
@@ -226,7 +230,7 @@ class _Intake:
     def _count_duplicate(self, job: NewJob, holder: Job) -> JobView:
         conn, why = self._conn, SkipReason.DUPLICATE
         # A member of staff is told that the mail exists. Their click was no request to count.
-        if not self._origin.actor.startswith("staff:"):
+        if not self._origin.is_staff:
             record_skipped(
                 conn, job.recipient, job.kind, why, trigger=job.trigger, job_id=holder.id
             )

@@ -9,11 +9,11 @@ from sqlalchemy import select
 from standardwebhooks import Webhook as Verifier
 from standardwebhooks import WebhookVerificationError
 
-from app import http_client
 from app.dispatch.runtime import runtime
 from app.hooks import endpoints
 from app.hooks.backlog import RETRY_SECONDS
 from app.hooks.models import Endpoint, Webhook
+from app.http_client import client as http_client
 from app.monitoring.alerts import current_alerts
 from app.retention.pruning import prune
 from tests.api.calls import client_with, key_for

@@ -141,7 +141,7 @@ def test_it_is_given_back_while_the_connection_stalls(site, smtp, second, monkey
 
 def test_a_reset_passes_the_bulk_mail_that_was_claimed_before_it(site, smtp, second, monkeypatch):
     site.send("marketing", "third@example.com")
-    monkeypatch.setattr(ahead.Ahead, "room", lambda self, _in_hand: 2 - len(self))
+    monkeypatch.setattr(ahead.ClaimedAhead, "room", lambda self, _in_hand: 2 - len(self))
     resets = []
 
     def until_the_reset_is_claimed(_session):
@@ -159,7 +159,7 @@ def test_a_reset_passes_the_bulk_mail_that_was_claimed_before_it(site, smtp, sec
 def test_threads_that_come_together_start_apart_only_in_a_busy_worker(monkeypatch, pace, waits):
     slept = []
     monkeypatch.setattr(ahead, "time", SimpleNamespace(monotonic=lambda: 5.0, sleep=slept.append))
-    claimed = ahead.Ahead(threads=3)
+    claimed = ahead.ClaimedAhead(threads=3)
     claimed.note_claims(pace)
 
     for _ in range(3):

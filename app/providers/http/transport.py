@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import replace
 
-from app.http_client import Client, NoReply, NotConnected, NotWritten
+from app.http_client.client import Client, NoReply, NotConnected, NotWritten
 from app.providers.http.api import MEGABYTE, Api, Reply, Request, Unsendable
 from app.providers.http.refusals import outcome_of, refused
 from app.providers.interface import ABORTED, NOT_HANDED_OVER, HandOver, Mail, Outcome, no_reply

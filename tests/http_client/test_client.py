@@ -7,16 +7,16 @@ import time
 import pytest
 import trustme
 
-from app import http_client
-from app.http_client import (
+from app.http_client import client as http_client
+from app.http_client.client import (
     LONGEST_REPLY,
     Client,
     NoReply,
     NotConnected,
     NotPublic,
     NotWritten,
-    is_public,
 )
+from app.http_client.public import is_public
 from tests.support.http_api import Answer, ApiServer
 
 
