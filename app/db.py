@@ -143,8 +143,7 @@ def _look_for_pooler(driver: Any, record: ConnectionPoolEntry) -> None:
     record.info["is_pooled"] = server_pid != driver.info.backend_pid
     if not record.info["is_pooled"]:
         driver.prepare_threshold = _PREPARE_AFTER_RUNS
-        if libpq.may_block():
-            record.info["direct"] = libpq.DirectSession(driver)
+        record.info["direct"] = libpq.DirectSession(driver)
 
 
 def is_pooled(conn: Connection | ConnectionPoolEntry) -> bool:

@@ -1,6 +1,6 @@
 """`db.run` on PostgreSQL behaves as SQLAlchemy's own `execute` does."""
 
-import sys
+import signal
 
 import psycopg
 import pytest
@@ -8,8 +8,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import Integer, Text, bindparam, exc, func, insert, literal_column, select, text
 
-from app import db
+from app import db, libpq, send_email
 from app.outbox.models import Job, Recipient
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.backend("postgresql")
 
@@ -21,8 +22,9 @@ PREPARED = text("SELECT count(*) FROM pg_prepared_statements WHERE name LIKE 'ac
 values = st.none() | st.text("ab'\\\"[]%$1;,() -*\né@😀", max_size=6)
 
 
-@pytest.fixture
-def conn(site):
+@pytest.fixture(params=[True, False], ids=["thread", "main"])
+def conn(site, monkeypatch, request):
+    monkeypatch.setattr(libpq, "_may_block", lambda: request.param)
     with site.app.app_context(), site.engine.connect() as conn:
         yield conn
 
@@ -96,8 +98,35 @@ def test_a_lost_connection_counts_as_an_outage_and_is_replaced(conn, database_ur
     assert db.now(conn)
 
 
-def test_under_gevent_psycopg_does_the_waiting(site, monkeypatch):
-    monkeypatch.setitem(sys.modules, "gevent.monkey", sys)
-    site.configure().send()
+@pytest.mark.parametrize(
+    "change", ["ALTER TABLE jobs ALTER attempts TYPE bigint", "DEALLOCATE ALL"]
+)
+def test_a_statement_that_is_out_of_date_fails_once_and_as_an_outage(conn, change):
+    query = select(Job.attempts)
+    db.run(conn, query)
+    conn.execute(text(change))
+    conn.commit()
 
-    assert site.rows(PREPARED) == [(0,)]
+    with pytest.raises(db.DATABASE_AWAY):
+        db.run(conn, query)
+    conn.rollback()
+
+    assert db.run(conn, query) == []
+
+
+def test_a_parameter_that_is_left_out_is_an_error(conn):
+    with pytest.raises(KeyError, match="b"):
+        db.run(conn, ECHO, a="a")
+
+
+def test_a_signal_ends_the_main_threads_wait_for_a_lock(site):
+    program = "import app; app.create_app().app_context().push(); app.send_email(**%r)"
+    mail = {"kind": "welcome", "to": "ana@example.com", "dedupe_key": "one"}
+    with site.transaction():
+        send_email(**mail)
+        waiting = site.start("python", "-c", program % mail)
+        wait_for(lambda: site.rows(text("SELECT 1 FROM pg_locks WHERE NOT granted")), 60)
+
+        waiting.signal(signal.SIGINT)
+
+        assert waiting.wait() == -signal.SIGINT

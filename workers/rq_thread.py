@@ -27,10 +27,11 @@ _HEAD_START = 0.00001
 log = structlog.get_logger()
 
 
-class _ClaimingQueue(Queue):
+class _QueueThatClaimsEarly(Queue):
+    """Asks for the first claim once it has a job's id: RQ's reading and listing take as long."""
+
     @classmethod
     def _fetch_dequeued_job(cls, *given: Any, **named: Any) -> tuple[Job, Queue]:
-        """The first claim is made while RQ reads the job and keeps its books, which is as slow."""
         context: SendingContext = this_thread.context
         context.early_claim = context.commits.claim()
         # The committing thread needs the GIL to send it.
@@ -79,20 +80,23 @@ class ThreadWorker(SimpleWorker):
         with contextlib.suppress(RedisError):
             self.set_state(WorkerStatus.IDLE)
             while not self._context.stopping.is_set():
-                if self._context.early_claim:
-                    # RQ did not get as far as running its job.
-                    deliver_due()
-                    continue
+                self._carry_out_early_claim()
                 with contextlib.suppress(DequeueTimeout):
                     return self._dequeue()
                 # After a flush, only a new start puts the worker back in `rq info`.
                 if not self.connection.sismember(self.redis_workers_keys, self.key):
                     break
                 self.heartbeat()
+        self._carry_out_early_claim()
         raise StopRequested
 
+    def _carry_out_early_claim(self) -> None:
+        """One is left only when RQ did not get as far as running its job."""
+        if self._context.early_claim:
+            deliver_due()
+
     def _dequeue(self) -> tuple[Job, Queue] | None:
-        taken = _ClaimingQueue.dequeue_any(
+        taken = _QueueThatClaimsEarly.dequeue_any(
             self.queues,
             DEQUEUE_SECONDS,
             connection=self.connection,

@@ -1,6 +1,7 @@
 """Inlines CSS once for each shape of markup: a kind's mails differ only in their text and links.
 
 Those are cut out, which leaves gaps. The rest is inlined and kept, and the gaps are filled again.
+`<p>Hello</p>` has the shape `<p>` gap `</p>`, and the filling `Hello`.
 """
 
 import re
@@ -13,7 +14,7 @@ _SHAPES_KEPT = 32
 # What the inliner writes back as it came, wherever it stands.
 _UNCHANGED = r'(?:[^<>&"\xa0\r\0]++|&amp;)'
 _BEFORE_TEXT = rf'>\s*+(?=[^<>"]++<)(?={_UNCHANGED})'
-_BEFORE_LINK = rf'href="(?=[^<>"]++")(?={_UNCHANGED})'
+_BEFORE_LINK = rf'h(?<=\sh)ref="(?=[^<>"]++")(?={_UNCHANGED})'
 # Matched whole, so that no gap is found inside it. The gap after it is empty.
 _STYLE_SHEET = r"<(?i:style(?:[^<]++|<(?!/style))*+)[^>]*+"
 _GAP = re.compile(rf"({_STYLE_SHEET}|{_BEFORE_TEXT}|{_BEFORE_LINK})({_UNCHANGED}*+)")
@@ -25,6 +26,7 @@ _inliner = CSSInliner(keep_at_rules=True, load_remote_stylesheets=False)
 
 def inline(html: str) -> str:
     """Raises ValueError for CSS that cannot be read."""
+    # In threes: markup, what opens a gap, and its filling. Then the last markup.
     pieces = _GAP.split(html)
     fillings = pieces[2::3]
     del pieces[2::3]

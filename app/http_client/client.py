@@ -44,7 +44,7 @@ class NoReply(Exception):
 
     def __init__(self, cause: str, status: int | None = None) -> None:
         super().__init__(cause)
-        # Known when only the reply's body failed.
+        # Known when the reply failed after its first line.
         self.status = status
 
 

@@ -1,5 +1,7 @@
 """One reply, as llhttp parses it. The standard library's parser costs several times as much."""
 
+from typing import NoReturn
+
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 # For headers and the marks between chunks.
@@ -11,7 +13,7 @@ class Reply:
     """The methods named `on_*` are the parser's to call."""
 
     def __init__(self, longest_body: int) -> None:
-        # 0 until the final reply's headers have all come.
+        # 0 until the final reply's headers have come.
         self.status = 0
         self.has_ended = False
         self.keeps_connection = False
@@ -22,7 +24,10 @@ class Reply:
         self._parser = HttpResponseParser(self)
         # No proxy passes these replies on, so a careless server's can do no harm.
         self._parser.set_dangerous_leniencies(
-            lenient_headers=True, lenient_chunked_length=True, lenient_optional_cr_before_lf=True
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
         )
 
     @property
@@ -33,18 +38,23 @@ class Reply:
         """Nothing stands for the connection's end. Raises ConnectionError."""
         if not received:
             if not self.status or self.headers.keys() & _FRAMING:
-                raise ConnectionError("The connection was closed before the reply's end")
+                self._give_up("The connection was closed before the reply's end")
             self.has_ended = True
         try:
             self._parser.feed_data(received)
         except (HttpParserError, HttpParserUpgrade):
             if not self.has_ended:
-                raise ConnectionError("The reply is not HTTP") from None
+                self._give_up("The reply is not HTTP")
             self.keeps_connection = False
         self._room -= len(received)
         self.has_ended |= len(self._body) >= self._longest_body
         if self._room < 0 and not self.has_ended:
             raise ConnectionError("The reply is too long")
+
+    def _give_up(self, cause: str) -> NoReturn:
+        """The status is kept even so: it is all that counts of a webhook's reply."""
+        self.on_headers_complete()
+        raise ConnectionError(cause) from None
 
     def on_message_begin(self) -> None:
         if self.has_ended:

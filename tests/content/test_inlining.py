@@ -33,8 +33,9 @@ def test_any_value_in_any_place(filled):
 
 
 @pytest.mark.parametrize("link", ["tel:123", "https://example.com/"])
-def test_a_selector_may_read_a_link(link):
-    html = f'<style>a[href^="tel"] {{ color: red }}</style><a href="{link}">Call</a>'
+@pytest.mark.parametrize("name", ["href", "data-href"])
+def test_a_selector_may_read_a_link(link, name):
+    html = f'<style>a[{name}^="tel"] {{ color: red }}</style><a {name}="{link}">Call</a>'
 
     assert inlining.inline(html) == whole(html)
 

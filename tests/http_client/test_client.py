@@ -74,6 +74,7 @@ CHUNKED = OK + b"retry-after: 7\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1
         WHOLE + b"HTTP/1.1 500 Error\r\nContent-Length: 1\r\n\r\nx",
         b"HTTP/1.1 103 Early Hints\r\nRetry-After: 1\r\n\r\n" + WHOLE,
         CHUNKED + b"0\r\n\r\n",
+        CHUNKED + b"0 \r\n\r\n",
         b"HTTP/1.0 200 OK\r\nRetry-After: 7\r\n\r\n{}",
     ],
 )
@@ -86,6 +87,14 @@ def test_each_way_to_write_a_reply_reads_the_same(sent):
         "7",
         b"{}",
     )
+
+
+@pytest.mark.parametrize("rest", [b"", b"No colon\r\n\r\n", b"Content-Length: 0\r\n" * 2 + b"\r\n"])
+def test_the_status_of_a_careless_reply_is_kept(rest):
+    with server(lambda line: line.sendall(OK + rest)) as post, pytest.raises(NoReply) as raised:
+        post()
+
+    assert raised.value.status == 200
 
 
 def test_endless_headers_are_no_reply():

@@ -1,4 +1,4 @@
-"""The whole failure policy. The first rule that fits decides; docs/providers.md has the order.
+"""Whose fault each reply is. The first rule that fits decides; docs/providers.md has the order.
 
 Jobs store the slugs, so a slug is never renamed, and one that is retired goes into JOINED.
 """
