@@ -11,6 +11,7 @@ import click
 from flask.cli import FlaskGroup
 from sqlalchemy.exc import DBAPIError
 
+from app.cli.options import refusing_bad_text
 from app.db import cause_of
 from app.factory import create_app
 from app.settings import SettingsError
@@ -46,7 +47,7 @@ class _Commands(FlaskGroup):
         return sorted(_COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return resolve_name(_COMMANDS[name]) if name in _COMMANDS else None
+        return refusing_bad_text(resolve_name(_COMMANDS[name])) if name in _COMMANDS else None
 
 
 acuse = _Commands(

@@ -90,9 +90,14 @@ def remove(address: str) -> None:
 
 
 def _password(from_stdin: bool) -> str:
-    if from_stdin:
-        return sys.stdin.buffer.readline().decode("utf-8-sig", "replace").rstrip("\r\n")
-    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
+    try:
+        if from_stdin:
+            return sys.stdin.buffer.readline().decode("utf-8-sig").rstrip("\r\n")
+        typed: str = click.prompt("Password", hide_input=True, confirmation_prompt=True)
+        # A terminal's bad bytes fail as they are read; a pipe's come through as surrogates.
+        return typed.encode().decode()
+    except UnicodeError:
+        raise click.ClickException("The password is not valid UTF-8.") from None
 
 
 @contextmanager
