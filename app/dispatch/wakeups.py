@@ -3,14 +3,16 @@
 import secrets
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import structlog
 from redis import BlockingConnectionPool, Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 from rq import Queue
+from rq.job import Job
 from rq.serializers import JSONSerializer
+from rq.utils import now, utcformat
 
 from app.outbox.dedupe import key_hash
 
@@ -54,6 +56,9 @@ class Wakeups:
     def __init__(self, redis_url: str) -> None:
         self.redis = connect(redis_url, timeout=_TIMEOUT, connections=_CONNECTIONS)
         self._queue = Queue(QUEUE, connection=self.redis, serializer=JSONSerializer)
+        # These jobs differ only in their id and time.
+        job = self._queue.create_job(DELIVER, timeout=-1, result_ttl=0, failure_ttl=_FAILED_KEPT)
+        self._job_fields: dict[Any, Any] = {k: v for k, v in job.to_dict().items() if v != ""}
         self._resting_until = 0.0
         # As last seen.
         self._waiting = 0
@@ -69,21 +74,8 @@ class Wakeups:
                 waiting = self._waiting = self._queue.count
             if wakeups and waiting >= MOST_WAITING:
                 self._resting_until = time.monotonic() + _REST_WHEN_FULL
-            jobs = [
-                Queue.prepare_data(
-                    DELIVER,
-                    job_id=wakeup.rq_job_id(),
-                    timeout=-1,
-                    result_ttl=0,
-                    failure_ttl=_FAILED_KEPT,
-                )
-                for wakeup in wakeups[: max(most_waiting - waiting, 0)]
-            ]
-            if jobs:
-                with self.redis.pipeline(transaction=False) as pipeline:
-                    self._queue.enqueue_many(jobs, pipeline)
-                    # The last command pushes the last job, and answers with the queue's length.
-                    self._waiting = pipeline.execute()[-1]
+            if wanted := wakeups[: max(most_waiting - waiting, 0)]:
+                self._waiting = self._enqueue([wakeup.rq_job_id() for wakeup in wanted])
             else:
                 # A full Redis, or a replica, still answers a read.
                 self.redis.set("acuse:writable", 1, ex=1)
@@ -94,3 +86,14 @@ class Wakeups:
             self.reaches_redis = False
         else:
             self.reaches_redis = True
+
+    def _enqueue(self, job_ids: Sequence[str]) -> int:
+        """What `Queue.enqueue` writes, in half its time. Returns the queue's length."""
+        at = utcformat(now())
+        fields = self._job_fields | {"created_at": at, "enqueued_at": at}
+        with self.redis.pipeline(transaction=False) as pipeline:
+            pipeline.sadd(Queue.redis_queues_keys, self._queue.key)
+            for job_id in job_ids:
+                pipeline.hset(Job.key_for(job_id), mapping=fields)
+            pipeline.rpush(self._queue.key, *job_ids)
+            return int(pipeline.execute()[-1])
