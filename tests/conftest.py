@@ -1,6 +1,7 @@
 """A test that asks for `site` runs on SQLite and, with `--all`, again on PostgreSQL."""
 
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -18,6 +19,11 @@ pytest_plugins = [
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+# A shell's background job ignores SIGINT, and so would every process that a test interrupts.
+# A handler is not inherited.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
