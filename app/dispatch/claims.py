@@ -94,18 +94,18 @@ class Claims:
         """Up to `ahead` more than `wanted`, but only while nothing is out of the usual."""
         self._follow_kinds()
         room, crowded = self.stalls.room(wanted + ahead)
-        grant = Grant([] if crowded else self._claim_as_usual(conn, room))
+        grant = Grant([] if crowded else self._claim_as_usual(conn, room, room > wanted))
         if wanted and not grant.assignments:
             grant = self._grant_step_by_step(conn, min(room, wanted), bytes_in_hand, crowded)
         if len(grant.assignments) == room < wanted:
             return replace(grant, ask_again_in=0)
         return grant
 
-    def _claim_as_usual(self, conn: Connection, limit: int) -> list[Assignment]:
+    def _claim_as_usual(self, conn: Connection, limit: int, may_wait: bool) -> list[Assignment]:
         if self._usual_claim is None or self._is_unusual or conn.dialect.name != "postgresql":
             return []
         primary = self._settings.providers[0]
-        given = {"limit": limit, "role": primary.role, "actor": self.actor}
+        given = {"limit": limit, "role": primary.role, "actor": self.actor, "may_wait": may_wait}
         jobs = db.run(conn, self._usual_claim, **given, lease_seconds=self._lease)
         return [Assignment(primary, ClaimedJob(*job)) for job in jobs]
 

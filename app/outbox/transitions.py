@@ -1,11 +1,13 @@
 """The state machine. Every change of a job's status is a guarded UPDATE here, with its event."""
 
+import json
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
+    Boolean,
     ColumnElement,
     Connection,
     Executable,
@@ -16,6 +18,7 @@ from sqlalchemy import (
     case,
     false,
     func,
+    literal_column,
     null,
     or_,
     select,
@@ -100,6 +103,8 @@ _ID, _ATTEMPT, _REPLY, _PROVIDER_ID, _ACTOR, _DURATION = batches.fields(
 # A mark's rows have these in the places of an outcome's.
 _REQUEST_KEY, _WAS_CLAIMED_AHEAD = _REPLY, _PROVIDER_ID
 _LEASE = (Job.id, Job.attempts)
+# The detail of a claim that took more jobs than the worker had free connections.
+_MAY_WAIT = {"may_wait": True}
 
 # The schema ties a due time to `pending` and a lease to `processing`. Guarding on those, and not
 # on the status, keeps the planner on the primary key and off the partial indexes.
@@ -168,9 +173,14 @@ def claim(
 
 def claim_statement(locked: ColumnElement[bool]) -> Executable:
     """For PostgreSQL: `claim` as one statement, for pending jobs that the condition locks."""
-    change, actor = _CLAIMING.where(locked), bindparam("actor", type_=Text)
+    may_wait = bindparam("may_wait", type_=Boolean)
     return with_events(
-        change, EventType.ATTEMPT_STARTED, CLAIMED_COLUMNS, attempt=Job.attempts, actor=actor
+        _CLAIMING.where(locked),
+        EventType.ATTEMPT_STARTED,
+        CLAIMED_COLUMNS,
+        attempt=Job.attempts,
+        actor=bindparam("actor", type_=Text),
+        detail=case((may_wait, literal_column(f"'{json.dumps(_MAY_WAIT)}'::json"))),
     )
 
 
@@ -270,7 +280,8 @@ def _turn_back(
 ) -> None:
     outcome = attempt.outcome
     ending = doubt.ending_of(job, outcome)
-    asking = doubt.next_step(job, outcome, now, intervals, worker_died=attempt.actor == SWEEPER)
+    worker_died = attempt.actor == SWEEPER and outcome.ending is not Ending.INTERRUPTED
+    asking = doubt.next_step(job, outcome, now, intervals, worker_died=worker_died)
     step = asking or policy.next_step(job, ending, now, intervals, is_probe=attempt.is_probe)
     event = _event_of(
         attempt,
@@ -340,6 +351,7 @@ def prove_sent(conn: Connection, job_id: str, *, actor: str) -> bool:
 # The sweeper
 
 _DIED_EARLIER = Outcome(Ending.WORKER_DIED, "The worker stopped before it handed the mail over.")
+_DIED_CLAIMING_AHEAD = replace(_DIED_EARLIER, ending=Ending.INTERRUPTED)
 _DIED_HANDING_OVER = Outcome(
     Ending.UNKNOWN, "The worker stopped while it was handing the mail over."
 )
@@ -358,10 +370,20 @@ def recover_expired_leases(conn: Connection, intervals: Sequence[float]) -> int:
     now = batches.begin_on_indexes(conn)
     jobs = _lock_overdue(conn, IS_PROCESSING, Job.lease_expires_at, now)
     for job in jobs:
-        outcome = _DIED_HANDING_OVER if job.handing_over else _DIED_EARLIER
-        attempt = Attempt(Lease(job.id, job.attempts), outcome, SWEEPER, job.provider)
+        attempt = Attempt(Lease(job.id, job.attempts), _death(conn, job), SWEEPER, job.provider)
         _turn_back(conn, job, attempt, now, intervals)
     return len(jobs)
+
+
+def _death(conn: Connection, job: Job) -> Outcome:
+    """A job that was claimed ahead is spared its retry, but once: it may be what kills workers."""
+    if job.handing_over:
+        return _DIED_HANDING_OVER
+    query = select(Event.actor, Event.attempt, Event.detail).where(Event.job_id == job.id)
+    events = conn.execute(query.where(Event.attempt.is_not(None))).all()
+    may_wait = any(e.attempt == job.attempts and e.detail == _MAY_WAIT for e in events)
+    is_first_death = all(e.actor != SWEEPER for e in events)
+    return _DIED_CLAIMING_AHEAD if may_wait and is_first_death else _DIED_EARLIER
 
 
 def expire_overdue(conn: Connection) -> int:

@@ -3,9 +3,13 @@
 from types import SimpleNamespace
 
 import pytest
+from sqlalchemy import update
 
 from app.dispatch import breaker, pauses
+from app.dispatch.claims import Claims
+from app.dispatch.runtime import runtime
 from app.outbox import suppressions, transitions
+from app.outbox.models import Job
 from app.vocabulary import Reason, SuppressionReason
 from tests.support.waiting import wait_for
 from workers import ahead
@@ -137,6 +141,56 @@ def test_it_is_given_back_while_the_connection_stalls(site, smtp, second, monkey
     site.deliver()
 
     assert seen == ["The worker claimed it ahead, and gave it back unsent."]
+
+
+def let_leases_run_out(site, intervals):
+    site.travel(seconds=31)
+    with site.transaction() as conn:
+        transitions.recover_expired_leases(conn, intervals)
+    site.travel(seconds=10)
+
+
+def claim_and_die(site, job, intervals, ahead=1, marks=False):
+    with site.transaction() as conn:
+        (one,) = Claims(runtime(), "worker:test").grant(conn, 1, ahead=ahead).assignments
+        if marks:
+            transitions.mark_handing_over(conn, [one.job.lease])
+    let_leases_run_out(site, intervals)
+    row = site.job(job)
+    return row.reason or row.status, row.retries_used
+
+
+def test_it_outlives_its_worker_even_with_no_retry_left(site, smtp, second):
+    deliver_and_meanwhile(site, smtp, second, lambda: let_leases_run_out(site, intervals=[]))
+    site.deliver()
+
+    row = site.job(second)
+    assert (names(smtp), row.status, row.retries_used) == (["first", "second"], "sent", 0)
+
+
+def test_a_mail_that_kills_each_worker_is_spared_once(site):
+    job = site.send()
+
+    fates = [claim_and_die(site, job, [60]) for _ in range(3)]
+
+    assert fates == [("pending", 0), ("pending", 1), ("exhausted", 1)]
+
+
+def test_a_death_spares_no_mail_that_had_a_connection_or_its_mark(site):
+    assert claim_and_die(site, site.send(), [], ahead=0) == ("exhausted", 0)
+    assert (
+        claim_and_die(site, site.send(to="b@example.com"), [], marks=True)[0] == "unknown_outcome"
+    )
+
+
+def test_a_job_in_doubt_is_spared_too_and_stays_in_doubt(site):
+    job = site.send()
+    with site.transaction() as conn:
+        key = f"{job.id}/0/repeat/account"
+        conn.execute(update(Job).values(request_key=key, doubt_since=job.created_at))
+
+    assert claim_and_die(site, job, []) == ("pending", 0)
+    assert site.job(job).doubt_since
 
 
 def test_a_reset_passes_the_bulk_mail_that_was_claimed_before_it(site, smtp, second, monkeypatch):
