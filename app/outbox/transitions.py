@@ -280,9 +280,11 @@ def _turn_back(
 ) -> None:
     outcome = attempt.outcome
     ending = doubt.ending_of(job, outcome)
-    worker_died = attempt.actor == SWEEPER and outcome.ending is not Ending.INTERRUPTED
+    worker_died = attempt.actor == SWEEPER and not attempt.is_spared
     asking = doubt.next_step(job, outcome, now, intervals, worker_died=worker_died)
-    step = asking or policy.next_step(job, ending, now, intervals, is_probe=attempt.is_probe)
+    step = asking or policy.next_step(
+        job, ending, now, intervals, is_probe=attempt.is_probe, is_spared=attempt.is_spared
+    )
     event = _event_of(
         attempt,
         EventType.RETRY_SCHEDULED if step.status is PENDING else EventType(step.status),
@@ -351,7 +353,6 @@ def prove_sent(conn: Connection, job_id: str, *, actor: str) -> bool:
 # The sweeper
 
 _DIED_EARLIER = Outcome(Ending.WORKER_DIED, "The worker stopped before it handed the mail over.")
-_DIED_CLAIMING_AHEAD = replace(_DIED_EARLIER, ending=Ending.INTERRUPTED)
 _DIED_HANDING_OVER = Outcome(
     Ending.UNKNOWN, "The worker stopped while it was handing the mail over."
 )
@@ -370,20 +371,22 @@ def recover_expired_leases(conn: Connection, intervals: Sequence[float]) -> int:
     now = batches.begin_on_indexes(conn)
     jobs = _lock_overdue(conn, IS_PROCESSING, Job.lease_expires_at, now)
     for job in jobs:
-        attempt = Attempt(Lease(job.id, job.attempts), _death(conn, job), SWEEPER, job.provider)
+        outcome = _DIED_HANDING_OVER if job.handing_over else _DIED_EARLIER
+        lease, is_spared = Lease(job.id, job.attempts), _is_spared(conn, job)
+        attempt = Attempt(lease, outcome, SWEEPER, job.provider, is_spared=is_spared)
         _turn_back(conn, job, attempt, now, intervals)
     return len(jobs)
 
 
-def _death(conn: Connection, job: Job) -> Outcome:
+def _is_spared(conn: Connection, job: Job) -> bool:
     """A job that was claimed ahead is spared its retry, but once: it may be what kills workers."""
     if job.handing_over:
-        return _DIED_HANDING_OVER
+        return False
     query = select(Event.actor, Event.attempt, Event.detail).where(Event.job_id == job.id)
     events = conn.execute(query.where(Event.attempt.is_not(None))).all()
     may_wait = any(e.attempt == job.attempts and e.detail == _MAY_WAIT for e in events)
     is_first_death = all(e.actor != SWEEPER for e in events)
-    return _DIED_CLAIMING_AHEAD if may_wait and is_first_death else _DIED_EARLIER
+    return may_wait and is_first_death
 
 
 def expire_overdue(conn: Connection) -> int:

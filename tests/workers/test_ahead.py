@@ -168,6 +168,16 @@ def test_it_outlives_its_worker_even_with_no_retry_left(site, smtp, second):
     assert (names(smtp), row.status, row.retries_used) == (["first", "second"], "sent", 0)
 
 
+def test_a_spared_job_still_says_that_its_worker_died_and_is_due_at_once(site):
+    job = site.send()
+
+    assert claim_and_die(site, job, []) == ("pending", 0)
+
+    row, event = site.job(job), site.events(job)[-1]
+    assert row.last_ending == event.detail["ending"] == "worker_died"
+    assert row.next_attempt_at == event.at
+
+
 def test_a_mail_that_kills_each_worker_is_spared_once(site):
     job = site.send()
 
