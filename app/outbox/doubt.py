@@ -51,13 +51,12 @@ def ending_of(job: Job, outcome: Outcome) -> Ending:
 
 
 def next_step(
-    job: Job, outcome: Outcome, now: datetime, intervals: Sequence[float], *, worker_died: bool
+    job: Job, outcome: Outcome, now: datetime, intervals: Sequence[float], *, spends_retry: bool
 ) -> Step | None:
     """When to ask the provider again. None when there is no doubt, or no hope of settling it."""
     if job.request_key is None or ending_of(job, outcome) is not Ending.UNKNOWN:
         return None
-    # Only a death spends a retry, so that a mail that kills its worker cannot loop.
-    has_no_retry = worker_died and job.retries_used >= len(intervals)
+    has_no_retry = spends_retry and job.retries_used >= len(intervals)
     if job.cancel_reason or outcome.rule in _HOPELESS or has_no_retry:
         return None
     key, wait = RequestKey.parse(job.request_key), 0.0
@@ -69,7 +68,7 @@ def next_step(
     due = now + timedelta(seconds=wait)
     if due >= job.deadline_at:
         return None
-    return Step(Status.PENDING, next_attempt_at=due, spends_retry=worker_died)
+    return Step(Status.PENDING, next_attempt_at=due, spends_retry=spends_retry)
 
 
 def columns_after(job: Job, ending: Ending, *, stays_in_doubt: bool) -> dict[str, Any]:

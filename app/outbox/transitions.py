@@ -280,8 +280,9 @@ def _turn_back(
 ) -> None:
     outcome = attempt.outcome
     ending = doubt.ending_of(job, outcome)
-    worker_died = attempt.actor == SWEEPER and not attempt.is_spared
-    asking = doubt.next_step(job, outcome, now, intervals, worker_died=worker_died)
+    # In doubt only a death spends a retry, so that a mail that kills its worker cannot loop.
+    spends_retry = attempt.actor == SWEEPER and not attempt.is_spared
+    asking = doubt.next_step(job, outcome, now, intervals, spends_retry=spends_retry)
     step = asking or policy.next_step(
         job, ending, now, intervals, is_probe=attempt.is_probe, is_spared=attempt.is_spared
     )

@@ -147,7 +147,6 @@ def let_leases_run_out(site, intervals):
     site.travel(seconds=31)
     with site.transaction() as conn:
         transitions.recover_expired_leases(conn, intervals)
-    site.travel(seconds=10)
 
 
 def claim_and_die(site, job, intervals, ahead=1, marks=False):
