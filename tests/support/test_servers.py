@@ -5,6 +5,8 @@ import redis
 from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 from tests.support.requirements import need
+from tests.support.reused_database import ReusedDatabase
+from tests.support.site import migrate
 
 
 def test_postgres_keeps_commits_through_a_crash_and_copies_templates():
@@ -41,9 +43,14 @@ def test_a_missing_program_skips_but_fails_in_ci(monkeypatch, ci, outcome):
     assert raised.type is outcome.Exception
 
 
-def test_a_reused_database_comes_back_empty_and_one_that_was_altered_is_replaced(migrated_postgres):
+def test_a_reused_database_comes_back_empty_and_one_that_was_altered_is_replaced(postgres_server):
+    # Its own, because autovacuum can analyse the shared one at any time, which replaces it.
+    template = postgres_server.create_database()
+    migrate(template)
+    database = ReusedDatabase(postgres_server, template)
+
     def use(statement):
-        with migrated_postgres.borrow() as url, psycopg.connect(url) as connection:
+        with database.borrow() as url, psycopg.connect(url) as connection:
             connection.execute(statement)
             return url, connection.execute("SELECT count(*) FROM alembic_version").fetchone()[0]
 
