@@ -59,9 +59,10 @@ class StandIn(ApiServer):
             answer = self.refusals[refusal]
             raise Answer(answer.status, answer.body, answer.headers)
 
-    def keep(self, job_id, recipients, raw, id=None):
+    def keep(self, job_id, recipients, raw, id=None, domain=None):
+        """`domain` is the sending domain, where the request names one apart from the From."""
         sender = parseaddr(email.message_from_bytes(raw)["From"])[1]
-        self.require(sender.partition("@")[2] in self.verified, "sender")
+        self.require((domain or sender.partition("@")[2]) in self.verified, "sender")
         id = id or str(uuid.uuid4())
         self.received.append(Received(sender, recipients, raw))
         self.records[id] = (job_id, self.received[-1])
@@ -283,10 +284,11 @@ class Mailgun(StandIn):
                 return Answer(200, {"items": [*self._events(call.query)], "paging": {}})
             case "POST", "v3", domain, "messages.mime":
                 self.require(domain in self.verified, "sender")
-                return Answer(200, {"id": self._send(call), "message": "Queued. Thank you."})
+                id = self._send(call, domain)
+                return Answer(200, {"id": id, "message": "Queued. Thank you."})
         return Answer(200, "Mailgun Magnificent API")
 
-    def _send(self, call):
+    def _send(self, call, domain):
         boundary = call.headers.get_param("boundary").encode()
         form = {}
         for part in call.body.split(b"--" + boundary)[1:-1]:
@@ -294,7 +296,8 @@ class Mailgun(StandIn):
             name = re.search(rb' name="(.*?)"', head)[1].decode()
             self.require((name == "message") == (b"filename=" in head))
             form[name] = content.removesuffix(b"\r\n")
-        self.keep(form["v:job_id"].decode(), form["to"].decode().split(","), form["message"])
+        recipients = form["to"].decode().split(",")
+        self.keep(form["v:job_id"].decode(), recipients, form["message"], domain=domain)
         return self.received[-1].message["Message-ID"]
 
     def _events(self, query):

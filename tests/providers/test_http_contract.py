@@ -342,6 +342,17 @@ def test_another_sender_that_is_refused_does_not_stop_all_mail(api, transport):
     assert (outcome.rule, outcome.blocks_provider) == ("sender_refused", False)
 
 
+@only("mailgun")
+def test_a_sending_domain_that_is_not_the_senders_can_be_named(api, transport):
+    api.verified = {f"mg.{DOMAIN}"}
+    assert send(transport).rule == "sender_refused"
+
+    provider = provider_of(api, MAIL_MAILGUN_DOMAIN=f"mg.{DOMAIN}")
+    with closing(transport_for(provider)) as through_domain:
+        assert through_domain.probe(SENDER).rule is None
+        assert send(through_domain).ending == "accepted"
+
+
 @only("ses")
 @pytest.mark.parametrize("missing", ["AWS_REGION", "AWS_SECRET_ACCESS_KEY"])
 def test_missing_aws_settings_are_named_and_stop_all_mail(api, transport, monkeypatch, missing):
