@@ -283,7 +283,6 @@ class Mailgun(StandIn):
                 self.require(not self.key_only_sends, "key")
                 return Answer(200, {"items": [*self._events(call.query)], "paging": {}})
             case "POST", "v3", domain, "messages.mime":
-                self.require(domain in self.verified, "sender")
                 id = self._send(call, domain)
                 return Answer(200, {"id": id, "message": "Queued. Thank you."})
         return Answer(200, "Mailgun Magnificent API")
