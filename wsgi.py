@@ -3,8 +3,8 @@
 import sys
 
 from app import create_app
+from app.base.settings import SettingsError
 from app.monitoring.announcements import watch
-from app.settings import SettingsError
 
 # With this status gunicorn stops, where it would start a failed worker again and again.
 _CANNOT_BOOT = 3

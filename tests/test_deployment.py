@@ -11,8 +11,8 @@ import pytest
 
 from app import create_app
 from app.api.keys import create_key
+from app.base.settings import NAMES
 from app.cli import acuse
-from app.settings import NAMES
 from tests.support.forms import Visitor
 from tests.support.processes import PROGRAMS, ROOT
 from tests.support.redis import RedisServer

@@ -2,7 +2,7 @@ import signal
 import threading
 import time
 
-from app.factory import stop_signals, wait_for_stop
+from app.wiring.factory import stop_signals, wait_for_stop
 
 
 def test_a_signal_that_does_not_interrupt_the_main_thread_still_stops_it():

@@ -3,7 +3,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect, text
 
-from app.db import Base
+from app.base.tables import Base
 
 
 def test_the_migrated_schema_equals_the_declared_one(site):

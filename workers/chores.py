@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 from sqlalchemy import Engine
 
+from app.base.settings import Settings
 from app.dispatch import heartbeats
 from app.feedback.recording import match_feedback
 from app.hooks.feed import keep_published
 from app.monitoring.rollups import roll_up
 from app.outbox import schedule
 from app.retention.pruning import prune
-from app.settings import Settings
 
 # Does one small batch, and returns something true when more is left.
 Chore = Callable[[Engine, Settings], object]

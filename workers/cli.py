@@ -7,9 +7,9 @@ import sys
 
 import click
 
-from app import memory
-from app.factory import create_worker_app
+from app.base import memory
 from app.monitoring import announcements
+from app.wiring.factory import create_worker_app
 from workers.process import WorkerProcess
 
 

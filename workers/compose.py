@@ -5,15 +5,15 @@ from email.utils import format_datetime
 
 from sqlalchemy import Engine
 
+from app.base.setting_types import split_sender
+from app.base.settings import ProviderSettings
 from app.content import mime, ready_made
 from app.content.mime import Mailbox
-from app.dispatch.runtime import Runtime
 from app.feedback.tokens import unsubscribe_url
 from app.outbox import messages
 from app.outbox.attempts import ClaimedJob
 from app.providers.interface import Mail
-from app.setting_types import split_sender
-from app.settings import ProviderSettings
+from app.runtime.installation import Runtime
 
 
 def compose(

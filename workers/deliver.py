@@ -8,24 +8,25 @@ from functools import partial
 from queue import SimpleQueue
 
 import structlog
+from flask import current_app
 
 from app.addresses.normal_form import mask
+from app.base.engines import DATABASE_AWAY
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import Ending
 from app.content import ready_made
 from app.content.rendering import RenderError
-from app.db import DATABASE_AWAY
 from app.dispatch.breaker import Contact
 from app.dispatch.claims import Assignment
-from app.dispatch.runtime import Runtime
 from app.dispatch.stalls import Stalls
-from app.dispatch.wakeups import Wakeup
+from app.dispatch.wakeups import Wakeup, wakeups_of
 from app.outbox.attempts import Attempt, ClaimedJob
 from app.outbox.messages import MessageGone
 from app.outbox.vault import SecretsUnreadable
 from app.providers.interface import Mail, Outcome, Transport
 from app.providers.registry import transport_for
 from app.providers.replies.causes import Cause
-from app.settings import ProviderSettings
-from app.vocabulary import Ending
+from app.runtime.installation import Runtime
 from workers.compose import compose
 from workers.hand_over import CANNOT_ASK, WITHDRAWN, hand_over, provider_to_ask, raised
 from workers.shared_commits import Answer, SharedCommits
@@ -68,7 +69,7 @@ def deliver_due() -> None:
     turn_ends = time.monotonic() + TURN_SECONDS
     while context.early_claim or not context.stopping.is_set():
         if time.monotonic() > turn_ends:
-            context.runtime.wakeups.send([Wakeup("successor", context.actor)])
+            wakeups_of(current_app).send([Wakeup("successor", context.actor)])
             return
         match context.claim():
             case None:

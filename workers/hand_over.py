@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import Ending
 from app.outbox.attempts import ClaimedJob
 from app.outbox.doubt import KEY_LIFE, RequestKey
 from app.providers.interface import Mail, Outcome, Remedy, Transport
 from app.providers.registry import remedy_of
 from app.providers.replies.causes import Cause
-from app.settings import ProviderSettings
-from app.vocabulary import Ending
 
 CANNOT_ASK = Outcome(
     Ending.UNKNOWN,

@@ -16,12 +16,12 @@ from redis import RedisError
 from sqlalchemy import Connection, Engine, create_engine, event
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from app.db import DATABASE_AWAY, cause_of, engine_options, is_pooled, prepare_engine
+from app.base.engines import DATABASE_AWAY, cause_of, engine_options, is_pooled, prepare_engine
+from app.base.settings import Settings
 from app.dispatch import heartbeats, wakeups
 from app.dispatch.claims import Claims
-from app.dispatch.runtime import runtime
-from app.factory import stop_signals, wait_for_stop
-from app.settings import Settings
+from app.runtime.installation import runtime
+from app.wiring.factory import stop_signals, wait_for_stop
 from workers import webhooks
 from workers.chores import Chores
 from workers.deliver import SendingContext, deliver_past_a_jam
@@ -97,7 +97,13 @@ class WorkerProcess:
         self._spare = SendingContext(own, self._commits, actor, self._stopping)
         self._contexts = [self._spare, *(sender.context for sender in self._senders)]
         self._sweeper = Sweeper(
-            self.name, own, self._engine, self._claims, self._commits, self._count_threads
+            self.name,
+            own,
+            wakeups.wakeups_of(app),
+            self._engine,
+            self._claims,
+            self._commits,
+            self._count_threads,
         )
         self._webhooks = webhooks.Webhooks(self.name, own, self._engine)
         self._sweeping = self._repeating("sweeper", self._sweeper.sweep, self._sweeper.pause)

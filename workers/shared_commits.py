@@ -14,7 +14,9 @@ from queue import Empty, SimpleQueue
 import structlog
 from sqlalchemy import Connection, Engine
 
-from app.db import DATABASE_AWAY, cause_of
+from app.base.engines import DATABASE_AWAY, cause_of
+from app.base.settings import Settings
+from app.base.vocabulary import Ending
 from app.dispatch import breaker
 from app.dispatch.breaker import Contact
 from app.dispatch.claims import MARK, Assignment, Claims, Grant
@@ -22,8 +24,6 @@ from app.dispatch.due import large_size
 from app.outbox import batches, transitions
 from app.outbox.attempts import Attempt, Lease
 from app.providers.interface import Outcome
-from app.settings import Settings
-from app.vocabulary import Ending
 from workers.ahead import LONGEST_WAIT, ClaimedAhead
 
 # How long a mail waits at the final dot for the database to come back.

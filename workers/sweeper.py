@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Engine
 
-from app import db
+from app.base import db
 from app.dispatch import domains, heartbeats
 from app.dispatch.claims import Claims
-from app.dispatch.runtime import Runtime
+from app.dispatch.wakeups import Wakeups
 from app.outbox import transitions
+from app.runtime.installation import Runtime
 from workers.shared_commits import SharedCommits
 
 _LONGEST_PAUSE = 0.5
@@ -22,6 +23,7 @@ class Sweeper:
         self,
         name: str,
         runtime: Runtime,
+        wakeups: Wakeups,
         engine: Engine,
         claims: Claims,
         commits: SharedCommits,
@@ -29,7 +31,7 @@ class Sweeper:
     ) -> None:
         self._name = name
         self._settings = runtime.settings
-        self._wakeups = runtime.wakeups
+        self._wakeups = wakeups
         self._engine = engine
         self._claims = claims
         self._commits = commits

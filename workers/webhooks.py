@@ -10,12 +10,12 @@ import time
 import structlog
 from sqlalchemy import Connection, Engine, select
 
-from app import db
-from app.dispatch.runtime import Runtime
+from app.base import db
 from app.hooks import backlog, endpoints, feed, payloads
 from app.hooks.attempts import Attempt, succeeded
 from app.hooks.models import Endpoint
 from app.outbox import batches
+from app.runtime.installation import Runtime
 
 PAUSE = 0.2
 _LOOK_EVERY = 1.0

@@ -6,11 +6,11 @@ from enum import StrEnum, auto
 
 from sqlalchemy import Connection, select, update
 
-from app import db
 from app.accounts.models import Link, Purpose, User
+from app.base import db
+from app.base.vocabulary import Reason
 from app.outbox import dedupe, transitions
 from app.outbox.models import Job
-from app.vocabulary import Reason
 from app.web.logins import token_hash, token_in
 
 VALID_HOURS = {Purpose.VERIFICATION: 24, Purpose.RESET: 1}

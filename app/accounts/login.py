@@ -4,11 +4,11 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, update
 
-from app import db
 from app.accounts import mail
 from app.accounts.links import OpenedLink, open_link, use_link
 from app.accounts.models import Purpose, User
 from app.accounts.users import LOGINS, find_user, lock_user
+from app.base import db
 from app.web.limits import Limit
 from app.web.logins import hash_password, password_matches
 

@@ -9,9 +9,9 @@ from app.accounts.links import PATHS, VALID_HOURS
 from app.accounts.models import Link, Purpose
 from app.accounts.users import UserRow
 from app.dispatch import enqueue
-from app.dispatch.runtime import runtime
-from app.outbox.email_request import parse_request
+from app.intake.email_request import parse_request
 from app.outbox.job_json import JobView
+from app.runtime.installation import runtime
 from app.web.logins import new_token, token_hash
 
 FORGOT, SUPPORT = "forgot", "support"

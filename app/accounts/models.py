@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from sqlalchemy import JSON, CheckConstraint, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.db import Base, words
+from app.base.tables import Base, words
 
 
 class Purpose(StrEnum):

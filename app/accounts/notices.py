@@ -8,12 +8,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select, update
 
-from app import db
 from app.accounts.models import Form, Link, Notice
+from app.base import db
+from app.base.vocabulary import Delivery, Ending, Reason, Status
 from app.outbox.job_json import JobView, find_job
 from app.outbox.models import Job
 from app.outbox.states import is_probably_delivered, state_of
-from app.vocabulary import Delivery, Ending, Reason, Status
 from app.web.logins import new_token, token_in
 
 NoticeRow = Row[*tuple[Any, ...]]

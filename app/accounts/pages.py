@@ -25,7 +25,8 @@ from app.accounts.notices import (
 from app.accounts.users import LOGINS, logged_in_user
 from app.addresses.normal_form import display
 from app.addresses.typos import suggest
-from app.dispatch.runtime import database, runtime
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web import fields
 from app.web.fields import BadFields, refusing
 from app.web.languages import gettext, language

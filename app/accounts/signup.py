@@ -11,12 +11,12 @@ from app.accounts.mail import Occasion
 from app.accounts.models import Form, Link, Notice, Purpose
 from app.accounts.notices import NoticeRow
 from app.accounts.users import find_user, lock_or_add_user, lock_user
+from app.base.vocabulary import Reason, SkipReason, Status
 from app.outbox import transitions
 from app.outbox.dedupe import latest_job_id
 from app.outbox.job_json import find_job
 from app.outbox.models import Job
 from app.outbox.recipients import record_skipped
-from app.vocabulary import Reason, SkipReason, Status
 from app.web.limits import Limit
 
 ACCOUNT_EXISTS = "account_exists"

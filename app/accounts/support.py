@@ -6,17 +6,18 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, exists, select
 
-from app import db
 from app.accounts import mail
 from app.accounts.links import expiry
 from app.accounts.models import Link, Login, Notice, Purpose, User
 from app.accounts.notices import NOTICE_LASTS
 from app.accounts.users import LOGINS, find_user, lock_user
-from app.dispatch.runtime import database, runtime
-from app.languages import N_
+from app.base import db
+from app.base.languages import N_
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
 from app.outbox.refusals import Refused
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 
 @dataclass(frozen=True)

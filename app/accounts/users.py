@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from app import db
 from app.accounts.models import Login, User
+from app.base import db
 from app.web.logins import Logins
 
 UserRow = Row[*tuple[Any, ...]]

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from email_validator import EmailNotValidError, validate_email
 
-from app.languages import N_
+from app.base.languages import N_
 
 MAX_TYPED = 1000
 MAX_AT_SIGNS = 4  # A mail client may repeat the address in its name and in a link.

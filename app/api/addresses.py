@@ -8,22 +8,22 @@ from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
-from app import db
 from app.addresses.normal_form import address_hash
 from app.api import reading
 from app.api.errors import ApiError
 from app.api.keys import KeyScope
 from app.api.reading import Address, AddressInUrl, Paged
 from app.api.routing import actor, audit, route
-from app.dispatch.runtime import database
+from app.base import db
+from app.base.paging import cut, newest_first
+from app.base.vocabulary import Scope, SuppressionReason
+from app.intake.email_request import ShortText
 from app.outbox import models, suppressions
-from app.outbox.email_request import ShortText
 from app.outbox.job_json import iso
-from app.paging import cut, newest_first
 from app.providers.replies.scrubbing import scrub
 from app.retention.erasure import Erasure, erase
 from app.retention.mentions import ERASED
-from app.vocabulary import Scope, SuppressionReason
+from app.runtime.database import database
 
 _Row = models.Suppression
 

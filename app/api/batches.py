@@ -6,12 +6,12 @@ from typing import NoReturn
 
 from app.api import reading
 from app.api.errors import DATABASE_NOT_READY, ApiError, as_api_error
+from app.base.vocabulary import ListedAs
 from app.dispatch import refused
 from app.dispatch.enqueue import submit_all
-from app.dispatch.runtime import database
-from app.outbox.email_request import MOST_RECIPIENTS, EmailError, InvalidEmail
+from app.intake.email_request import MOST_RECIPIENTS, EmailError, InvalidEmail
 from app.outbox.job_json import JobView
-from app.vocabulary import ListedAs
+from app.runtime.database import database
 
 MOST_IN_BATCH = 1000
 MOST_RECIPIENTS_IN_BATCH = 5000

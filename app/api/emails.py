@@ -13,14 +13,14 @@ from app.api.errors import ApiError, Error
 from app.api.keys import KeyScope
 from app.api.reading import KEY_HEADER
 from app.api.routing import actor, audit, route
+from app.base.vocabulary import EventType, Reason, Status
 from app.content.ready_made import CONTEXT
 from app.dispatch import actions
 from app.dispatch.enqueue import submit
-from app.dispatch.runtime import database
+from app.intake.email_request import LONGEST_LABEL, EmailRequest, InvalidEmail
 from app.outbox import refusals
-from app.outbox.email_request import LONGEST_LABEL, EmailRequest, InvalidEmail
 from app.outbox.job_json import JobView, events_as_json, find_job
-from app.vocabulary import EventType, Reason, Status
+from app.runtime.database import database
 
 RAW_MIME = "message/rfc822"
 _SENDING = {

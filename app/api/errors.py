@@ -9,8 +9,8 @@ from sqlalchemy import exc
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 from app.api.keys import KeyProblem
-from app.db import DATABASE_AWAY
-from app.outbox.email_request import EmailError
+from app.base.engines import DATABASE_AWAY
+from app.intake.email_request import EmailError
 from app.outbox.refusals import Refused
 
 # A missing table is PostgreSQL's ProgrammingError.

@@ -13,8 +13,9 @@ from app.api.emails import Job
 from app.api.errors import ApiError
 from app.api.keys import KeyScope
 from app.api.routing import route
-from app.dispatch.runtime import database, runtime
 from app.hooks import feed, payloads
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 
 class FeedQuery(BaseModel, extra="forbid"):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, insert, literal_column, or_, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app import db
+from app.base import db
+from app.base.tables import Base, words
 
 LONGEST_NAME = 64
 _USE_NOTED_EVERY = timedelta(minutes=1)
@@ -26,7 +27,7 @@ class KeyScope(StrEnum):
 _ALSO_OPENS = {KeyScope.SEND: [KeyScope.SUBMIT], KeyScope.ADMIN: [KeyScope.SUBMIT, KeyScope.SEND]}
 
 
-class ApiKey(db.Base):
+class ApiKey(Base):
     __tablename__ = "api_keys"
 
     # The start of the key: no secret, and enough to tell which key a deployment holds.
@@ -34,7 +35,7 @@ class ApiKey(db.Base):
     key_hash: Mapped[str] = mapped_column(unique=True)
     # Not unique, so that a key's successor can be made before it is revoked.
     name: Mapped[str]
-    scope: Mapped[KeyScope] = mapped_column(db.words(KeyScope))
+    scope: Mapped[KeyScope] = mapped_column(words(KeyScope))
     created_at: Mapped[datetime]
     last_used_at: Mapped[datetime | None]
     revoked_at: Mapped[datetime | None]

@@ -10,8 +10,8 @@ from app.api.errors import ApiError
 from app.api.keys import KeyScope
 from app.api.routing import route
 from app.content.rendering import Rendered, RenderError
-from app.dispatch.runtime import runtime
-from app.outbox.email_request import ShortText, Variables
+from app.intake.email_request import ShortText, Variables
+from app.runtime.installation import runtime
 
 
 @dataclass

@@ -7,17 +7,17 @@ from flask.typing import ResponseReturnValue
 from pydantic import AfterValidator, Field
 from sqlalchemy import Text, column, exists, func, select
 
-from app import db
 from app.api.emails import Job as JobJson
 from app.api.keys import KeyScope
 from app.api.reading import AddressInUrl, Paged, TimeInUrl
 from app.api.routing import route
-from app.dispatch.runtime import database
-from app.outbox.email_request import ShortText
+from app.base import db
+from app.base.paging import cut, newest_first
+from app.base.vocabulary import Delivery, Reason, Status
+from app.intake.email_request import ShortText
 from app.outbox.job_json import VIEW_COLUMNS, JobView
 from app.outbox.models import Job
-from app.paging import cut, newest_first
-from app.vocabulary import Delivery, Reason, Status
+from app.runtime.database import database
 
 
 def _name_and_value(tag: str) -> str:

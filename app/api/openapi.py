@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from app.api.errors import Error
 from app.api.routing import ROUTES, Route, blueprint
-from app.dispatch.runtime import runtime
+from app.runtime.installation import runtime
 
 Schema = dict[str, Any]
 _PATH_PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")

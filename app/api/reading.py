@@ -18,13 +18,14 @@ from pydantic import (
 )
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from app import exact_json, memory
 from app.addresses.normal_form import normalise
 from app.api.errors import ApiError
-from app.dispatch.runtime import database, runtime
-from app.outbox.email_request import DEEPEST_VARIABLES, first_fields, refusal
+from app.base import exact_json, memory
+from app.base.paging import Cursor
+from app.intake.email_request import DEEPEST_VARIABLES, first_fields, refusal
 from app.outbox.job_json import from_iso
-from app.paging import Cursor
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 LARGEST_BODY = 1_000_000
 # Parsed, each takes up to 100 bytes of memory.

@@ -9,8 +9,9 @@ from flask.typing import ResponseReturnValue
 
 from app.api import keys, reading
 from app.api.errors import ApiError
-from app.dispatch.runtime import database, runtime
 from app.monitoring import audit_log
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web.limits import seconds_for_key_to_wait
 
 View = Callable[..., ResponseReturnValue]

@@ -9,8 +9,9 @@ from app.api import addresses, emails, errors, events, kinds, listing, openapi, 
 from app.api.keys import KeyScope
 from app.api.resend import routes  # noqa: F401
 from app.api.routing import blueprint, require_key
-from app.dispatch.runtime import database, runtime
 from app.monitoring.prometheus import exposition
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web.security import csrf
 
 blueprint.register_error_handler(Exception, errors.answer)

@@ -11,10 +11,10 @@ import click
 from flask.cli import FlaskGroup
 from sqlalchemy.exc import DBAPIError
 
+from app.base.engines import cause_of
+from app.base.settings import SettingsError
 from app.cli.options import refusing_bad_text
-from app.db import cause_of
-from app.factory import create_app
-from app.settings import SettingsError
+from app.wiring.factory import create_app
 
 _COMMANDS = {
     "api-key": "app.cli.api_keys:api_key",

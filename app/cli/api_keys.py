@@ -6,7 +6,7 @@ import click
 from flask.cli import AppGroup
 
 from app.api import keys
-from app.dispatch.runtime import database
+from app.runtime.database import database
 
 api_key = AppGroup("api-key", help="Create, list and revoke API keys.")
 

@@ -6,10 +6,11 @@ from flask.cli import AppGroup
 from app import migrations
 from app.cli.kinds import refuse_broken_kinds
 from app.cli.options import ACTOR
-from app.dispatch.runtime import database, runtime
 from app.hooks import feed
 from app.monitoring import audit_log
 from app.outbox.transitions import doubt_restored
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 db = AppGroup("db", help="The database's schema.")
 

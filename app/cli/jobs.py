@@ -7,15 +7,15 @@ from itertools import islice
 import click
 from flask.cli import AppGroup
 
+from app.base.vocabulary import Delivery, Reason, Status
 from app.cli import options
 from app.dispatch import actions
-from app.dispatch.runtime import database
 from app.monitoring import audit_log
 from app.outbox import refusals
 from app.outbox.job_json import JobView, events_as_json, find_job
 from app.outbox.models import Job
 from app.retention import exports
-from app.vocabulary import Delivery, Reason, Status
+from app.runtime.database import database
 
 jobs = AppGroup("jobs", help="List, inspect, requeue and cancel jobs.")
 

@@ -6,17 +6,18 @@ import click
 from flask.cli import AppGroup
 from sqlalchemy import or_, select
 
-from app import exact_json
+from app.base import exact_json
+from app.base.settings import load_settings, settings_found
 from app.cli import options
 from app.content.kinds import Kind, KindError, start_kind
 from app.content.rendering import Renderer, RenderError, renderer_for
-from app.dispatch.runtime import database, runtime
+from app.intake import versions
 from app.monitoring import audit_log
-from app.outbox import versions
 from app.outbox.models import IS_FAILED, IS_PENDING, IS_PROCESSING, Job
 from app.outbox.refusals import Refused
 from app.outbox.transitions import lock_job
-from app.settings import load_settings, settings_found
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 _SETTINGS_OF_MAIL = {
     *("EMAIL_TEMPLATES_DIR", "PRODUCT_NAME", "LOGO_URL", "BRAND_COLOR"),

@@ -6,8 +6,9 @@ from flask.cli import with_appcontext
 from app.cli.options import ACTOR
 from app.dispatch import pauses
 from app.dispatch.pauses import EVERYTHING, named
-from app.dispatch.runtime import database, runtime
 from app.monitoring import audit_log
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 _kind = click.option("--kind", default=EVERYTHING, metavar="KIND", help="Only this kind.")
 

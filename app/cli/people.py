@@ -4,11 +4,11 @@ import click
 from flask.cli import with_appcontext
 
 from app.cli import options
-from app.dispatch.runtime import database
 from app.monitoring import audit_log
 from app.retention.erasure import erase
 from app.retention.exports import person_json
 from app.retention.mentions import ERASED
+from app.runtime.database import database
 
 
 @click.command()

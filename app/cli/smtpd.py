@@ -5,9 +5,9 @@ import socket
 import click
 import structlog
 
-from app import memory
 from app.api.smtpd.server import PORT, Smtpd
-from app.factory import create_app, stop_signals, wait_for_stop
+from app.base import memory
+from app.wiring.factory import create_app, stop_signals, wait_for_stop
 
 log = structlog.get_logger()
 

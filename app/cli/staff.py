@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 
 from app.dashboard import staff
 from app.dashboard.staff import Role
-from app.dispatch.runtime import database
 from app.outbox.job_json import iso
 from app.outbox.refusals import Refused
+from app.runtime.database import database
 
 ACTOR = "cli"
 

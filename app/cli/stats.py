@@ -7,10 +7,9 @@ from dataclasses import asdict
 import click
 from flask.cli import with_appcontext
 
-from app import db
+from app.base import db
 from app.cli.options import as_json
 from app.dispatch.pauses import EVERYTHING
-from app.dispatch.runtime import database, runtime
 from app.monitoring.alerts import current_alerts
 from app.monitoring.definitions import Alert
 from app.monitoring.delivery import OUTCOMES, Deliveries, deliveries
@@ -19,6 +18,8 @@ from app.monitoring.present import Backlog, Present, present
 from app.monitoring.units import duration, number, percent, share
 from app.monitoring.windows import DEFAULT_WINDOW, WINDOWS
 from app.outbox.job_json import iso
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 _ROWS: dict[str, Callable[[Figures], str]] = {
     "Requested": lambda figures: number(figures.created),

@@ -10,14 +10,15 @@ import click
 from flask.cli import AppGroup
 from sqlalchemy import Connection
 
-from app import db
+from app.base import db
 from app.cli import options
-from app.dispatch.runtime import database, runtime
 from app.hooks import attempts, backlog, endpoints, health, payloads, posting
 from app.hooks.models import Endpoint
 from app.monitoring import audit_log
 from app.outbox.job_json import from_iso
 from app.outbox.refusals import Refused
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 webhook = AppGroup(
     "webhook", help="The endpoints that are told of outcomes. ENDPOINT is an id or a URL."

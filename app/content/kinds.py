@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
-from app.setting_types import split_sender
+from app.base.setting_types import split_sender
 
 PARTS = ("subject.txt", "body.txt", "body.html")
 RESERVED_NAMES = frozenset({"brand", "locale", "phrases", "unsubscribe_url"})

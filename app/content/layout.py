@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from app.base.languages import N_, catalogue, known_language
+from app.base.settings import Settings
 from app.content.colours import plain_on
 from app.content.kinds import KindError, read_toml
-from app.languages import N_, catalogue, known_language
-from app.settings import Settings
 
 PHRASES = {
     "hello": N_("Hello,"),

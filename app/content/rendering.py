@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from app.base.resources import BUILT_IN_KINDS
+from app.base.settings import Settings
 from app.content.filters import MASK, MASKED_URL, one_line
 from app.content.inlining import inline
 from app.content.kinds import RESERVED_NAMES, Kind, is_in
 from app.content.layout import Brand, language_of, tag_of
 from app.content.library import Library, parts_of, stamp_of
 from app.content.templating import explain
-from app.resources import BUILT_IN_KINDS
-from app.settings import Settings
 
 MAX_SUBJECT_LENGTH = 200
 # Seconds for which a change to the user's folder may go unnoticed.

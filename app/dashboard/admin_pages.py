@@ -3,16 +3,17 @@
 from flask import abort, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from app.base.languages import N_
 from app.dashboard import audit_words, staff
 from app.dashboard.access import Role, actor, audit, current_staff, ops, requires
 from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.navigation import HOME, go_back
 from app.dashboard.wording import role_name
-from app.dispatch.runtime import database, runtime
 from app.feedback.subscriptions import dismiss_confirmation, pending_confirmations
-from app.languages import N_
 from app.monitoring import audit_log
 from app.outbox.refusals import Refused
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web import fields
 from app.web.languages import gettext
 

@@ -2,8 +2,8 @@
 
 import re
 
+from app.base.languages import N_
 from app.dashboard.wording import SCOPES, SUPPRESSIONS
-from app.languages import N_
 from app.web.languages import gettext
 
 ACTIONS = {

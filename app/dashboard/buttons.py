@@ -15,11 +15,11 @@ from werkzeug import Response
 from app.accounts.support import Account
 from app.dashboard.staff import Staff
 from app.dispatch.models import Pause
-from app.dispatch.runtime import database
 from app.hooks.models import Endpoint
 from app.outbox.models import Job, Suppression
 from app.outbox.refusals import Refused
 from app.outbox.states import STATES
+from app.runtime.database import database
 from app.web.languages import gettext
 
 # For each sort of record, the facts that a person decides by.

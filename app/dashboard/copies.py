@@ -4,16 +4,16 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, select
 
-from app import db
+from app.base import db
+from app.base.languages import N_
+from app.base.vocabulary import Reason, Status
 from app.dispatch.enqueue import submit_copy
-from app.languages import N_
 from app.outbox import messages
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
 from app.outbox.refusals import Refused, staleness_refusal, suppression_refusal
 from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
-from app.vocabulary import Reason, Status
 
 TRIGGER = "staff_copy"
 # The worker is faster than a double click.

@@ -13,11 +13,11 @@ from app.dashboard.review.routes import read_selection
 from app.dashboard.support import listing
 from app.dashboard.support.filters import NAMES, read_filters
 from app.dashboard.support.matching import match
-from app.dispatch.runtime import database
 from app.outbox.models import IS_FAILED
 from app.retention import exports
 from app.retention.erasure import erase
 from app.retention.mentions import ERASED
+from app.runtime.database import database
 from app.web import fields
 from app.web.languages import gettext
 

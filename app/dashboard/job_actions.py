@@ -4,6 +4,7 @@ from flask import flash, url_for
 from flask.typing import ResponseReturnValue
 
 from app.addresses.normal_form import display
+from app.base.vocabulary import Reason, Status
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.copies import send_copy
@@ -12,14 +13,14 @@ from app.dashboard.support.sentences import VERDICTS
 from app.dashboard.support.situations import Phase, cases_of
 from app.dashboard.wording import mail_of
 from app.dispatch import actions
-from app.dispatch.runtime import database, runtime
 from app.outbox import dedupe
 from app.outbox.job_json import JobView, find_job
 from app.outbox.models import Job
 from app.outbox.refusals import MAYBE_SENT_WARNING, suppression_refusal
 from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
-from app.vocabulary import Reason, Status
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web.languages import gettext
 
 _OBSTACLES = (

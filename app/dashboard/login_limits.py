@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, insert, select
 
-from app import db
+from app.base import db
 from app.dashboard.models import LoginAttempt
 from app.web.logins import token_hash
 

@@ -6,14 +6,15 @@ from flask import abort, flash, g, redirect, render_template, request, session, 
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
 
+from app.base.languages import LANGUAGES
 from app.dashboard import login_limits, single_sign_on, staff
 from app.dashboard.access import Role, actor, audit, current_staff, ops, requires, visitor
 from app.dashboard.navigation import HOME, go_back, own_page
 from app.dashboard.single_sign_on import SignOnFailed
-from app.dispatch.runtime import database, runtime
-from app.languages import LANGUAGES
 from app.monitoring import audit_log
 from app.outbox.refusals import Refused
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web import fields, limits
 from app.web.errors import try_again_in
 from app.web.languages import gettext

@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.db import Base, Serial, words
+from app.base.tables import Base, Serial, words
 
 
 class Role(StrEnum):

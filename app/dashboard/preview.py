@@ -4,7 +4,7 @@ import re
 
 from flask import Response, render_template
 
-from app.dispatch.runtime import runtime
+from app.runtime.installation import runtime
 
 
 def preview_response(html: str) -> Response:

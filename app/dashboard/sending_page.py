@@ -6,7 +6,7 @@ from flask import abort, flash, render_template, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection, Select, func, select
 
-from app import db
+from app.base import db
 from app.content.kinds import Priority
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.buttons import or_refused, require_as_shown
@@ -17,8 +17,9 @@ from app.dashboard.wording import paused_mail
 from app.dispatch import domains, pauses
 from app.dispatch.models import Pause
 from app.dispatch.pauses import EVERYTHING, named
-from app.dispatch.runtime import database, runtime
 from app.outbox.models import IS_PENDING, Job
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web import fields
 from app.web.languages import gettext
 

@@ -4,21 +4,22 @@ from datetime import datetime
 
 from sqlalchemy import func, select
 
-from app import db
 from app.addresses.normal_form import display
+from app.base import db
+from app.base.languages import LANGUAGES
 from app.dashboard import wording
 from app.dashboard.access import Role, may, visitor
 from app.dashboard.buttons import as_shown, fingerprint
 from app.dashboard.navigation import this_page
 from app.dispatch.models import Pause
-from app.dispatch.runtime import database, runtime
 from app.feedback.models import Confirmation
 from app.feedback.subscriptions import pending_confirmations
-from app.languages import LANGUAGES
 from app.monitoring.alerts import current_alerts
 from app.monitoring.definitions import Alert
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import MAYBE_SENT_WARNING
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 
 def review_count() -> int:

@@ -8,7 +8,7 @@ import structlog
 from werkzeug import Response
 
 from app.addresses.normal_form import BadAddress, display, normalise
-from app.settings import Settings
+from app.base.settings import Settings
 from app.web.languages import gettext
 
 log = structlog.get_logger()

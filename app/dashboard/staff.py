@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, delete, select, update
 
-from app import db
 from app.addresses.normal_form import BadAddress, normalise
+from app.base import db
+from app.base.languages import N_
 from app.dashboard import login_limits
 from app.dashboard.models import Role as Role
 from app.dashboard.models import StaffAccount, StaffSession
-from app.languages import N_
 from app.monitoring import audit_log
 from app.outbox.refusals import Refused
 from app.web import logins

@@ -6,19 +6,19 @@ from flask import flash, make_response, render_template, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from app import db
 from app.addresses.normal_form import BadAddress, address_hash, ascii_labels, display, normalise
+from app.base import db
+from app.base.paging import cut, newest_first
+from app.base.vocabulary import Scope, SuppressionReason
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.buttons import or_refused, require_as_shown, to_first_page
 from app.dashboard.navigation import go_back
 from app.dashboard.wording import PROVIDER_KEEPS_A_LIST, SCOPES, what_is_stopped
-from app.dispatch.runtime import database
 from app.outbox.models import Suppression
 from app.outbox.refusals import Refused
 from app.outbox.suppressions import lift, suppress
-from app.paging import cut, newest_first
 from app.providers.replies.scrubbing import scrub
-from app.vocabulary import Scope, SuppressionReason
+from app.runtime.database import database
 from app.web import fields
 from app.web.languages import gettext
 

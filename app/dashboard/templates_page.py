@@ -13,10 +13,11 @@ from app.dashboard.job_actions import named, report_queued
 from app.dashboard.navigation import go_back
 from app.dashboard.preview import no_preview, preview_response
 from app.dispatch.enqueue import submit
-from app.dispatch.runtime import database, runtime
+from app.intake.email_request import EmailError, parse_request
 from app.outbox.dedupe import key_hash
-from app.outbox.email_request import EmailError, parse_request
 from app.outbox.job_json import JobView
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web import fields
 from app.web.languages import gettext
 

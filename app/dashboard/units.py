@@ -6,7 +6,7 @@ import humanize
 from babel import dates, lists, numbers
 from babel.units import format_unit
 
-from app.languages import N_
+from app.base.languages import N_
 from app.monitoring import units
 from app.web.languages import gettext, language
 

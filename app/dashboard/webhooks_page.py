@@ -7,17 +7,18 @@ from flask import abort, flash, render_template, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
-from app import db
+from app.base import db
 from app.dashboard.access import Role, audit, may, ops, requires
 from app.dashboard.buttons import or_refused, require_as_shown
 from app.dashboard.navigation import go_back, go_to
 from app.dashboard.support.timeline import Entry
-from app.dispatch.runtime import database, runtime
 from app.hooks import attempts, backlog, endpoints, health, payloads, posting
 from app.hooks.models import IS_OWED, Endpoint, Webhook
 from app.outbox.job_json import from_iso
 from app.outbox.models import Event, Job
 from app.outbox.refusals import Refused
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web import fields
 from app.web.languages import gettext, ngettext
 

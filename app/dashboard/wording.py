@@ -7,17 +7,17 @@ from babel import Locale, UnknownLocaleError
 from flask import get_template_attribute
 from markupsafe import Markup, escape
 
+from app.base.languages import N_
+from app.base.vocabulary import Reason, Scope, Status, SuppressionReason
 from app.content.kinds import Priority
 from app.dashboard.models import Role
 from app.dispatch.pauses import EVERYTHING
-from app.languages import N_
+from app.intake.drafts import READY_MADE_KIND
 from app.monitoring.definitions import PRIORITIES
 from app.monitoring.present import PROVIDER_ROLES as PROVIDER_ROLES
 from app.monitoring.present import Health
-from app.outbox.drafts import READY_MADE_KIND
 from app.outbox.models import Suppression
 from app.outbox.states import STATES, Words
-from app.vocabulary import Reason, Scope, Status, SuppressionReason
 from app.web.languages import filled, gettext, language, ngettext
 
 STATUSES = {status: STATES[status] for status in Status}

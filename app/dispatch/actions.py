@@ -2,11 +2,13 @@
 
 from datetime import datetime
 
+from app.base.vocabulary import Reason
 from app.dispatch.enqueue import wake_after_commit
-from app.dispatch.runtime import database, runtime
-from app.outbox import schedule, transitions, versions
+from app.intake import versions
+from app.outbox import schedule, transitions
 from app.outbox.job_json import JobView
-from app.vocabulary import Reason
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 
 def _as_it_is_now(job_id: str) -> JobView:

@@ -8,14 +8,14 @@ from typing import Any
 import structlog
 from sqlalchemy import Connection, delete, select, update
 
-from app import db
+from app.base import db
+from app.base.settings import ProviderSettings
 from app.dispatch import domains
 from app.dispatch.domains import domain_of
 from app.dispatch.models import ProviderState
 from app.outbox import schedule
 from app.outbox.models import Job
 from app.providers.interface import Outcome
-from app.settings import ProviderSettings
 
 FAULTS_THAT_BLOCK = 5
 # A drop is usually one mail's bad luck. This many in a row would drain the queue into review.

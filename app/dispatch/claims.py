@@ -6,14 +6,15 @@ from datetime import datetime
 
 from sqlalchemy import Connection, Executable, exists, literal_column, select
 
-from app import db
+from app.base import db
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import CONNECTING
 from app.dispatch import breaker, domains
 from app.dispatch.domains import domain_of
 from app.dispatch.due import LARGE_MESSAGE, DueJob, DueJobs, Holds, is_to, large_size, not_to
 from app.dispatch.models import Pause, ProviderState
 from app.dispatch.pacing import Slots
 from app.dispatch.pauses import EVERYTHING, paused_kinds
-from app.dispatch.runtime import Runtime
 from app.dispatch.stalls import Stalls
 from app.dispatch.wakeups import Wakeup
 from app.outbox import batches, transitions
@@ -21,8 +22,7 @@ from app.outbox.attempts import ClaimedJob
 from app.outbox.models import Job
 from app.outbox.suppressions import IS_LISTED, stop_reason
 from app.providers.replies.table import BEFORE_RCPT
-from app.settings import ProviderSettings
-from app.vocabulary import CONNECTING
+from app.runtime.installation import Runtime
 
 # What would have stopped the usual claim, had it come before it.
 MARK = transitions.mark_statement(

@@ -10,9 +10,9 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, delete, select
 
-from app import db
+from app.base import db
+from app.base.vocabulary import Ending
 from app.dispatch.models import ProviderState
-from app.vocabulary import Ending
 
 _SLOW = "slow"
 # After no mail has come to probe it with, or no worker has found it slow, for so long.

@@ -27,7 +27,8 @@ from sqlalchemy import (
     union_all,
 )
 
-from app import db
+from app.base import db
+from app.base.tables import UtcDateTime
 from app.content.kinds import Priority
 from app.dispatch.models import Pause
 from app.dispatch.pauses import EVERYTHING
@@ -49,7 +50,7 @@ _Query = Select[*tuple[Any, ...]]
 _WORTH_A_FLOOR = 200
 _USUAL_TRANSACTION = timedelta(seconds=1)
 _FLOORS_KEPT = 5.0
-_FLOORS = {one: bindparam(f"floor_{one.name}", type_=db.UtcDateTime) for one in Priority}
+_FLOORS = {one: bindparam(f"floor_{one.name}", type_=UtcDateTime) for one in Priority}
 _NO_FLOOR = datetime(1970, 1, 1, tzinfo=UTC)
 _NO_FLOORS = {floor.key: _NO_FLOOR for floor in _FLOORS.values()}
 

@@ -13,16 +13,17 @@ from sqlalchemy import event
 from sqlalchemy.orm import SessionTransaction
 
 from app.addresses.normal_form import mask
+from app.base.vocabulary import Status
 from app.dispatch import refused, uncommitted
-from app.dispatch.runtime import database, runtime
-from app.dispatch.wakeups import Wakeup
-from app.outbox import intake
-from app.outbox.drafts import Draft, draft
-from app.outbox.email_request import EmailError, EmailRequest, InvalidEmail, parse_request
-from app.outbox.intake import Origin
+from app.dispatch.wakeups import Wakeup, wakeups_of
+from app.intake import accepting
+from app.intake.accepting import Origin
+from app.intake.drafts import Draft, draft
+from app.intake.email_request import EmailError, EmailRequest, InvalidEmail, parse_request
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
-from app.vocabulary import Status
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 _WAKEUPS = "acuse.wakeups"
 _Addresses = str | Sequence[str] | None
@@ -98,7 +99,9 @@ def submit_all(
         except InvalidEmail as error:
             results[place] = error
     if drafts:
-        accepted = intake.accept(database.session.connection(), outbox, [*drafts.values()], origin)
+        accepted = accepting.accept(
+            database.session.connection(), outbox, [*drafts.values()], origin
+        )
         results |= zip(drafts, accepted, strict=True)
     jobs: list[JobView] = []
     for place, result in results.items():
@@ -112,7 +115,7 @@ def submit_all(
 
 def submit_copy(job: Job, trigger: str, *, actor: str) -> JobView:
     origin = Origin(actor, g.get("request_id"))
-    copy = intake.copy(database.session.connection(), runtime().outbox, job, trigger, origin)
+    copy = accepting.copy(database.session.connection(), runtime().outbox, job, trigger, origin)
     _announce([copy], origin)
     return copy
 
@@ -139,7 +142,7 @@ def wake_after_commit(*jobs: JobView | Job) -> None:
 def _wake_workers(session: Session) -> None:
     # Releasing a savepoint fires this too, when no worker could see the row yet.
     if not session.in_nested_transaction() and (wakeups := session.info.pop(_WAKEUPS, None)):
-        runtime().wakeups.send(wakeups)
+        wakeups_of(current_app).send(wakeups)
 
 
 @event.listens_for(Session, "after_transaction_end")

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, select
 
-from app import db
+from app.base import db
 from app.dispatch.models import Heartbeat
 
 SILENT_AFTER = timedelta(seconds=15)

@@ -5,8 +5,8 @@ from datetime import datetime
 from sqlalchemy import JSON
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.db import Base, words
-from app.vocabulary import Ending, Stage
+from app.base.tables import Base, words
+from app.base.vocabulary import Ending, Stage
 
 
 class ProviderState(Base):

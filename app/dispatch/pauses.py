@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from sqlalchemy import Connection, delete, select
 
-from app import db
+from app.base import db
 from app.dispatch.models import Pause
 from app.outbox.models import IS_PENDING, Job
 

@@ -11,15 +11,16 @@ from flask_sqlalchemy.session import Session
 from sqlalchemy import event
 from sqlalchemy.orm import SessionTransaction
 
-from app import db
 from app.addresses.normal_form import BadAddress, mask, normalise
+from app.base.engines import DATABASE_AWAY, cause_of
+from app.base.vocabulary import ListedAs, SkipReason
 from app.content import ready_made
-from app.dispatch.runtime import database, runtime
-from app.outbox.drafts import READY_MADE_KIND
-from app.outbox.email_request import MOST_RECIPIENTS, EmailError, EmailRequest, KeyConflict
+from app.intake.drafts import READY_MADE_KIND
+from app.intake.email_request import MOST_RECIPIENTS, EmailError, EmailRequest, KeyConflict
 from app.outbox.recipients import Skipped, record_all_skipped
 from app.providers.replies.scrubbing import scrub
-from app.vocabulary import ListedAs, SkipReason
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 _REFUSED = "acuse.refused"
 _LONGEST_CAUSE = 300
@@ -72,5 +73,5 @@ def _record(session: Session, transaction: SessionTransaction) -> None:
         try:
             with session.get_bind().engine.begin() as conn:
                 record_all_skipped(conn, refused)
-        except db.DATABASE_AWAY as error:
-            log.warning("refusal_not_recorded", error=db.cause_of(error))
+        except DATABASE_AWAY as error:
+            log.warning("refusal_not_recorded", error=cause_of(error))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import structlog
+from flask import Flask
 from redis import BlockingConnectionPool, Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -97,3 +98,12 @@ class Wakeups:
                 pipeline.hset(Job.key_for(job_id), mapping=fields)
             pipeline.rpush(self._queue.key, *job_ids)
             return int(pipeline.execute()[-1])
+
+
+def init_app(app: Flask, redis_url: str) -> None:
+    app.extensions["acuse.wakeups"] = Wakeups(redis_url)
+
+
+def wakeups_of(app: Flask) -> Wakeups:
+    found: Wakeups = app.extensions["acuse.wakeups"]
+    return found

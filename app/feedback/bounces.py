@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from app.base.vocabulary import Ending, Stage
 from app.providers.replies.verdicts import classify
 from app.providers.reports import Hardness, Report
-from app.vocabulary import Ending, Stage
 
 # "smtp; 550 5.1.1 …" is how a delivery report quotes a reply.
 _REPLY = re.compile(r"\s*(?:[\w-]+ ?; ?)?(?:(?P<code>[45]\d\d)\b[ -]?)?(?P<words>.*)", re.DOTALL)

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from app import db
 from app.addresses.normal_form import BadAddress, normalise
+from app.base import db
 from app.outbox.models import Job
 from app.providers.reports import Report
 

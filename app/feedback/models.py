@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import JSON, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.db import Base, Serial, words
+from app.base.tables import Base, Serial, words
+from app.base.vocabulary import EventType
 from app.outbox.models import partial_index
-from app.vocabulary import EventType
 
 IS_EARLY = text("awaited_id IS NOT NULL")
 

@@ -10,8 +10,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, Row, bindparam, exists, select, update
 
-from app import db
 from app.addresses.normal_form import BadAddress, address_hash, normalise
+from app.base import db
+from app.base.setting_types import split_sender
+from app.base.settings import ProviderSettings, Settings
+from app.base.vocabulary import Delivery, EventType, Status, SuppressionReason
 from app.feedback import matching
 from app.feedback.bounces import judge
 from app.feedback.models import IS_EARLY, ProviderEvent
@@ -23,9 +26,6 @@ from app.outbox.models import Job, Recipient, Suppression
 from app.outbox.vault import SecretsUnreadable, Vault
 from app.providers.replies.scrubbing import scrub
 from app.providers.reports import Hardness, Report
-from app.setting_types import split_sender
-from app.settings import ProviderSettings, Settings
-from app.vocabulary import Delivery, EventType, Status, SuppressionReason
 
 # A later word replaces an earlier one, never the reverse: a bounce can follow a delivery.
 PRECEDENCE = (None, Delivery.WITHHELD, Delivery.DELIVERED, Delivery.BOUNCED, Delivery.COMPLAINED)

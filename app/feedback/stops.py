@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection
 
+from app.base.vocabulary import Scope, SuppressionReason
 from app.outbox.suppressions import suppress
-from app.vocabulary import Scope, SuppressionReason
 
 
 def stop_mail(

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, select
 
-from app import db
+from app.base import db
 from app.feedback.models import Confirmation
 from app.providers.reports import SubscriptionRequest
 

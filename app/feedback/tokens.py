@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
+from app.base.settings import Settings
 from app.outbox.attempts import ClaimedJob
-from app.settings import Settings
 
 _HASH_BYTES = 32
 

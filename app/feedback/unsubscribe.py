@@ -6,16 +6,17 @@ from flask import Blueprint, render_template, request
 from flask_babel import force_locale
 from sqlalchemy import Connection, delete, select
 
-from app import db
 from app.addresses.normal_form import mask
-from app.dispatch.runtime import database, runtime
+from app.base import db
+from app.base.languages import known_language
+from app.base.vocabulary import EventType, Scope, SuppressionReason
 from app.feedback.stops import stop_mail
 from app.feedback.tokens import Subscriber, read_token
-from app.languages import known_language
 from app.outbox.events import NewEvent, append
 from app.outbox.job_json import find_job
 from app.outbox.models import Job, Suppression
-from app.vocabulary import EventType, Scope, SuppressionReason
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web.languages import language
 
 ACTOR = "recipient"

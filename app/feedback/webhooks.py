@@ -14,9 +14,9 @@ from werkzeug.exceptions import (
     ServiceUnavailable,
 )
 
-from app import db
-from app.db import DATABASE_AWAY
-from app.dispatch.runtime import database, runtime
+from app.base import db
+from app.base.engines import DATABASE_AWAY
+from app.base.settings import ProviderSettings
 from app.feedback.models import UsedSignature
 from app.feedback.recording import match_early_event, record, unseen
 from app.feedback.subscriptions import remember_confirmation
@@ -24,7 +24,8 @@ from app.outbox.vault import Vault
 from app.providers.authentication import UnusableSecret
 from app.providers.registry import PROVIDERS
 from app.providers.reports import Posted, Report
-from app.settings import ProviderSettings
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 # SendGrid's batches reach 768 KB, and Postmark can attach the bounced mail.
 LARGEST_BODY = 2 * 1024 * 1024

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import NotRequired, TypedDict
 
-from app.languages import N_
+from app.base.languages import N_
 from app.outbox.job_json import iso
 
 PROBLEMS = {

@@ -23,7 +23,7 @@ from sqlalchemy import (
     update,
 )
 
-from app import db
+from app.base import db
 from app.hooks import feed
 from app.hooks.attempts import Attempt, succeeded
 from app.hooks.models import IS_OWED, Endpoint, Webhook

@@ -11,12 +11,12 @@ from urllib.parse import quote, urlsplit
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from app import db
+from app.base import db
+from app.base.languages import N_
 from app.hooks import feed
 from app.hooks.attempts import PROBLEMS
 from app.hooks.models import Endpoint
 from app.hooks.payloads import TYPES
-from app.languages import N_
 from app.outbox.refusals import Refused
 from app.outbox.vault import SecretsUnreadable, Vault
 

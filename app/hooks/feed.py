@@ -23,12 +23,12 @@ from sqlalchemy import (
     update,
 )
 
-from app import db
+from app.base import db
+from app.base.settings import Settings
+from app.base.vocabulary import EventType
 from app.hooks.models import FeedHead, Span
 from app.outbox import batches
 from app.outbox.models import Event
-from app.settings import Settings
-from app.vocabulary import EventType
 
 _SPANS_A_QUERY = 100
 _NEWEST_ID = func.coalesce(select(func.max(Event.id)).correlate(None).scalar_subquery(), 0)

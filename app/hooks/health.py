@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 
 from sqlalchemy import Connection, func, select
 
-from app import db
+from app.base import db
 from app.hooks import feed
 from app.hooks.endpoints import all_endpoints
 from app.hooks.models import IS_OWED, Endpoint, Webhook

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, ForeignKey, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.db import Base, Serial
+from app.base.tables import Base, Serial
 from app.hooks.attempts import Attempt, succeeded
 from app.outbox.models import partial_index
 

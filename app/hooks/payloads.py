@@ -5,12 +5,12 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, select
 
-from app import db
-from app.dispatch.runtime import Runtime
+from app.base import db
+from app.base.vocabulary import EventType
 from app.outbox import batches
 from app.outbox.job_json import VIEW_COLUMNS, JobView, iso
 from app.outbox.models import Event, Job, Message
-from app.vocabulary import EventType
+from app.runtime.installation import Runtime
 
 Payload = dict[str, Any]
 

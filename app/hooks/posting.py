@@ -12,13 +12,13 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from pydantic_core import to_json
 
+from app.base.settings import Settings
 from app.hooks.attempts import Attempt, starting_now
 from app.hooks.endpoints import Target
 from app.hooks.payloads import Payload
 from app.http_client.client import Client, NoReply, NotConnected, NotPublic, NotWritten
 from app.outbox.job_json import iso
 from app.providers.authentication import standard_signature
-from app.settings import Settings
 
 TIMEOUT = 15.0
 # Someone is waiting for it.

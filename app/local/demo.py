@@ -13,8 +13,9 @@ from flask import Flask
 
 from app import send_email
 from app.content.viewing import text_in
-from app.dispatch.runtime import database, runtime
 from app.local.mailbox import Mailbox
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 _PEOPLE = (("Ana", "es"), ("Ben", "en"), ("Carmen", "es"), ("Dara", "en"), ("Eli", "en"))
 _NEWS = {

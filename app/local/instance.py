@@ -12,9 +12,9 @@ import click
 from sqlalchemy import Connection
 
 from app.api.keys import create_key, find_key
+from app.base.settings import LOCAL_MODE_FILE, NAMES
 from app.dashboard.staff import Role, add_staff, find_staff, password_matches, set_password
 from app.local.servers import LOOPBACK
-from app.settings import LOCAL_MODE_FILE, NAMES
 
 FOLDER = Path("instance")
 ADMIN = "admin@example.com"

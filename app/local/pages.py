@@ -18,12 +18,12 @@ from flask import (
 from flask.typing import ResponseReturnValue
 from werkzeug.local import LocalProxy
 
-from app import resources
+from app.base import resources
 from app.content.viewing import content_of, files_in, text_in, with_inline_images
-from app.dispatch.runtime import runtime
 from app.local import rehearsal
 from app.local.inbox import SLOW_SECONDS, Inbox, Mode
 from app.local.mailbox import Letter
+from app.runtime.installation import runtime
 
 MOST_LISTED = 200
 VIEWS = {"html": "HTML", "text": "Text", "source": "Source"}

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from flask import Flask
 from sqlalchemy import select
 
-from app.dispatch.runtime import database, runtime
+from app.base.vocabulary import EventType
 from app.feedback.recording import record
 from app.outbox.models import Event
 from app.providers.reports import Hardness, Report
-from app.vocabulary import EventType
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 # What can be reported, and what the receiving server is supposed to have said.
 WORDS: dict[str, str] = {

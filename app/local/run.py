@@ -21,8 +21,7 @@ import click
 
 from app import create_app, migrations
 from app.api.smtpd.server import PORT, Smtpd
-from app.dispatch.runtime import database
-from app.factory import stop_signals, wait_for_stop
+from app.base.settings import load_settings, settings_found
 from app.local import instance
 from app.local.demo import send_demo_traffic
 from app.local.inbox import Inbox, Mode
@@ -38,7 +37,8 @@ from app.local.servers import (
     url_of,
     web_server,
 )
-from app.settings import load_settings, settings_found
+from app.runtime.database import database
+from app.wiring.factory import stop_signals, wait_for_stop
 
 _SAMPLE = {"kind": "welcome", "to": "ana@example.com", "user_id": "42", "trigger": "curl"}
 

@@ -10,7 +10,7 @@ from alembic.script import ScriptDirectory
 from psycopg.errors import QueryCanceled
 from sqlalchemy import Connection, Engine, exc, func, inspect, select, text
 
-from app.db import Base
+from app.base.tables import Base
 
 _UPGRADE_LOCK = 0x61637573
 # Under PostgreSQL's deadlock_timeout, so that the upgrade gives way, and never a request.

@@ -5,7 +5,8 @@ import tempfile
 
 from sqlalchemy import create_engine
 
-from app import migrations, website  # noqa: F401 (it imports every model)
+from app import migrations
+from app.wiring import website  # noqa: F401 (it imports every model
 
 with tempfile.TemporaryDirectory() as folder:
     engine = create_engine(f"sqlite:///{folder}/draft.db")

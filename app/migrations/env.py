@@ -3,7 +3,7 @@ from typing import Any, Literal
 from alembic import context
 from sqlalchemy import Enum
 
-from app.db import Base, UtcDateTime
+from app.base.tables import Base, UtcDateTime
 
 
 def _render_plainly(kind: str, item: Any, _context: Any) -> str | Literal[False]:

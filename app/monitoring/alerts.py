@@ -8,21 +8,21 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select
 
-from app import db
+from app.base import db
+from app.base.languages import N_, together
+from app.base.settings import Settings
+from app.base.vocabulary import Ending
 from app.content.kinds import Priority
 from app.content.rendering import renderer_for
 from app.dispatch import breaker, domains, due
 from app.dispatch.heartbeats import SILENT_AFTER, live_workers
 from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.stalls import SLOW_SECONDS
-from app.languages import N_, together
 from app.monitoring import outcome_alerts
 from app.monitoring.definitions import PRIORITIES, Alert
 from app.monitoring.present import PROVIDER_ROLES
 from app.outbox.models import IS_FAILED, IS_PENDING, Job
 from app.providers.replies.verdicts import explain
-from app.settings import Settings
-from app.vocabulary import Ending
 
 TOO_OLD = {
     Priority.CRITICAL: timedelta(minutes=2),

@@ -17,12 +17,14 @@ from flask import Flask
 from redis import Redis, RedisError
 from sqlalchemy import ColumnElement, Engine, Executable, delete, or_, select, update
 
-from app import db
+from app.base import db
+from app.base.settings import Settings
 from app.dispatch.models import RaisedAlert
-from app.dispatch.runtime import database, runtime
+from app.dispatch.wakeups import wakeups_of
 from app.monitoring.alerts import DATABASE_DOWN, current_alerts
 from app.monitoring.definitions import Alert
-from app.settings import Settings
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 CHECK_EVERY = 3.0
 # A restart, or a second of throttling, wakes nobody.
@@ -44,7 +46,7 @@ def watch(app: Flask) -> None:
         return
     with app.app_context():
         engine = database.engine
-    outage = DatabaseOutage(own.wakeups.redis, own.settings)
+    outage = DatabaseOutage(wakeups_of(app).redis, own.settings)
 
     def check() -> None:
         outage.asked()

@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, insert, or_, select
 
-from app import db
 from app.addresses.normal_form import BadAddress, ascii_labels, normalise
+from app.base import db
 from app.monitoring.models import AuditEntry
 from app.outbox.models import Job
 

@@ -11,11 +11,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, exists, select, true
 from sqlalchemy.orm import InstrumentedAttribute
 
+from app.base.languages import N_
+from app.base.vocabulary import Delivery, Reason, SkipReason
 from app.content.kinds import Priority
-from app.languages import N_
 from app.monitoring.models import WAS_RETRIED
 from app.outbox.models import IS_FAILED, IS_PENDING, Job, SkippedRequest
-from app.vocabulary import Delivery, Reason, SkipReason
 
 Condition = ColumnElement[bool]
 Time = InstrumentedAttribute[Any]

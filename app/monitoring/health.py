@@ -7,8 +7,9 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.dispatch.runtime import database, runtime
 from app.monitoring.alerts import current_alerts
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 blueprint = Blueprint("health", __name__, url_prefix="/healthz")
 

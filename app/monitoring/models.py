@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.db import Base, Serial
+from app.base.tables import Base, Serial
 from app.outbox.models import Job, partial_index
 
 WAS_RETRIED = text("attempts > 1")

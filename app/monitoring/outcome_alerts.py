@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, Engine
 
+from app.base.languages import N_, Sentence, together
 from app.hooks import attempts
 from app.hooks.health import State, all_health
-from app.languages import N_, Sentence, together
 from app.monitoring.definitions import Alert
 from app.monitoring.delivery import Outcomes, deliveries
 from app.monitoring.windows import DAY, WEEK

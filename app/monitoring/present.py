@@ -8,17 +8,17 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
+from app.base.languages import N_
+from app.base.settings import ProviderSettings, Settings
+from app.base.vocabulary import Ending, Reason
 from app.content.kinds import Priority
 from app.dispatch import breaker
 from app.dispatch.heartbeats import live_workers
 from app.dispatch.models import ProviderState
 from app.dispatch.pauses import paused_kinds
-from app.languages import N_
 from app.monitoring.definitions import jobs_behind
 from app.outbox.models import IS_FAILED, IS_PROCESSING, Job
 from app.providers.replies.verdicts import explain
-from app.settings import ProviderSettings, Settings
-from app.vocabulary import Ending, Reason
 
 PROVIDER_ROLES = {"primary": N_("primary"), "fallback": N_("fallback")}
 

@@ -8,7 +8,8 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection
 
-from app import db
+from app.base import db
+from app.base.settings import Settings
 from app.hooks.health import State, all_health, backlog_of
 from app.monitoring.alerts import current_alerts
 from app.monitoring.definitions import FIGURES
@@ -17,7 +18,6 @@ from app.monitoring.history import Figures, history
 from app.monitoring.present import Health, Present, present
 from app.monitoring.tallies import DURATIONS
 from app.monitoring.windows import WINDOWS
-from app.settings import Settings
 
 # The metric's name, and the figure that defines it.
 _COUNTS = {

@@ -9,14 +9,14 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, Engine, delete, func, insert, select, text, update
 
-from app import db
+from app.base import db
+from app.base.settings import Settings
 from app.monitoring.definitions import duplicate_requests, within
 from app.monitoring.models import Rollup
 from app.monitoring.scans import Cells, scan
 from app.monitoring.tallies import COUNTS, DURATIONS, Tally
 from app.monitoring.windows import DAY, HOUR, MONTH, WINDOWS, Stretch, step_start
 from app.outbox.models import Job, SkippedRequest
-from app.settings import Settings
 
 # A time is taken a moment before its transaction first writes, and so before it can be seen.
 SETTLES_AFTER = timedelta(minutes=2)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from app.languages import N_
+from app.base.languages import N_
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -15,7 +15,9 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import TypeEngine
 
-from app import db
+from app.base import db
+from app.base.engines import is_pooled
+from app.base.tables import UtcDateTime
 
 # A queue's statistics are always stale: yesterday's say that nothing is pending. Left to them,
 # PostgreSQL would sort a whole backlog for each claim, or keep a plan made for an empty table.
@@ -31,7 +33,7 @@ _PLANNER = {
 _SET_PLANNER = text(
     "SELECT clock_timestamp() AS now, "
     + " || ".join(f"set_config('{name}', '{value}', :local)" for name, value in _PLANNER.items())
-).columns(now=db.UtcDateTime)
+).columns(now=UtcDateTime)
 
 
 def begin_on_indexes(conn: Connection) -> datetime:
@@ -47,7 +49,7 @@ def stay_on_indexes(conn: Connection) -> None:
 
     Call it as each begins. Only behind a pooler does it cost a statement every time.
     """
-    if db.is_pooled(conn):
+    if is_pooled(conn):
         begin_on_indexes(conn)
     elif conn.dialect.name != "sqlite" and not conn.info.get("on_indexes"):
         conn.execute(_SET_PLANNER, {"local": False})

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Executable, Text, delete, select, true, update
 
-from app.db import NOW, built_once, run, upsert
+from app.base.db import NOW, built_once, run, upsert
+from app.base.vocabulary import Status
 from app.outbox import batches
 from app.outbox.models import DedupeKey, Job
-from app.vocabulary import Status
 
 DERIVED_KEY_HOLD = timedelta(hours=24)
 

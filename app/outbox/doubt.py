@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 
+from app.base.vocabulary import Ending, Status
 from app.outbox.models import Job
 from app.outbox.policy import Step
 from app.providers.interface import Outcome, Remedy
 from app.providers.replies.causes import Cause
-from app.vocabulary import Ending, Status
 
 # Resend holds a key for 24 hours.
 KEY_LIFE = timedelta(hours=23)

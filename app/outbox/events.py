@@ -21,10 +21,11 @@ from sqlalchemy import (
     select,
 )
 
-from app import db
+from app.base import db
+from app.base.tables import UtcDateTime
+from app.base.vocabulary import EventType
 from app.outbox import batches
 from app.outbox.models import Event, Job
-from app.vocabulary import EventType
 
 _COLUMNS: dict[str, Any] = {
     "job_id": Text(),
@@ -43,7 +44,7 @@ def _inserting(columns: Mapping[str, Any]) -> Insert:
 
 
 _APPEND = _inserting(
-    {"at": bindparam("now", type_=db.UtcDateTime)}
+    {"at": bindparam("now", type_=UtcDateTime)}
     | dict(zip(_COLUMNS, batches.fields(*_COLUMNS.values()), strict=True))
 )
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app import db
+from app.base import db
+from app.base.vocabulary import Delivery, Reason, Status
 from app.outbox.models import Event, Job
-from app.vocabulary import Delivery, Reason, Status
 
 
 def iso(moment: datetime) -> str:

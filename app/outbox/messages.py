@@ -4,25 +4,17 @@ A message is encrypted in chunks, because a database driver keeps a buffer as la
 value that has passed through its connection.
 """
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, select, update
 
-from app import db
-from app.content import ready_made
-from app.languages import N_
-from app.outbox.drafts import Draft
+from app.base import db
+from app.base.languages import N_
 from app.outbox.models import IS_KEPT, Job, Message, MessageChunk
 from app.outbox.vault import Vault
-from app.providers.replies.scrubbing import scrub
 
 GONE = N_("Its message is no longer kept.")
-_CHUNK_BYTES = 500_000
-_MOST_HEADERS_KEPT = 20
-_INSERT, _INSERT_CHUNK = insert(Message), insert(MessageChunk)
 _CHUNK = (
     select(MessageChunk.content, Message.chunks, Message.sender)
     .join(Message)
@@ -33,44 +25,6 @@ _CHUNK = (
 class MessageGone(Exception):
     def __init__(self) -> None:
         super().__init__(GONE)
-
-
-def store(conn: Connection, vault: Vault, drafts: Mapping[str, Draft], now: datetime) -> None:
-    """`drafts` are by their group's id. Small messages share their statements."""
-    if not drafts:
-        return
-    conn.execute(_INSERT, [_row(group_id, draft, now) for group_id, draft in drafts.items()])
-    chunks, size = [], 0
-    for group_id, draft in drafts.items():
-        assert draft.message
-        for number, start in enumerate(range(0, len(draft.message.mime), _CHUNK_BYTES)):
-            sealed = vault.seal_bytes(draft.message.mime[start : start + _CHUNK_BYTES])
-            chunks.append({"message_id": group_id, "number": number, "content": sealed})
-            if (size := size + len(sealed)) >= _CHUNK_BYTES:
-                conn.execute(_INSERT_CHUNK, chunks)
-                chunks, size = [], 0
-    if chunks:
-        conn.execute(_INSERT_CHUNK, chunks)
-
-
-def _row(group_id: str, draft: Draft, now: datetime) -> dict[str, Any]:
-    assert draft.message
-    head = draft.message.head
-    own = [name for name in head if name[:2].lower() == "x-" and name[:8].lower() != "x-acuse-"]
-    return {
-        "id": group_id,
-        "created_at": now,
-        "sender": draft.sender,
-        "shown_from": scrub(ready_made.text_of(head, "From")) or None,
-        # A private mail's headers may hold its code.
-        "headers": {
-            name: scrub(head[name])
-            for name in ([] if draft.kind.private else own[:_MOST_HEADERS_KEPT])
-        },
-        "attachments": draft.message.attachments,
-        "chunks": math.ceil(len(draft.message.mime) / _CHUNK_BYTES),
-        "is_private": draft.kind.private,
-    }
 
 
 def load(conn: Connection, vault: Vault, group_id: str) -> tuple[bytes, str | None]:

@@ -19,9 +19,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.content.ready_made import Attached
-from app.db import Base, Serial, words
-from app.vocabulary import (
+from app.base.tables import Base, Serial, words
+from app.base.vocabulary import (
     Delivery,
     Ending,
     EventType,
@@ -32,6 +31,7 @@ from app.vocabulary import (
     Status,
     SuppressionReason,
 )
+from app.content.ready_made import Attached
 
 # A partial index serves a query only if both hold the same literal, not a bound parameter.
 IS_PENDING = text("status = 'pending'")

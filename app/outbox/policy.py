@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
+from app.base.vocabulary import Ending, Reason, Status
 from app.outbox.models import Job
-from app.vocabulary import Ending, Reason, Status
 
 JITTER = 0.1
 LONGEST_FREE_WAIT = 60

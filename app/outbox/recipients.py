@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Executable, delete, exists, select
 
-from app import db
+from app.base import db
+from app.base.vocabulary import SkipReason
 from app.outbox.models import Job, Recipient, SkippedRequest
-from app.vocabulary import SkipReason
 
 _add_recipient = db.built_once(lambda conn: db.upsert(conn, Recipient).on_conflict_do_nothing())
 

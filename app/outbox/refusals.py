@@ -2,14 +2,14 @@
 
 from sqlalchemy import Connection
 
-from app import db
-from app.languages import N_
+from app.base import db
+from app.base.languages import N_
+from app.base.vocabulary import Reason, Status
 from app.outbox import messages
 from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Job
 from app.outbox.states import STATES
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
-from app.vocabulary import Reason, Status
 
 MAYBE_SENT_WARNING = N_(
     "An earlier attempt was probably delivered, so this person may get the mail twice."

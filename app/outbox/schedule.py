@@ -5,14 +5,15 @@ from typing import Any
 
 from sqlalchemy import Connection, case, literal, or_, select, update
 
-from app import db
+from app.base import db
+from app.base.tables import UtcDateTime
+from app.base.vocabulary import Ending, EventType, Status
 from app.outbox import policy, refusals
 from app.outbox.events import NewEvent, append
 from app.outbox.models import IS_FAILED_WITH_SECRETS, IS_PENDING, Job
 from app.outbox.transitions import SWEEP_BATCH, SWEEPER, lock_job
 from app.providers.replies.causes import Cause
 from app.providers.replies.table import CONNECTION_LOST
-from app.vocabulary import Ending, EventType, Status
 
 FAILED_SECRETS_KEPT = timedelta(days=7)
 _OUTAGE_RULES = (CONNECTION_LOST, Cause.PROVIDER_ERROR.value)
@@ -21,7 +22,7 @@ _OUTAGE_RULES = (CONNECTION_LOST, Cause.PROVIDER_ERROR.value)
 def _make_due(
     conn: Connection, now: datetime, *which: Any, actor: str, why: str, **values: Any
 ) -> int:
-    at = literal(now, db.UtcDateTime)
+    at = literal(now, UtcDateTime)
     moved = conn.scalars(
         update(Job)
         .where(IS_PENDING, Job.next_attempt_at > now, *which)

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from app.languages import N_
+from app.base.languages import N_
+from app.base.vocabulary import Delivery, Reason, Status
 from app.outbox.models import Job
-from app.vocabulary import Delivery, Reason, Status
 
 State = Status | Reason | Delivery
 

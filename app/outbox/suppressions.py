@@ -6,10 +6,10 @@ from typing import Protocol
 
 from sqlalchemy import Connection, bindparam, delete, literal_column, select
 
-from app import db
 from app.addresses.normal_form import address_hash, normalise
+from app.base import db
+from app.base.vocabulary import Reason, Scope, SuppressionReason
 from app.outbox.models import Job, Suppression
-from app.vocabulary import Reason, Scope, SuppressionReason
 
 _SCOPES = select(Suppression.address_hash, Suppression.scope).where(
     Suppression.address_hash.in_(bindparam("hashes"))

@@ -26,7 +26,8 @@ from sqlalchemy import (
     update,
 )
 
-from app import db
+from app.base import db
+from app.base.vocabulary import Ending, EventType, Reason, Status, SuppressionReason
 from app.outbox import batches, dedupe, doubt, messages, policy, refusals
 from app.outbox.attempts import CLAIMED_COLUMNS, Attempt, ClaimedJob, Lease
 from app.outbox.events import NewEvent, append, with_events
@@ -35,7 +36,6 @@ from app.outbox.models import IS_PENDING, IS_PROCESSING, Event, Job
 from app.outbox.suppressions import suppress
 from app.providers.interface import Outcome
 from app.providers.replies.verdicts import RESTORED
-from app.vocabulary import Ending, EventType, Reason, Status, SuppressionReason
 
 PENDING, PROCESSING, SENT, FAILED, CANCELLED = Status
 

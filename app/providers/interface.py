@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from typing import Protocol
 
+from app.base.vocabulary import CONNECTING, Ending, Stage
 from app.providers.replies.causes import Cause
 from app.providers.replies.scrubbing import scrub
-from app.vocabulary import CONNECTING, Ending, Stage
 
 
 @dataclass(frozen=True)

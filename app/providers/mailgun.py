@@ -10,14 +10,14 @@ from urllib.parse import quote, urlencode
 from werkzeug import Request
 from werkzeug.exceptions import Forbidden
 
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import EventType
 from app.providers.authentication import SIGNATURE_LIFE, is_same
 from app.providers.http import api
 from app.providers.interface import Mail
 from app.providers.payloads import Payload, diagnostic
 from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report
-from app.settings import ProviderSettings
-from app.vocabulary import EventType
 
 # Sending
 

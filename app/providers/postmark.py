@@ -1,5 +1,7 @@
 """Postmark: its API, and its delivery, bounce, complaint and subscription webhooks."""
 
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import EventType
 from app.providers.authentication import require_basic_auth
 from app.providers.http import api
 from app.providers.http.parts import parts_of
@@ -7,8 +9,6 @@ from app.providers.interface import Mail
 from app.providers.payloads import Payload
 from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report
-from app.settings import ProviderSettings
-from app.vocabulary import EventType
 
 # Sending
 

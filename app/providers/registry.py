@@ -4,12 +4,12 @@ from typing import Protocol
 
 from werkzeug import Request
 
+from app.base.settings import ProviderSettings
 from app.providers import mailgun, postmark, resend, sendgrid, ses
 from app.providers.http.api import Api
 from app.providers.interface import Mail, Remedy, Transport
 from app.providers.reports import Posted
 from app.providers.smtp.transport import SmtpTransport
-from app.settings import ProviderSettings
 
 
 class Provider(Protocol):

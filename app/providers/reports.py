@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 
-from app.vocabulary import EventType
+from app.base.vocabulary import EventType
 
 
 class Hardness(Enum):

@@ -6,6 +6,8 @@ from email.utils import parseaddr
 from werkzeug import Request
 from werkzeug.exceptions import Forbidden
 
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import EventType
 from app.providers.authentication import UnusableSecret, is_same, standard_signature
 from app.providers.http import api
 from app.providers.http.parts import File, known_types, parts_of
@@ -13,8 +15,6 @@ from app.providers.interface import Mail
 from app.providers.payloads import Payload
 from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report
-from app.settings import ProviderSettings
-from app.vocabulary import EventType
 
 # Sending
 

@@ -11,6 +11,8 @@ from cryptography.hazmat.primitives.serialization import load_der_public_key
 from werkzeug import Request
 from werkzeug.exceptions import Forbidden
 
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import EventType
 from app.providers.authentication import UnusableSecret
 from app.providers.http import api
 from app.providers.http.parts import Mailbox, parts_of
@@ -18,8 +20,6 @@ from app.providers.interface import Mail
 from app.providers.payloads import Payload, diagnostic
 from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report
-from app.settings import ProviderSettings
-from app.vocabulary import EventType
 
 # Sending
 

@@ -12,14 +12,14 @@ from urllib.parse import quote
 
 from werkzeug.exceptions import BadRequest
 
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import EventType
 from app.providers.authentication import require_basic_auth
 from app.providers.http import api
 from app.providers.interface import Mail
 from app.providers.payloads import Payload, diagnostic
 from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report, SubscriptionRequest
-from app.settings import ProviderSettings
-from app.vocabulary import EventType
 
 # Sending
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, case, delete, func, select, update
 
-from app import db
 from app.accounts.support import erase_account
 from app.addresses.normal_form import address_hash
+from app.base import db
+from app.base.vocabulary import Reason
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
 from app.outbox import messages, transitions
 from app.outbox.models import DedupeKey, Event, Job, Message, Recipient, SkippedRequest, Suppression
 from app.retention.mentions import ERASED, find_mentions, remove_mentions
-from app.vocabulary import Reason
 
 _CODES = re.compile(r"[2-6]\d\d\b(?:[ -][245]\.\d{1,3}\.\d{1,3}\b)?")
 

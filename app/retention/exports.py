@@ -8,15 +8,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, select
 
-from app import db
 from app.accounts.models import Link, Login, Notice, User
 from app.addresses.normal_form import address_hash
+from app.base import db
+from app.base.paging import Cursor, cut, newest_first
+from app.base.spreadsheets import guard
 from app.feedback.models import ProviderEvent
 from app.monitoring.models import AuditEntry
 from app.outbox.job_json import VIEW_COLUMNS, JobView, events_as_json, iso
 from app.outbox.models import Job, Message, SkippedRequest, Suppression
-from app.paging import Cursor, cut, newest_first
-from app.spreadsheets import guard
 
 BATCH = 1000
 COLUMNS = (

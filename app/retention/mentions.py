@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from sqlalchemy import ColumnElement, Connection, Text, and_, cast, func, or_, select, update
 
-from app import db
 from app.addresses.normal_form import display
+from app.base import db
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
 from app.monitoring.models import AuditEntry

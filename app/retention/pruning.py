@@ -5,8 +5,10 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Engine, delete, select, tuple_
 
-from app import db
 from app.accounts.support import prune_accounts
+from app.base import db
+from app.base.settings import Settings
+from app.base.vocabulary import Status
 from app.feedback.models import Confirmation, ProviderEvent, UsedSignature
 from app.feedback.subscriptions import CONFIRMATION_LIFE
 from app.hooks import feed
@@ -16,8 +18,6 @@ from app.outbox import messages
 from app.outbox.models import DedupeKey, Job, SkippedRequest
 from app.outbox.recipients import forget_unused_recipients
 from app.providers.authentication import SIGNATURE_LIFE
-from app.settings import Settings
-from app.vocabulary import Status
 
 BATCH = 200
 

@@ -3,7 +3,7 @@
 from flask import Blueprint, Response, current_app, request
 
 from app.content.colours import plain_on, readable_on
-from app.dispatch.runtime import runtime
+from app.runtime.installation import runtime
 
 blueprint = Blueprint("branding", __name__)
 

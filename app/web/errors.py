@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from flask_wtf.csrf import CSRFError
 from werkzeug.exceptions import HTTPException, ServiceUnavailable, default_exceptions
 
-from app.db import DATABASE_AWAY
+from app.base.engines import DATABASE_AWAY
 from app.web.languages import gettext, ngettext
 
 # Not "//host" or "/\host", which a browser reads as another site.

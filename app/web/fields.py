@@ -10,7 +10,7 @@ from flask import Response, abort, render_template, request
 from werkzeug.exceptions import BadRequest, TooManyRequests
 
 from app.addresses.normal_form import BadAddress, normalise
-from app.paging import Cursor
+from app.base.paging import Cursor
 from app.web.errors import try_again_in
 from app.web.languages import gettext
 

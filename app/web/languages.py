@@ -13,7 +13,7 @@ from flask import Flask, g, has_request_context, request
 from flask_babel import Babel, get_locale
 from markupsafe import Markup
 
-from app.languages import LANGUAGES, Sentence, catalogue, known_language
+from app.base.languages import LANGUAGES, Sentence, catalogue, known_language
 
 _Text = TypeVar("_Text", bound=str)
 

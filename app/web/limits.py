@@ -15,7 +15,8 @@ from limits.strategies import MovingWindowRateLimiter, RateLimiter
 from redis import RedisError
 from werkzeug.exceptions import TooManyRequests
 
-from app.dispatch.runtime import runtime
+from app.dispatch.wakeups import wakeups_of
+from app.runtime.installation import runtime
 
 _REST_AFTER_FAILURE = 5.0
 _MOST_COUNTED_AT_ONCE = 50
@@ -23,7 +24,7 @@ _MOST_COUNTED_AT_ONCE = 50
 
 class _Counters:
     def __init__(self, app: Flask) -> None:
-        pool = runtime(app).wakeups.redis.connection_pool
+        pool = wakeups_of(app).redis.connection_pool
         self._shared = MovingWindowRateLimiter(RedisStorage("redis://", connection_pool=pool))
         self._own = MovingWindowRateLimiter(MemoryStorage())
         self._resting_until = 0.0

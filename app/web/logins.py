@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select
 from sqlalchemy.orm import InstrumentedAttribute
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from app import db
+from app.base import db
 
 _METHOD = "scrypt:32768:8:1"
 # Matches nothing, and costs as much to check as a real hash.

@@ -13,7 +13,7 @@ from werkzeug.datastructures import ImmutableMultiDict
 from werkzeug.exceptions import HTTPException
 from werkzeug.utils import cached_property
 
-from app.settings import Settings
+from app.base.settings import Settings
 from app.web import proxy
 
 LARGEST_FORM = 64 * 1024

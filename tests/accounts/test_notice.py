@@ -5,10 +5,10 @@ import pytest
 from sqlalchemy import select, update
 
 from app.accounts.models import Link
+from app.base.vocabulary import SuppressionReason
 from app.outbox.models import Job
 from app.outbox.suppressions import suppress
 from app.outbox.transitions import expire_overdue
-from app.vocabulary import SuppressionReason
 from tests.accounts.visitor import ANA, PASSWORD, Visitor, at_once, stage, words
 from tests.providers.webhooks import News, connect
 from tests.support.smtp import ACCEPT_THEN_DROP

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, select
 
-from app import db
 from app.accounts import support
 from app.accounts.models import Link, Login, Notice, User
+from app.base import db
 from app.outbox.models import Job
 from app.outbox.refusals import Refused
 from tests.accounts.visitor import ANA, PASSWORD, Visitor

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from app.api.keys import ApiKey
 from app.api.routing import ROUTES
-from app.dispatch.runtime import runtime
+from app.dispatch.wakeups import wakeups_of
 from app.web import limits
 from app.web.limits import seconds_for_key_to_wait
 from tests.api.calls import EMAILS, client_with, error_of, key_for, welcome
@@ -153,7 +153,7 @@ def test_a_high_rate_holds_although_most_requests_do_not_ask_redis(site):
         with site.app.app_context():
             return sum(not seconds_for_key_to_wait("one") for _ in range(count))
 
-    redis = runtime(site.configure(API_RATE_LIMIT="1000/hour").app).wakeups.redis
+    redis = wakeups_of(site.configure(API_RATE_LIMIT="1000/hour").app).redis
     redis.config_resetstat()
 
     assert let_through(1000) == 1000

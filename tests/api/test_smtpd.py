@@ -11,8 +11,8 @@ from sqlalchemy import select
 
 from app.api import keys
 from app.api.smtpd import server, session
+from app.base.settings import SettingsError
 from app.outbox.models import SkippedRequest
-from app.settings import SettingsError
 from tests.api.calls import key_for
 from tests.support.smtpd import SENDER, letter, logged_in, serving_smtp
 

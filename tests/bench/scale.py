@@ -12,11 +12,11 @@ from sqlalchemy import select
 
 from app.dashboard.staff import Role, add_staff
 from app.dispatch.claims import Claims
-from app.dispatch.runtime import runtime
 from app.monitoring.rollups import roll_up
 from app.monitoring.windows import WINDOWS
 from app.outbox import batches, transitions
 from app.outbox.models import Job
+from app.runtime.installation import runtime
 from tests.bench import history
 from tests.bench.figures import interleaved, ratio, spread, table
 from tests.bench.sink import LOCAL, Sink

@@ -4,8 +4,8 @@ import time
 
 import psycopg
 
-from app.dispatch.runtime import runtime
 from app.retention.pruning import prune
+from app.runtime.installation import runtime
 from tests.bench.doors import BATCH, api_mail, new_key, post
 from tests.bench.figures import spread, table
 from tests.bench.sink import LOCAL, Sink

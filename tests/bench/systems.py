@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from app.dispatch.runtime import runtime
+from app.runtime.installation import runtime
 from tests.bench.with_acuse import KIND, VARIABLES
 from tests.support.processes import ROOT
 from tests.support.site import Site, migrate

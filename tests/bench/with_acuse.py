@@ -1,7 +1,7 @@
 """Acuse's producer, and the mail that every system sends."""
 
 from app import create_app, send_email
-from app.dispatch.runtime import database
+from app.runtime.database import database
 from tests.bench import producer
 
 KIND = "payment_notice"

@@ -3,8 +3,8 @@ import os
 import pytest
 from click.testing import CliRunner
 
+from app.base.settings import NAMES
 from app.cli import acuse
-from app.settings import NAMES
 
 pytestmark = pytest.mark.backend("sqlite")
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import delete
 
+from app.base.spreadsheets import guard, unguard
 from app.cli.suppressions import importing
 from app.cli.suppressions.importing import Reading
 from app.outbox.models import Suppression
-from app.spreadsheets import guard, unguard
 
 sqlite = pytest.mark.backend("sqlite")
 ANA, BO = "ana@example.com", "bo@example.org"

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from app.base.setting_types import split_sender
 from app.content import mime
 from app.content.rendering import RenderError
-from app.outbox.email_request import Attachment
-from app.setting_types import split_sender
+from app.intake.email_request import Attachment
 
 ANY_TEXT = st.text(st.characters(exclude_categories=["Cs"]))
 # The renderer folds a subject to one line of at most 200 characters.

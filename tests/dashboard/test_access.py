@@ -5,8 +5,8 @@ import re
 import pytest
 from sqlalchemy import select
 
+from app.base.tables import Base
 from app.dashboard.navigation import own_page
-from app.db import Base
 from tests.support.staff import csrf_token_in, failed, staff_client
 
 pytestmark = pytest.mark.backend("sqlite")

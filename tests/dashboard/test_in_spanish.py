@@ -8,10 +8,10 @@ from babel.messages.pofile import read_po
 from sqlalchemy import select
 
 from app import send_email
+from app.base.languages import CATALOGUES, catalogue
+from app.base.tables import Base
 from app.dashboard import audit_words, units
-from app.db import Base
 from app.hooks import payloads
-from app.languages import CATALOGUES, catalogue
 from tests.support.staff import failed, form_on, staff_client, text_of
 
 SPANISH = {"Accept-Language": "es-MX,es;q=0.9"}

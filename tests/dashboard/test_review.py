@@ -4,10 +4,10 @@ from html import unescape
 
 import pytest
 
+from app.base.vocabulary import Scope, SuppressionReason
 from app.dashboard import wording
 from app.dashboard.review import bulk, routes
 from app.outbox.schedule import wipe_old_secrets
-from app.vocabulary import Scope, SuppressionReason
 from tests.support.smtp import ACCEPT_THEN_DROP
 from tests.support.staff import audit_trail, expired, failed, form_on, staff_client, text_of
 

@@ -4,8 +4,8 @@ from html import unescape
 import pytest
 from sqlalchemy import select, update
 
-from app import db
 from app.addresses.normal_form import address_hash
+from app.base import db
 from app.dashboard import suppressions_page
 from app.outbox.models import Suppression
 from tests.support.staff import audit_trail, form_on, staff_client, text_of

@@ -1,6 +1,6 @@
 import pytest
 
-from app.dispatch.runtime import runtime
+from app.runtime.installation import runtime
 from tests.support.staff import audit_trail, staff_client, text_of
 
 pytestmark = pytest.mark.backend("sqlite")

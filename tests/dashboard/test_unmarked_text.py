@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 from jinja2 import Environment, nodes
 
-from app import resources
+from app.base import resources
 from app.dashboard.audit_words import ACTIONS
 from tests.support.processes import ROOT
 

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
+from app.base.resources import BUILT_IN_KINDS
 from app.dispatch import actions, due, pauses
 from app.dispatch.claims import Claims
 from app.dispatch.pacing import Slots
-from app.dispatch.runtime import runtime
 from app.outbox.models import Job
-from app.resources import BUILT_IN_KINDS
+from app.runtime.installation import runtime
 
 
 def grant(site, wanted):

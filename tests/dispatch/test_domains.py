@@ -4,8 +4,8 @@ import pytest
 
 from app.dispatch import breaker, domains, due, pauses, stalls
 from app.dispatch.claims import Claims
-from app.dispatch.runtime import runtime
 from app.monitoring.alerts import current_alerts
+from app.runtime.installation import runtime
 from tests.dispatch.test_breaker import probe, state
 from tests.support.smtp import SILENT, ScriptedSmtp
 

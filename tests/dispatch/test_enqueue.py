@@ -5,8 +5,8 @@ from rq import Queue
 from rq.serializers import JSONSerializer
 
 from app import InvalidEmail, send_email
-from app.dispatch.runtime import database
 from app.dispatch.wakeups import MOST_WAITING
+from app.runtime.database import database
 from tests.support.ports import free_port
 from tests.support.site import LINK
 

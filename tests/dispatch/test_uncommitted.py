@@ -7,7 +7,7 @@ from flask import Flask
 from flask_sqlalchemy import SQLAlchemy
 
 from app import send_email
-from app.dispatch.runtime import database
+from app.runtime.database import database
 
 
 @pytest.fixture

@@ -152,7 +152,7 @@ GUARDS = [
           waiting_for_redis, "test_signups::without_redis"),
     Guard("the web's short wait for Redis", "app.dispatch.wakeups:_TIMEOUT",
           becomes(2), "test_signups::without_redis"),
-    Guard("no session state behind a pooler", "app.db:_look_for_pooler",
+    Guard("no session state behind a pooler", "app.base.db:_look_for_pooler",
           taken_for_direct, "test_pooler::leave_nothing"),
     Guard("an upgrade gives way", "app.migrations:_lock",
           SKIPPED, "test_upgrade::during_and_after"),
@@ -160,7 +160,7 @@ GUARDS = [
           becomes(0), "test_shutdown::repeated_sigterm"),
     Guard("cutting hung lines at shutdown", "app.providers.smtp.transport:SmtpTransport.abort",
           SKIPPED, "test_shutdown::exits_in_25_s"),
-    Guard("a failed log write is ignored", "app.logs:_Stderr.write",
+    Guard("a failed log write is ignored", "app.base.logs:_Stderr.write",
           becomes(lambda _self, text: sys.stderr.write(text)), "test_log_outage::log_reader"),
 
     # The SMTP connection.
@@ -189,7 +189,7 @@ GUARDS = [
     # Secrets.
     Guard("scrubbing replies", "app.providers.interface:Outcome.without",
           becomes(lambda outcome, _secrets: outcome), TOKEN_SEARCH),
-    Guard("redacting the access log", "app.logs:_redact_record",
+    Guard("redacting the access log", "app.base.logs:_redact_record",
           returns(True), TOKEN_SEARCH),
 ]
 # fmt: on

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from sqlalchemy import text
 
-from app import db
+from app.base.engines import is_pooled
 from tests.faults.holds import MARK
 from tests.faults.reckoning import SENT_ONCE, reckon
 from tests.faults.scenes import PATIENCE, hold_at, prove_threads_work
@@ -105,7 +105,7 @@ def test_only_a_direct_connection_prepares_statements(site, database_url):
         with site.transaction() as conn:
             for _ in range(10):
                 prepared = conn.scalar(text("SELECT count(*) FROM pg_prepared_statements"))
-            return db.is_pooled(conn), prepared > 0
+            return is_pooled(conn), prepared > 0
 
     assert look() == (False, True)
     with pgbouncer(database_url, sessions=1) as url:

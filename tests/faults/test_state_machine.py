@@ -18,14 +18,14 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import delete, select
 
-from app import db
+from app.base import db
+from app.base.vocabulary import Ending, Reason
 from app.outbox import transitions
 from app.outbox.attempts import Attempt as Ended
 from app.outbox.attempts import Lease
 from app.outbox.models import Event, Job, Suppression
 from app.outbox.refusals import Refused
 from app.providers.interface import Outcome
-from app.vocabulary import Ending, Reason
 
 INTERVALS = (60, 120)
 LEASE_SECONDS = 30

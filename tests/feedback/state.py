@@ -2,7 +2,7 @@
 
 from sqlalchemy import select, update
 
-from app.db import Base
+from app.base.tables import Base
 from app.outbox.models import Job, Suppression
 
 

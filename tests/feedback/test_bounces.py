@@ -2,9 +2,9 @@
 
 import pytest
 
+from app.base.vocabulary import Ending, EventType
 from app.feedback.bounces import Judgement, judge
 from app.providers.reports import Hardness, Report
-from app.vocabulary import Ending, EventType
 from tests.providers.test_replies import LABELLED
 from tests.support.outside_cases import outside_cases
 

@@ -4,9 +4,9 @@ import pytest
 from sqlalchemy import delete
 
 from app.addresses.normal_form import address_hash
-from app.dispatch.runtime import runtime
 from app.feedback.tokens import unsubscribe_url
 from app.outbox.models import Job
+from app.runtime.installation import runtime
 from tests.feedback.state import blank_recipient, stops
 from tests.support.browser import serious_axe_findings
 

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
-from app import db
-from app.dispatch.runtime import runtime
+from app.base import db
+from app.base.vocabulary import EventType
 from app.hooks import feed
 from app.hooks.models import FeedHead, Span, Webhook
 from app.outbox.events import NewEvent, append
 from app.retention.pruning import prune
-from app.vocabulary import EventType
+from app.runtime.installation import runtime
 from tests.api.calls import client_with, error_of, key_for
 from tests.support.staff import failed
 

@@ -9,13 +9,13 @@ from sqlalchemy import select
 from standardwebhooks import Webhook as Verifier
 from standardwebhooks import WebhookVerificationError
 
-from app.dispatch.runtime import runtime
 from app.hooks import endpoints
 from app.hooks.backlog import RETRY_SECONDS
 from app.hooks.models import Endpoint, Webhook
 from app.http_client import client as http_client
 from app.monitoring.alerts import current_alerts
 from app.retention.pruning import prune
+from app.runtime.installation import runtime
 from tests.api.calls import client_with, key_for
 from tests.support.http_api import Answer
 from tests.support.receiver import Receiver, tell

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 from click.testing import CliRunner
 
+from app.base.settings import NAMES
 from app.local import cli, instance, servers
-from app.settings import NAMES
 from tests.support.forms import Visitor
 from tests.support.local_mode import LocalMode
 from tests.support.ports import free_port

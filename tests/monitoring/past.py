@@ -6,12 +6,12 @@ from secrets import token_hex
 
 from sqlalchemy import insert
 
-from app import db
-from app.dispatch.runtime import runtime
+from app.base import db
 from app.monitoring.history import history
 from app.monitoring.rollups import roll_up
 from app.monitoring.windows import WINDOWS
 from app.outbox.models import Job, SkippedRequest
+from app.runtime.installation import runtime
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 PRIORITIES = {"verification": 0, "reset": 0, "welcome": 1, "payment_notice": 1, "marketing": 2}

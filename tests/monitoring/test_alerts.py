@@ -7,9 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from app.dispatch import heartbeats, pauses
-from app.dispatch.runtime import runtime
+from app.dispatch.wakeups import wakeups_of
 from app.monitoring import announcements
 from app.monitoring.announcements import DatabaseOutage, announce, slack_compatible
+from app.runtime.installation import runtime
 from tests.support.ports import free_port
 from tests.support.smtp import DROP
 
@@ -168,7 +169,7 @@ def test_a_discord_address_works_as_it_is_copied(url, added):
 def test_with_redis_away_too_a_database_outage_is_still_told_once(site, webhook, monkeypatch):
     monkeypatch.setattr(announcements, "MUST_LAST", timedelta(0))
     own = runtime(site.configure(REDIS_URL=f"redis://127.0.0.1:{free_port()}").app)
-    outage = DatabaseOutage(own.wakeups.redis, own.settings)
+    outage = DatabaseOutage(wakeups_of(site.app).redis, own.settings)
 
     for webhook.status in (500, 200, 200):
         outage.asked()

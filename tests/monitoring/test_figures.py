@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
+from app.base.vocabulary import Ending, Stage
 from app.dispatch import breaker, heartbeats
-from app.dispatch.runtime import runtime
 from app.monitoring.definitions import UnknownFigure, jobs_behind
 from app.monitoring.history import Figures, history
 from app.monitoring.present import Backlog, present
@@ -14,7 +14,7 @@ from app.monitoring.tallies import Percentiles
 from app.monitoring.windows import DAY as DAY_WINDOW
 from app.outbox.models import Job
 from app.providers.interface import Outcome
-from app.vocabulary import Ending, Stage
+from app.runtime.installation import runtime
 from tests.monitoring.past import DAY, Past, histories, roll_up_everything, worked_history
 
 WORKED_OUT = {

@@ -5,15 +5,16 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, select, text
 
-from app import db, send_email
+from app import send_email
+from app.base import db
 from app.dispatch import actions
-from app.dispatch.runtime import runtime
 from app.monitoring import history
 from app.monitoring.models import Rollup
 from app.monitoring.rollups import roll_up
 from app.monitoring.windows import WINDOWS
 from app.outbox import transitions
 from app.outbox.models import Job, SkippedRequest
+from app.runtime.installation import runtime
 from tests.monitoring.past import (
     DAY,
     HOUR,

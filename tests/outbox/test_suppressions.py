@@ -1,8 +1,8 @@
 import pytest
 
 from app.addresses.normal_form import address_hash
+from app.base.vocabulary import Scope, SuppressionReason
 from app.outbox.suppressions import AllowList, lift, suppress
-from app.vocabulary import Scope, SuppressionReason
 
 ANA = "ana@example.com"
 

@@ -5,7 +5,8 @@ import pytest
 from sqlalchemy import update
 from sqlalchemy.exc import IntegrityError
 
-from app import db
+from app.base import db
+from app.base.vocabulary import Ending, Reason, SuppressionReason
 from app.dispatch import actions
 from app.outbox import transitions
 from app.outbox.attempts import Attempt, Lease
@@ -15,7 +16,6 @@ from app.outbox.schedule import wipe_old_secrets
 from app.outbox.suppressions import suppress
 from app.providers.interface import Outcome
 from app.providers.smtp.transport import accepted
-from app.vocabulary import Ending, Reason, SuppressionReason
 
 INTERVALS = [60, 120]
 

@@ -11,11 +11,11 @@ from email.utils import formatdate
 
 import pytest
 
+from app.base.settings import load_settings
 from app.providers.interface import Mail
 from app.providers.registry import PROVIDERS, transport_for
 from app.providers.replies.causes import Cause
 from app.providers.replies.verdicts import explain
-from app.settings import load_settings
 from tests.providers.apis import DOMAIN, every_api, only
 from tests.support.http_api import Answer
 from tests.support.ports import free_port

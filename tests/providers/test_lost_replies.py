@@ -2,8 +2,8 @@
 
 from app.dashboard.support.repeats import repeats_among
 from app.dashboard.support.situations import cases_of
-from app.dispatch.runtime import runtime
 from app.outbox import schedule
+from app.runtime.installation import runtime
 from tests.providers.apis import only
 from tests.support.http_api import Answer
 from tests.support.smtp_script import ACCEPT_THEN_DROP, DROP

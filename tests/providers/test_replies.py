@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.base.vocabulary import Ending, Stage
 from app.providers.replies.table import JOINED, RULES
 from app.providers.replies.verdicts import classify, explain
-from app.vocabulary import Ending, Stage
 from tests.support.outside_cases import outside_cases
 
 HERE = Path(__file__).parent

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import func, insert, select
 
-from app import db
+from app.base import db
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
 from app.monitoring.definitions import LACKS_CONTEXT

@@ -1,8 +1,8 @@
 from app.addresses.normal_form import address_hash
-from app.dispatch.runtime import runtime
 from app.outbox.suppressions import lift
 from app.retention import pruning
 from app.retention.erasure import erase
+from app.runtime.installation import runtime
 from tests.feedback.state import everything_stored, stops
 from tests.providers.webhooks import connect
 

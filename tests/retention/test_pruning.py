@@ -3,15 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, insert, select
 
-from app import db
 from app.accounts.models import User
-from app.dispatch.runtime import runtime
+from app.base import db
 from app.feedback.models import ProviderEvent
 from app.monitoring.models import AuditEntry
 from app.outbox import dedupe
 from app.outbox.models import DedupeKey, Event, Job, Recipient, SkippedRequest, Suppression
 from app.retention import pruning
 from app.retention.pruning import prune
+from app.runtime.installation import runtime
 
 
 def prune_once(site):

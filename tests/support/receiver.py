@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.dispatch.runtime import runtime
+from app.runtime.installation import runtime
 from tests.support.http_api import Answer, ApiServer
 from tests.support.waiting import wait_for
 from workers.webhooks import Webhooks

@@ -8,11 +8,14 @@ from sqlalchemy import create_engine, select, text
 from werkzeug.serving import make_server
 
 from app import create_app, migrations, send_email
+from app.base.engines import prepare_engine
+from app.base.tables import Base, UtcDateTime
 from app.cli import acuse
-from app.db import Base, UtcDateTime, prepare_engine
 from app.dispatch.claims import Claims
-from app.dispatch.runtime import database, runtime
+from app.dispatch.wakeups import wakeups_of
 from app.outbox.models import Event, Job
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from tests.support.ports import free_port
 from tests.support.processes import Process
 from tests.support.waiting import wait_for
@@ -73,7 +76,7 @@ class Site:
             with self._app.app_context():
                 self.engine = database.engine
             self._cleanup.callback(self.engine.dispose)
-            self._cleanup.callback(runtime(self._app).wakeups.redis.connection_pool.disconnect)
+            self._cleanup.callback(wakeups_of(self._app).redis.connection_pool.disconnect)
         return self._app
 
     @contextlib.contextmanager

@@ -9,9 +9,9 @@ import pytest
 from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po
 
-from app import resources
+from app.base import resources
+from app.base.languages import CATALOGUES, LANGUAGES, N_, together
 from app.content.layout import PHRASES
-from app.languages import CATALOGUES, LANGUAGES, N_, together
 from app.web.languages import gettext, language
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -69,7 +69,9 @@ def test_a_worker_loads_neither_catalogues_nor_flask_babel():
     script = "import sys, workers.cli, workers.process; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
-    assert {"app.languages", "flask_babel", "babel.messages"} & {*loaded} == {"app.languages"}
+    assert {"app.base.languages", "flask_babel", "babel.messages"} & {*loaded} == {
+        "app.base.languages"
+    }
 
 
 def test_a_marked_sentence_is_english_until_a_page_translates_it_with_its_values(site):
@@ -123,7 +125,7 @@ def test_the_language_is_the_browsers_first_that_we_have(site):
 
 
 def test_a_language_that_a_user_has_half_added_breaks_no_page(site, monkeypatch):
-    monkeypatch.setattr("app.languages.LANGUAGES", (*LANGUAGES, "fr"))
+    monkeypatch.setattr("app.base.languages.LANGUAGES", (*LANGUAGES, "fr"))
 
     page = site.app.test_client().get("/unsubscribe/wrong", headers={"Accept-Language": "fr"})
 

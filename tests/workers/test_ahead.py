@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import update
 
+from app.base.vocabulary import Reason, SuppressionReason
 from app.dispatch import breaker, pauses
 from app.dispatch.claims import Claims
-from app.dispatch.runtime import runtime
 from app.outbox import suppressions, transitions
 from app.outbox.models import Job
-from app.vocabulary import Reason, SuppressionReason
+from app.runtime.installation import runtime
 from tests.support.waiting import wait_for
 from workers import ahead
 

@@ -12,7 +12,14 @@ NEEDED = {
     *("flask_sqlalchemy", "humanize", "itsdangerous", "jinja2", "limits", "psycopg"),
     *("pydantic", "redis", "rq", "sqlalchemy", "structlog"),
 }
-UNNEEDED = ("app.api", "app.dashboard", "app.local", "app.website", "app.accounts.pages", "dns")
+UNNEEDED = (
+    "app.api",
+    "app.dashboard",
+    "app.local",
+    "app.wiring.website",
+    "app.accounts.pages",
+    "dns",
+)
 
 
 @pytest.mark.backend("sqlite")

@@ -9,22 +9,23 @@ from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select, tuple_
 
-from app import db
 from app.api import batches, reading
 from app.api.emails import cancel
 from app.api.errors import ApiError
 from app.api.keys import KeyScope
 from app.api.resend import translation
 from app.api.routing import actor, audit, blueprint, require_key
+from app.base import db
+from app.base.paging import Cursor, newest_first
+from app.base.vocabulary import Status
 from app.dispatch import actions, refused
 from app.dispatch.enqueue import submit_all
-from app.dispatch.runtime import database, runtime
+from app.intake.email_request import EmailError, InvalidEmail, KeyConflict, ShortText
 from app.outbox import dedupe, refusals
-from app.outbox.email_request import EmailError, InvalidEmail, KeyConflict, ShortText
 from app.outbox.job_json import JobView, find_job
 from app.outbox.models import Job, Message
-from app.paging import Cursor, newest_first
-from app.vocabulary import Status
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 _EMAILS = "/resend/emails"
 _EMAIL = f"{_EMAILS}/<job_id:id>"

@@ -12,7 +12,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from app.addresses.normal_form import BadAddress, normalise
 from app.api import reading
-from app.outbox.email_request import (
+from app.base.vocabulary import Delivery, ListedAs, Reason, Status
+from app.intake.email_request import (
     MOST_ATTACHMENTS,
     MOST_RECIPIENTS,
     MOST_TAGS,
@@ -23,7 +24,6 @@ from app.outbox.email_request import (
 )
 from app.outbox.job_json import iso
 from app.outbox.models import Job
-from app.vocabulary import Delivery, ListedAs, Reason, Status
 
 _SAME = ("from", "to", "cc", "bcc", "reply_to", "subject", "html", "text", "headers")
 _CONTEXT_TAGS = ("kind", "user_id", "trigger")

@@ -11,11 +11,12 @@ from flask import Flask
 from app.api import keys
 from app.api.errors import DATABASE_NOT_READY
 from app.api.keys import KeyProblem, KeyScope
-from app.db import cause_of
+from app.base.engines import cause_of
 from app.dispatch.enqueue import submit_all
-from app.dispatch.runtime import database, runtime
-from app.outbox.email_request import EmailError
+from app.intake.email_request import EmailError
 from app.outbox.job_json import JobView
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web.limits import seconds_for_key_to_wait
 
 # A larger message waits on disk, and is read alone.

@@ -12,8 +12,8 @@ from flask import Flask
 
 from app.api.smtpd.queueing import Queueing
 from app.api.smtpd.session import STOPPING, Door, SmtpSession
-from app.dispatch.runtime import runtime
-from app.settings import Settings, SettingsError
+from app.base.settings import Settings, SettingsError
+from app.runtime.installation import runtime
 
 PORT = 2587
 MOST_CONNECTIONS = 100

@@ -18,8 +18,9 @@ from app.api import keys
 from app.api.errors import DATABASE_NOT_READY
 from app.api.keys import KeyProblem, KeyScope
 from app.api.smtpd.queueing import DATABASE_AWAY, FAILED, LARGEST_IN_MEMORY, Queueing, Received
-from app.dispatch.runtime import database, runtime
-from app.outbox.email_request import MOST_RECIPIENTS
+from app.intake.email_request import MOST_RECIPIENTS
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web.limits import seconds_to_wait
 
 LOGIN_SECONDS = 60

@@ -7,11 +7,12 @@ import click
 from flask.cli import ScriptInfo, pass_script_info
 from sqlalchemy import Connection
 
+from app.base.settings import SettingsError
 from app.cli import options
 from app.cli.doctor import providers, services, templates, webhooks
 from app.cli.doctor.services import Finding, Level
-from app.dispatch.runtime import database, runtime
-from app.settings import SettingsError
+from app.runtime.database import database
+from app.runtime.installation import runtime
 
 _COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAIL: "red"}
 

@@ -12,10 +12,11 @@ from markupsafe import escape
 from werkzeug.exceptions import HTTPException
 from werkzeug.test import create_environ
 
+from app.base.settings import ProviderSettings, Settings, split_sender
+from app.base.vocabulary import Ending, Stage
 from app.cli.doctor.services import Finding, Level
 from app.content import mime
 from app.content.templating import one_line
-from app.dispatch.runtime import Runtime
 from app.providers.authentication import UnusableSecret
 from app.providers.interface import Mail, Outcome, Transport
 from app.providers.registry import PROVIDERS, transport_for
@@ -23,8 +24,7 @@ from app.providers.replies.causes import Cause
 from app.providers.replies.scrubbing import scrub
 from app.providers.replies.verdicts import explain
 from app.providers.smtp.client import describe
-from app.settings import ProviderSettings, Settings, split_sender
-from app.vocabulary import Ending, Stage
+from app.runtime.installation import Runtime
 
 _LONGEST_WAIT = 10
 

@@ -9,13 +9,13 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
 from app import migrations
+from app.base.engines import cause_of
+from app.base.settings import Settings
 from app.content.templating import one_line
-from app.db import cause_of
 from app.dispatch.heartbeats import live_workers
 from app.dispatch.wakeups import connect
 from app.monitoring.alerts import current_alerts
 from app.providers.replies.scrubbing import scrub
-from app.settings import Settings
 
 _REDIS_TIMEOUT = 5
 

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Select, select
 
 from app.cli.doctor.services import Finding, Level
 from app.content.rendering import Renderer
-from app.outbox import versions
-from app.outbox.drafts import Outbox
+from app.intake import versions
+from app.intake.drafts import Outbox
 from app.outbox.models import IS_FAILED, IS_PENDING, Job, MessageChunk
 from app.outbox.vault import SecretsUnreadable
 

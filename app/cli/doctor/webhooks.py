@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
-from app import db
+from app.base import db
 from app.cli.doctor.services import Finding, Level
 from app.hooks import attempts, endpoints, health
 from app.outbox.vault import Vault

@@ -10,9 +10,9 @@ from enum import Enum, auto
 from functools import lru_cache
 from itertools import filterfalse
 
+from app.base.vocabulary import EventType, Scope, SuppressionReason
 from app.feedback.bounces import judge
 from app.providers.reports import Hardness, Report
-from app.vocabulary import EventType, Scope, SuppressionReason
 
 BAD_ADDRESS, HARD_BOUNCE = SuppressionReason.BAD_ADDRESS, SuppressionReason.HARD_BOUNCE
 COMPLAINT, UNSUBSCRIBED = SuppressionReason.COMPLAINT, SuppressionReason.UNSUBSCRIBED

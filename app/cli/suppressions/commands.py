@@ -11,13 +11,13 @@ import click
 from flask.cli import AppGroup
 
 from app.addresses.normal_form import BadAddress, address_hash, normalise
+from app.base.vocabulary import Scope, SuppressionReason
 from app.cli.suppressions import exporting, importing
 from app.cli.suppressions.columns import reason_named, scope_for
 from app.cli.suppressions.importing import Reading
-from app.dispatch.runtime import database
 from app.outbox.suppressions import lift, suppress
 from app.providers.replies.scrubbing import scrub
-from app.vocabulary import Scope, SuppressionReason
+from app.runtime.database import database
 
 ACTOR = "cli"
 _STOPS = {Scope.ALL: "all mail", Scope.MARKETING: "marketing only"}

@@ -6,9 +6,9 @@ from typing import IO
 
 from sqlalchemy import Connection, select
 
+from app.base.spreadsheets import guard
 from app.outbox.job_json import iso
 from app.outbox.models import Suppression
-from app.spreadsheets import guard
 
 COLUMNS = ("address", "scope", "reason", "detail", "created_at", "address_hash")
 

@@ -12,15 +12,16 @@ from typing import IO, NamedTuple
 
 from sqlalchemy import Connection, Text, bindparam, select, true
 
-from app import db
 from app.addresses.normal_form import BadAddress, hash_of_normal, normalise
+from app.base import db
+from app.base.spreadsheets import Row, UnreadableTable, read_rows, unguard
+from app.base.tables import UtcDateTime
+from app.base.vocabulary import Scope, SuppressionReason
 from app.cli.suppressions import columns
 from app.cli.suppressions.columns import Header, Meaning, NoReason
 from app.outbox import batches
 from app.outbox.models import Suppression
 from app.providers.replies.scrubbing import scrub
-from app.spreadsheets import Row, UnreadableTable, read_rows, unguard
-from app.vocabulary import Scope, SuppressionReason
 
 BATCH = 10_000
 MOST_LINES_KEPT = 100
@@ -209,7 +210,7 @@ def _insert(conn: Connection, entries: Iterable[Entry], actor: str) -> int:
     width = 26 if conn.dialect.name == "sqlite" else None
     stamp = cache(lambda moment: min(moment or now, now).isoformat(" ", "microseconds")[:width])
     rows = ((*entry[:-1], stamp(entry.created_at)) for entry in entries)
-    fields = batches.fields(*[Text()] * 5, db.UtcDateTime())
+    fields = batches.fields(*[Text()] * 5, UtcDateTime())
     given = select(*fields, bindparam("actor", type_=Text)).where(true())
     insert = db.upsert(conn, Suppression).from_select([*Entry._fields, "actor"], given)
     statement = insert.on_conflict_do_nothing().execution_options(preserve_rowcount=True)

@@ -6,10 +6,10 @@ from typing import Any
 from flask import abort, render_template, request, url_for
 from sqlalchemy import Connection, select
 
-from app import db
+from app.base import db
+from app.base.settings import Settings
 from app.dashboard.access import ops
 from app.dashboard.overview.charts import Charts, draw
-from app.dispatch.runtime import database, runtime
 from app.monitoring.definitions import FIGURES, IS_EXHAUSTED
 from app.monitoring.delivery import Deliveries, deliveries
 from app.monitoring.history import Figures, History, Step, history
@@ -18,7 +18,8 @@ from app.monitoring.windows import DAY, DEFAULT_WINDOW, WINDOWS, Window
 from app.outbox.job_json import iso
 from app.outbox.models import Job
 from app.outbox.refusals import Refused, requeue_refusal
-from app.settings import Settings
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web.languages import gettext
 
 _LONGEST_KIND = 40

@@ -14,7 +14,9 @@ from pydantic import BaseModel, Field
 from sqlalchemy import JSON, Connection, delete, select, tuple_, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app import db
+from app.base import db
+from app.base.tables import Base
+from app.base.vocabulary import Reason, Status
 from app.dashboard.review.queue import Selection
 from app.dispatch import actions
 from app.monitoring import audit_log
@@ -23,7 +25,6 @@ from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import Refused
 from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
-from app.vocabulary import Reason, Status
 
 STEP_SECONDS = 3.0
 EXAMPLES = 10
@@ -65,7 +66,7 @@ class Run(BaseModel):
         return self.total - self.done - self.refused_count
 
 
-class StoredRun(db.Base):
+class StoredRun(Base):
     __tablename__ = "bulk_runs"
 
     id: Mapped[str] = mapped_column(primary_key=True)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from app import db
+from app.base import db
+from app.base.paging import Cursor, cut, newest_first
+from app.base.vocabulary import Reason
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import Refused, requeue_refusal
-from app.paging import Cursor, cut, newest_first
 from app.providers.replies.verdicts import explain
-from app.vocabulary import Reason
 
 
 @dataclass(frozen=True)

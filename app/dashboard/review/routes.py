@@ -6,7 +6,8 @@ from flask import abort, current_app, flash, redirect, render_template, request,
 from flask.typing import ResponseReturnValue
 from itsdangerous import BadData, URLSafeTimedSerializer
 
-from app import db
+from app.base import db
+from app.base.vocabulary import Reason
 from app.dashboard.access import Role, actor, ops, requires
 from app.dashboard.buttons import to_first_page
 from app.dashboard.navigation import own_page
@@ -14,8 +15,7 @@ from app.dashboard.review import bulk, queue
 from app.dashboard.review.bulk import Action, Run
 from app.dashboard.review.queue import Selection
 from app.dashboard.support.sentences import VERDICTS
-from app.dispatch.runtime import database
-from app.vocabulary import Reason
+from app.runtime.database import database
 from app.web import fields
 from app.web.languages import gettext, ngettext
 

@@ -7,10 +7,10 @@ from enum import StrEnum, auto
 
 from flask import abort, request
 
+from app.base.paging import Cursor
+from app.base.vocabulary import Reason, Status
 from app.dashboard.support.matching import Way
 from app.monitoring.definitions import FIGURES
-from app.paging import Cursor
-from app.vocabulary import Reason, Status
 from app.web import fields
 from app.web.languages import gettext
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Index, func, select, text, tuple_
 
-from app import db
+from app.base import db
+from app.base.paging import Cursor, cut, older_than
+from app.base.vocabulary import Status
 from app.dashboard.support.filters import Filters, Sort
 from app.dashboard.support.matching import Match, Way
 from app.monitoring.definitions import jobs_behind
 from app.outbox.models import IS_PENDING, IS_PROCESSING, Job, Recipient, partial_index
-from app.paging import Cursor, cut, older_than
-from app.vocabulary import Status
 
 PAGE_SIZE = 50
 # How many jobs one page reads when no index serves its search.

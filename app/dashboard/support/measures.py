@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, case, func, literal, select
 
-from app import db
+from app.base import db
+from app.base.languages import N_
+from app.base.tables import UtcDateTime
 from app.dashboard import units
 from app.dashboard.support.filters import Filters
-from app.languages import N_
 from app.monitoring.definitions import FIGURES, duplicate_requests
 from app.monitoring.scans import milliseconds_between
 from app.monitoring.tallies import DURATIONS
@@ -51,4 +52,4 @@ def measure_for(conn: Connection, filters: Filters) -> Measure | None:
 
 
 def _now(conn: Connection) -> Any:
-    return literal(db.now(conn), db.UtcDateTime)
+    return literal(db.now(conn), UtcDateTime)

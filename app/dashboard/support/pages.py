@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from app import db
 from app.accounts.support import account_for
 from app.addresses import typos
 from app.addresses.normal_form import address_hash
+from app.base import db
+from app.base.languages import N_
+from app.base.paging import Cursor
+from app.base.settings import Settings
+from app.base.vocabulary import Delivery, Reason, SkipReason, Status
 from app.content.rendering import Rendered, Renderer, RenderError
 from app.dashboard.support import near
 from app.dashboard.support.filters import Filters
@@ -22,13 +26,9 @@ from app.dashboard.support.situations import Case, cases_of, full_case, newer_ma
 from app.dashboard.support.stored_message import stored_message
 from app.dashboard.support.timeline import timeline_of
 from app.dashboard.support.verdicts import Story, replies_to, story_of, verdict_of
-from app.languages import N_
 from app.outbox.job_json import find_job
 from app.outbox.models import Job, SkippedRequest, Suppression
 from app.outbox.states import STATES
-from app.paging import Cursor
-from app.settings import Settings
-from app.vocabulary import Delivery, Reason, SkipReason, Status
 from app.web.languages import gettext
 
 MOST_COPIES = 20

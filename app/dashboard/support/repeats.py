@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
+from app.base.languages import N_
+from app.base.vocabulary import Delivery, Ending, EventType, Status
 from app.dashboard.support.situations import Case, is_same_mail
 from app.dashboard.wording import say, who
-from app.languages import N_
 from app.outbox.models import Event, Job
 from app.outbox.states import is_probably_delivered, state_of
 from app.providers.replies.causes import Cause
 from app.providers.replies.verdicts import RESTORED
-from app.vocabulary import Delivery, Ending, EventType, Status
 
 
 class Repeat(NamedTuple):

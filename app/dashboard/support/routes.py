@@ -8,6 +8,8 @@ from werkzeug.exceptions import BadRequest
 
 from app.accounts.support import account_for, send_fresh_link
 from app.addresses.normal_form import BadAddress, normalise
+from app.base.languages import N_, together
+from app.base.vocabulary import Status
 from app.dashboard.access import Role, actor, audit, ops, requires
 from app.dashboard.buttons import fingerprint, or_refused, require_as_shown
 from app.dashboard.job_actions import named, report_queued
@@ -15,13 +17,12 @@ from app.dashboard.navigation import go_back
 from app.dashboard.preview import no_preview, preview_response
 from app.dashboard.support import pages, tickets
 from app.dashboard.support.filters import NAMES, read_filters
-from app.dispatch.runtime import database, runtime
-from app.languages import N_, together
 from app.monitoring.definitions import FIGURES
 from app.outbox.job_json import find_job
 from app.outbox.models import Job
 from app.outbox.refusals import not_found
-from app.vocabulary import Status
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web import fields
 from app.web.languages import gettext
 

@@ -3,10 +3,10 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from app.base.languages import N_
+from app.base.vocabulary import Delivery, Reason, Status
 from app.dashboard.support.situations import LinkFate, Phase, Situation
-from app.languages import N_
 from app.outbox.states import STATES
-from app.vocabulary import Delivery, Reason, Status
 
 
 class Button(StrEnum):

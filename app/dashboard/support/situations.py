@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
-from app import db
 from app.accounts.support import Account, LinkState, account_for, links_of
 from app.addresses import typos
+from app.base import db
+from app.base.settings import Settings
+from app.base.vocabulary import Delivery, EventType, Reason, Status
 from app.dashboard.copies import copy_refusal
 from app.dispatch import breaker, domains, heartbeats, pauses
 from app.outbox.dedupe import latest_job_id
@@ -19,8 +21,6 @@ from app.outbox.models import Event, Job
 from app.outbox.refusals import Refused, requeue_refusal, suppression_refusal
 from app.outbox.states import State, state_of
 from app.outbox.suppressions import suppressed_scopes, suppression_reason
-from app.settings import Settings
-from app.vocabulary import Delivery, EventType, Reason, Status
 
 MOST_LATER_JOBS = 50
 

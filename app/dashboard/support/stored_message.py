@@ -8,17 +8,18 @@ from flask import abort
 from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection, select
 
-from app import db
+from app.base import db
+from app.base.vocabulary import ListedAs
 from app.content.viewing import PARSER, text_in, with_inline_images
 from app.dashboard.access import Role, audit, ops, requires
 from app.dashboard.preview import no_preview, preview_response
-from app.dispatch.runtime import database, runtime
 from app.outbox import messages
 from app.outbox.job_json import find_job
 from app.outbox.models import Job, Message
 from app.outbox.vault import SecretsUnreadable
 from app.providers.replies.scrubbing import cut_links
-from app.vocabulary import ListedAs
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from app.web.languages import gettext
 
 _MOST_SHOWN = 1_000_000

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, select
 
 from app.addresses.normal_form import MAX_TYPED
+from app.base.settings import Settings
 from app.content.kinds import Kind
 from app.dashboard.support.matching import as_address, identifiers_in_use, is_known, searched_for
 from app.outbox.models import Job, Message
-from app.settings import Settings
 
 MOST_TERMS = 10
 MOST_CONSIDERED = 100

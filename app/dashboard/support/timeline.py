@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from app import db
+from app.base import db
+from app.base.languages import N_
+from app.base.vocabulary import Delivery, Ending, EventType, Reason
 from app.dashboard.wording import say, who
-from app.languages import N_
 from app.outbox.models import Event, Job
 from app.outbox.states import STATES
 from app.providers.interface import Remedy
 from app.providers.replies.verdicts import explain
-from app.vocabulary import Delivery, Ending, EventType, Reason
 
 # A mail that a provider throttles for days has thousands of attempts, all alike.
 MOST_EVENTS = 200

@@ -7,6 +7,8 @@ from babel.dates import format_datetime
 from flask_babel import force_locale
 
 from app.addresses.normal_form import display
+from app.base.languages import LANGUAGES, N_, known_language
+from app.base.vocabulary import Delivery, Reason, Status
 from app.dashboard.support.sentences import (
     LINKS,
     PROBABLY_DELIVERED,
@@ -18,11 +20,9 @@ from app.dashboard.support.sentences import (
 from app.dashboard.support.situations import Case, LinkFate, Phase
 from app.dashboard.support.timeline import causes
 from app.dashboard.wording import say
-from app.languages import LANGUAGES, N_, known_language
 from app.outbox.states import is_probably_delivered
 from app.providers.replies.table import FULL_MAILBOX_RULES
 from app.providers.replies.verdicts import RESTORED
-from app.vocabulary import Delivery, Reason, Status
 from app.web.languages import gettext
 
 _SENDS_AGAIN = (Button.REQUEUE, Button.COPY, Button.FRESH_LINK)

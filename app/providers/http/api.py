@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from app.base.settings import ProviderSettings
 from app.providers.interface import Mail
 from app.providers.payloads import Payload
 from app.providers.replies.causes import Cause
-from app.settings import ProviderSettings
 
 MEGABYTE = 1024 * 1024
 

@@ -5,11 +5,11 @@ import time
 
 from werkzeug.http import parse_date
 
+from app.base.vocabulary import Ending, Stage
 from app.providers.http.api import Api, Reply
 from app.providers.interface import Mail, Outcome
 from app.providers.payloads import Payload
 from app.providers.replies.causes import MEANINGS, Cause
-from app.vocabulary import Ending, Stage
 
 LONGEST_RETRY_AFTER = 3600
 

@@ -4,6 +4,8 @@ import json
 import re
 from dataclasses import replace
 
+from app.base.settings import ProviderSettings, split_sender
+from app.base.vocabulary import Ending, Stage
 from app.http_client.client import Client, NoReply, NotConnected, NotWritten
 from app.providers.http.api import MEGABYTE, Api, Reply, Request, Unsendable
 from app.providers.http.refusals import outcome_of, refused
@@ -11,8 +13,6 @@ from app.providers.interface import ABORTED, NOT_HANDED_OVER, HandOver, Mail, Ou
 from app.providers.payloads import Payload
 from app.providers.replies.causes import Cause
 from app.providers.replies.verdicts import classify
-from app.settings import ProviderSettings, split_sender
-from app.vocabulary import Ending, Stage
 
 
 class _Failed(Exception):

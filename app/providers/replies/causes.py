@@ -6,8 +6,8 @@ slug, and so the sentence, of a rule for SMTP replies.
 
 from enum import StrEnum, auto
 
-from app.languages import N_
-from app.vocabulary import Ending
+from app.base.languages import N_
+from app.base.vocabulary import Ending
 
 
 class Cause(StrEnum):

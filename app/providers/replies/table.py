@@ -8,9 +8,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from app.languages import N_
+from app.base.languages import N_
+from app.base.vocabulary import CONNECTING, Ending, Stage
 from app.providers.replies import wording as says
-from app.vocabulary import CONNECTING, Ending, Stage
 
 
 class Severity(Enum):

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from app.languages import N_
+from app.base.languages import N_
+from app.base.vocabulary import Ending, Stage
 from app.providers.replies import causes
 from app.providers.replies.table import JOINED, RULES, Rule, Severity
 from app.providers.replies.wording import own_words
-from app.vocabulary import Ending, Stage
 
 MAX_REPLY = 2000
 _SENTENCES = {rule.slug: rule.sentence for rule in RULES} | causes.SENTENCES

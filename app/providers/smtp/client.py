@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from app.vocabulary import Stage
+from app.base.vocabulary import Stage
 
 _LONGEST_REPLY = 64 * 1024
 _LARGEST_WRITE = 256 * 1024

@@ -9,10 +9,10 @@ from typing import Any
 
 import flask_mail
 
+from app.base.settings import ProviderSettings, split_sender
+from app.base.vocabulary import Stage
 from app.providers.interface import Mail
 from app.providers.smtp.client import Client, SmtpFailure, describe
-from app.settings import ProviderSettings, split_sender
-from app.vocabulary import Stage
 
 
 @cache

@@ -5,12 +5,12 @@ import re
 import time
 from collections.abc import Callable, Mapping
 
+from app.base.settings import ProviderSettings
+from app.base.vocabulary import CONNECTING, Ending, Stage
 from app.providers.interface import ABORTED, NOT_HANDED_OVER, HandOver, Mail, Outcome, no_reply
 from app.providers.replies.verdicts import classify
 from app.providers.smtp.client import Client, NoReplyAfterDot, NotHandedOver, SmtpFailure
 from app.providers.smtp.connection import Connection, Message
-from app.settings import ProviderSettings
-from app.vocabulary import CONNECTING, Ending, Stage
 
 # "Ok: queued as ID" (Postfix, SendGrid), "Ok ID" (SES), "OK id=ID" (Exim).
 _PROVIDER_ID = re.compile(

@@ -4,11 +4,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
-from app.dispatch.runtime import runtime
 from app.monitoring import delivery, outcome_alerts
 from app.monitoring.prometheus import exposition
 from app.outbox.models import Job
 from app.outbox.recipients import remember_recipients
+from app.runtime.installation import runtime
 from tests.dashboard.overview.test_page import jobs_listed, link
 from tests.monitoring.past import DAY, HOUR, Past
 from tests.support.staff import text_of

@@ -7,10 +7,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.api.keys import create_key
+from app.base.vocabulary import SuppressionReason
 from app.monitoring import units
 from app.outbox.suppressions import suppress
 from app.retention.erasure import erase
-from app.vocabulary import SuppressionReason
 from tests.monitoring.past import HOUR, Past, histories, roll_up_everything, worked_history
 from tests.support.staff import text_of
 

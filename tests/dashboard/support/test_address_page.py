@@ -4,12 +4,13 @@ from html import unescape
 import pytest
 from sqlalchemy import text
 
-from app import InvalidEmail, db
+from app import InvalidEmail
+from app.base import db
 from app.dashboard.support import listing
-from app.dispatch.runtime import runtime
 from app.monitoring.history import history
 from app.monitoring.rollups import roll_up
 from app.monitoring.windows import DAY
+from app.runtime.installation import runtime
 from tests.accounts.visitor import ANA, PASSWORD, Visitor
 from tests.dashboard.support.pages import change, listed, main_action, offered, part, search
 from tests.support.smtp import ACCEPT_THEN_DROP

@@ -4,7 +4,16 @@ from html import unescape
 
 import pytest
 
-from app import db
+from app.base import db
+from app.base.vocabulary import (
+    Delivery,
+    Ending,
+    EventType,
+    Reason,
+    SkipReason,
+    Status,
+    SuppressionReason,
+)
 from app.dashboard.support import pages, sentences, timeline
 from app.dashboard.support.situations import Phase
 from app.dispatch import pauses
@@ -14,15 +23,6 @@ from app.outbox.events import NewEvent, append
 from app.outbox.states import STATES
 from app.outbox.suppressions import suppress
 from app.providers.reports import Hardness, Report
-from app.vocabulary import (
-    Delivery,
-    Ending,
-    EventType,
-    Reason,
-    SkipReason,
-    Status,
-    SuppressionReason,
-)
 from tests.accounts.visitor import Visitor
 from tests.dashboard.support.pages import change, main_action, part, with_a_worker
 from tests.support.site import LINK

@@ -3,11 +3,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from app.base.vocabulary import SkipReason, SuppressionReason
 from app.dashboard.support import listing, matching
 from app.monitoring.definitions import FIGURES
 from app.outbox.recipients import record_skipped
 from app.outbox.suppressions import suppress
-from app.vocabulary import SkipReason, SuppressionReason
 from tests.accounts.visitor import Visitor
 from tests.dashboard.support.pages import change, listed, next_page, offered, search
 from tests.support.staff import staff_client, text_of

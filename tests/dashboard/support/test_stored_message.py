@@ -1,9 +1,9 @@
 import pytest
 from sqlalchemy import select
 
-from app.dispatch.runtime import runtime
 from app.monitoring.models import AuditEntry
 from app.retention.pruning import prune
+from app.runtime.installation import runtime
 from tests.support.site import LINK
 
 TOKEN = LINK.rpartition("/")[2]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pytest
 
+from app.base.vocabulary import Scope, SuppressionReason
 from app.outbox.suppressions import suppress
-from app.vocabulary import Scope, SuppressionReason
 from tests.accounts.visitor import ANA, PASSWORD, Visitor
 from tests.dashboard.support.pages import change, main_action, part, with_a_worker
 from tests.support.smtp import ACCEPT_THEN_DROP

@@ -5,7 +5,7 @@ import pytest
 from dotenv import dotenv_values
 
 from app import create_app
-from app.settings import NAMES, SettingsError, load_settings
+from app.base.settings import NAMES, SettingsError, load_settings
 from tests.support.ports import free_port
 from tests.support.processes import ROOT, Process
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.outbox.email_request import LARGEST_VARIABLES, EmailRequest, InvalidEmail, parse_request
+from app.intake.email_request import LARGEST_VARIABLES, EmailRequest, InvalidEmail, parse_request
 
 GOOD = {"kind": "welcome", "to": "ana@example.com"}
 

@@ -4,22 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flask import Flask, current_app
-from flask_sqlalchemy import SQLAlchemy
 
 from app.addresses.normal_form import BadAddress
+from app.base.engines import engine_options, prepare_engine
+from app.base.setting_types import split_sender
+from app.base.settings import Settings, SettingsError
 from app.content.layout import Brand
 from app.content.rendering import renderer_for
-from app.db import Base, engine_options, prepare_engine
-from app.dispatch.wakeups import Wakeups
-from app.outbox.drafts import Outbox
+from app.intake.drafts import Outbox
 from app.outbox.suppressions import AllowList
 from app.outbox.vault import Vault
 from app.providers.interface import Mail
 from app.providers.registry import PROVIDERS
-from app.setting_types import split_sender
-from app.settings import Settings, SettingsError
-
-database = SQLAlchemy(metadata=Base.metadata)
+from app.runtime.database import database
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,6 @@ class Runtime:
     settings: Settings
     brand: Brand
     outbox: Outbox
-    wakeups: Wakeups
     # The addresses that the providers and the kinds send from.
     senders: frozenset[str]
 
@@ -70,8 +66,7 @@ def init_app(app: Flask, settings: Settings) -> None:
         _provider_headers(settings),
         settings.max_message_bytes,
     )
-    wakeups = Wakeups(settings.redis_url)
-    app.extensions["acuse"] = Runtime(settings, renderer.brand, outbox, wakeups, addresses)
+    app.extensions["acuse"] = Runtime(settings, renderer.brand, outbox, addresses)
 
     app.config["SQLALCHEMY_DATABASE_URI"] = settings.database_url
     app.config["SQLALCHEMY_ENGINE_OPTIONS"] = engine_options(settings.database_url)

@@ -8,9 +8,10 @@ from typing import Any
 
 from flask import Flask
 
-from app.dispatch import runtime
-from app.logs import configure_logs
-from app.settings import Settings, load_settings
+from app.base.logs import configure_logs
+from app.base.settings import Settings, load_settings
+from app.dispatch import wakeups
+from app.runtime import installation
 
 _SIGNAL_TICK = 0.1
 
@@ -18,7 +19,7 @@ _SIGNAL_TICK = 0.1
 def create_app(settings: Mapping[str, Any] | None = None) -> Flask:
     """Reads the environment and `.env` or, when `settings` is given, that mapping instead."""
     # Imported here, so that a worker process does not carry the pages in its memory.
-    from app.website import build_website
+    from app.wiring.website import build_website
 
     return build_website(_start(settings))
 
@@ -26,7 +27,9 @@ def create_app(settings: Mapping[str, Any] | None = None) -> Flask:
 def create_worker_app() -> Flask:
     """The outbox and its settings, with no routes."""
     app = Flask("app", static_folder=None)
-    runtime.init_app(app, _start(None))
+    settings = _start(None)
+    installation.init_app(app, settings)
+    wakeups.init_app(app, settings.redis_url)
     return app
 
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from humanize import naturaldelta
 
-CATALOGUES = Path(__file__).parent / "translations"
+CATALOGUES = Path(__file__).parents[1] / "translations"
 LANGUAGES = ("en", *sorted({path.parent.name for path in CATALOGUES.glob("*/*.po")}))
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from app.paging import Cursor
+from app.base.paging import Cursor
 
 
 def test_a_cursor_keeps_the_form_that_callers_have_stored():

@@ -4,7 +4,7 @@ import logging
 import pytest
 import structlog
 
-from app.logs import configure_logs, redact
+from app.base.logs import configure_logs, redact
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,15 @@ from pathlib import Path
 from flask import Flask, redirect, url_for
 from werkzeug.exceptions import HTTPException
 
-from app import resources
 from app.accounts import pages as accounts
 from app.api import wiring as api
+from app.base import resources
+from app.base.settings import Settings
 from app.dashboard import wiring as dashboard
-from app.dispatch import runtime
+from app.dispatch import wakeups
 from app.feedback import unsubscribe, webhooks
 from app.monitoring import health
-from app.settings import Settings
+from app.runtime import installation
 from app.web import branding, errors, languages, limits, security
 
 
@@ -23,11 +24,12 @@ def build_website(settings: Settings) -> Flask:
         static_folder=str(resources.STATIC),
         instance_path=str(Path("instance").resolve()),
     )
-    runtime.init_app(app, settings)
+    installation.init_app(app, settings)
+    wakeups.init_app(app, settings.redis_url)
     security.init_app(app, settings)
     # By class alone: a handler for a status code would come before a blueprint's own.
     app.register_error_handler(HTTPException, errors.error_page)
-    app.jinja_env.globals["brand"] = runtime.runtime(app).brand
+    app.jinja_env.globals["brand"] = installation.runtime(app).brand
     for part in (limits, languages, api, dashboard):
         part.init_app(app)
     for pages in (branding, health, unsubscribe, webhooks):

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from app.base.languages import LANGUAGES
+from app.base.vocabulary import ListedAs
 from app.content import ready_made
 from app.content.kinds import Kind
 from app.content.ready_made import Message
 from app.content.rendering import BrokenKind, Renderer, RenderError
-from app.languages import LANGUAGES
-from app.outbox import whole_mail
-from app.outbox.email_request import (
+from app.intake import whole_mail
+from app.intake.email_request import (
     EmailRequest,
     InvalidEmail,
     parse_request,
@@ -19,7 +20,6 @@ from app.outbox.email_request import (
 from app.outbox.suppressions import AllowList
 from app.outbox.vault import Vault
 from app.providers.replies.scrubbing import HIDDEN, scrub
-from app.vocabulary import ListedAs
 
 READY_MADE_KIND = "message"
 _LONGEST_SUBJECT_SHOWN = 250

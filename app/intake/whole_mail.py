@@ -7,12 +7,12 @@ from contextlib import suppress
 from email.utils import unquote
 
 from app.addresses.normal_form import BadAddress, normalise
+from app.base.vocabulary import ListedAs
 from app.content import mime, ready_made
 from app.content.mime import Mailbox
 from app.content.ready_made import Message
 from app.content.rendering import RenderError
-from app.outbox.email_request import MOST_RECIPIENTS, Attachment, EmailRequest, InvalidEmail
-from app.vocabulary import ListedAs
+from app.intake.email_request import MOST_RECIPIENTS, Attachment, EmailRequest, InvalidEmail
 
 _WRITTEN_FROM_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject", "mime-version")
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')

@@ -24,7 +24,7 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from app import exact_json
+from app.base import exact_json
 
 LARGEST_VARIABLES = 100_000
 DEEPEST_VARIABLES = 10

@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 
 from app import KeyConflict
 from app.dispatch.enqueue import submit
-from app.outbox.email_request import parse_request
+from app.intake.email_request import parse_request
 from app.outbox.models import SkippedRequest
 from tests.support.site import LINK
 from tests.support.smtp import ACCEPT_THEN_DROP, Gate

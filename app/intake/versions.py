@@ -4,17 +4,17 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from app import db
+from app.base import db
+from app.base.vocabulary import EventType, Reason, Status
 from app.content.kinds import Kind
 from app.content.rendering import Renderer, RenderError
+from app.intake.drafts import Draft, Outbox, subject_to_show
 from app.outbox import policy, transitions
-from app.outbox.drafts import Draft, Outbox, subject_to_show
 from app.outbox.events import NewEvent, append
 from app.outbox.job_json import find_job
 from app.outbox.models import Job, UsedTemplate
 from app.outbox.refusals import Refused, requeue_refusal, wrong_status
 from app.outbox.vault import SecretsUnreadable
-from app.vocabulary import EventType, Reason, Status
 
 
 def rules_of(kind: Kind) -> dict[str, Any]:

@@ -8,17 +8,18 @@ import pytest
 from sqlalchemy import func, select
 
 from app import InvalidEmail, KeyConflict, send_email
+from app.base.vocabulary import SuppressionReason
 from app.dashboard import copies
 from app.dispatch import actions, due
 from app.dispatch.claims import Claims
 from app.dispatch.models import ProviderState
-from app.dispatch.runtime import database, runtime
 from app.outbox.models import Message, MessageChunk, SkippedRequest
 from app.outbox.refusals import Refused
 from app.outbox.suppressions import suppress
 from app.retention.erasure import erase
 from app.retention.pruning import prune
-from app.vocabulary import SuppressionReason
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from tests.support.site import LINK
 from tests.support.smtp import ACCEPT_THEN_DROP
 

@@ -9,13 +9,13 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Text, bindparam, exists, func, insert, select
 from sqlalchemy.dialects import postgresql
 
-from app import db, exact_json
+from app.base import db, exact_json
+from app.base.vocabulary import EventType, ListedAs, Status
 from app.outbox import batches, policy
 from app.outbox.events import NewEvent, append, with_events
 from app.outbox.job_json import JobView
 from app.outbox.models import Job, Recipient, Suppression
 from app.outbox.recipients import remember_recipients
-from app.vocabulary import EventType, ListedAs, Status
 
 
 @dataclass(kw_only=True)

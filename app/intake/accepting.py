@@ -9,19 +9,20 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app import db
 from app.addresses.normal_form import hash_of_normal
-from app.outbox import dedupe, messages, new_jobs, schedule, transitions, versions
-from app.outbox.drafts import Draft, Outbox
-from app.outbox.email_request import KeyConflict
+from app.base import db
+from app.base.setting_types import split_sender
+from app.base.vocabulary import Reason, SkipReason
+from app.intake import new_jobs, new_messages, versions
+from app.intake.drafts import Draft, Outbox
+from app.intake.email_request import KeyConflict
+from app.intake.new_jobs import NewJob
+from app.outbox import dedupe, schedule, transitions
 from app.outbox.job_json import JobView, iso
 from app.outbox.models import Job
-from app.outbox.new_jobs import NewJob
 from app.outbox.recipients import record_skipped, remember_recipients
 from app.outbox.suppressions import stop_reason
 from app.providers.replies.scrubbing import scrub
-from app.setting_types import split_sender
-from app.vocabulary import Reason, SkipReason
 
 
 @dataclass(frozen=True)
@@ -253,7 +254,7 @@ class _Intake:
 
     def _store(self) -> None:
         conn, actor = self._conn, self._origin.actor
-        messages.store(conn, self._outbox.vault, self._unstored_messages, self._now)
+        new_messages.store(conn, self._outbox.vault, self._unstored_messages, self._now)
         stored = new_jobs.store(conn, self._unstored, actor, self._now)
         for job, (view, is_listed) in zip(self._unstored, stored, strict=True):
             if stop := stop_reason(conn, self._outbox.allow_list, job, is_listed=is_listed):

@@ -8,7 +8,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import Integer, Text, bindparam, exc, func, insert, literal_column, select, text
 
-from app import db, libpq, send_email
+from app import send_email
+from app.base import db, libpq
+from app.base.engines import DATABASE_AWAY
 from app.outbox.models import Job, Recipient
 from tests.support.waiting import wait_for
 
@@ -90,7 +92,7 @@ def test_a_lost_connection_counts_as_an_outage_and_is_replaced(conn, database_ur
         pid = conn.connection.driver_connection.info.backend_pid
         other.execute("SELECT pg_terminate_backend(%s, 5000)", [pid])
 
-    with pytest.raises(db.DATABASE_AWAY) as raised:
+    with pytest.raises(DATABASE_AWAY) as raised:
         step(conn)
     conn.rollback()
 
@@ -107,7 +109,7 @@ def test_a_statement_that_is_out_of_date_fails_once_and_as_an_outage(conn, chang
     conn.execute(text(change))
     conn.commit()
 
-    with pytest.raises(db.DATABASE_AWAY):
+    with pytest.raises(DATABASE_AWAY):
         db.run(conn, query)
     conn.rollback()
 

@@ -1,0 +1,1 @@
+"""Puts the features together into the application that a process runs."""
