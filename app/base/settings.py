@@ -25,7 +25,7 @@ _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 _SHORTEST_PUBLIC_KEY = 16
 # Their defaults suit one's own machine only: a site that fell back on them would lose mail.
 _REQUIRED = ("database_url", "redis_url", "mail_server", "mail_default_sender")
-# What the fallback takes from the first provider, unless it has its own.
+# What the fallback and the bulk provider take from the first, unless they have their own.
 _INHERITED = ("default_sender", "timeout")
 
 ProviderName = Literal["smtp", "ses", "sendgrid", "mailgun", "postmark", "resend"]
@@ -37,7 +37,7 @@ class SettingsError(Exception):
 
 @dataclass(frozen=True)
 class ProviderSettings:
-    """One provider. Each field after `prefix` is a MAIL_* setting with a MAIL_FALLBACK_* twin."""
+    """One provider. Each field after `prefix` is a MAIL_* setting, with a twin for each role."""
 
     role: str
     prefix: str
@@ -95,6 +95,7 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
 
     mail: ProviderSettings
     mail_fallback: ProviderSettings | None = None
+    mail_bulk: ProviderSettings | None = None
 
     product_name: types.OneLine = Field("Acuse", max_length=100)
     logo_url: types.WebUrl | None = None
@@ -152,11 +153,16 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
 
     @cached_property
     def providers(self) -> tuple[ProviderSettings, ...]:
-        """In order of preference."""
-        return (self.mail, self.mail_fallback) if self.mail_fallback else (self.mail,)
+        return tuple(filter(None, (self.mail, self.mail_fallback, self.mail_bulk)))
+
+    def providers_for(self, *, is_bulk: bool) -> tuple[ProviderSettings, ...]:
+        """Those that a mail may leave by, in order of preference. Bulk mail is kept apart."""
+        if is_bulk and self.mail_bulk:
+            return (self.mail_bulk,)
+        return tuple(filter(None, (self.mail, self.mail_fallback)))
 
 
-_ROLES = {"mail": "primary", "mail_fallback": "fallback"}
+_ROLES = {"mail": "primary", "mail_fallback": "fallback", "mail_bulk": "bulk"}
 _SUFFIXES = ["provider", *(each.name for each in fields(ProviderSettings)[3:])]
 NAMES = [name.upper() for name in Settings.model_fields if name not in _ROLES] + [
     f"{group}_{suffix}".upper() for group in _ROLES for suffix in _SUFFIXES
@@ -205,7 +211,7 @@ def _describe(problem: Mapping[str, Any], typed: Container[str]) -> str | None:
     name = "_".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "missing":
         return f"{name.upper()} is not set"
-    # A value that the fallback inherited is reported under the name that it was given.
+    # A value that another provider inherited is reported under the name that it was given.
     cause = problem["msg"].removeprefix("Value error, ")
     return f"{name.upper()}: {cause}" if name in typed or not name.startswith("mail_") else None
 
@@ -231,8 +237,8 @@ def _misfits(settings: Settings, typed: Container[str]) -> Iterator[str]:
                 yield f"{prefix}PROVIDER must name a provider when {prefix}TRANSPORT is http"
             elif provider.name != "ses" and provider.api_key is None:
                 yield f"{prefix}API_KEY is not set"
-        elif provider is settings.mail_fallback and "mail_fallback_server" not in typed:
-            yield "MAIL_FALLBACK_SERVER is not set, but other MAIL_FALLBACK_* are"
+        elif provider is not settings.mail and f"{prefix.lower()}server" not in typed:
+            yield f"{prefix}SERVER is not set, but other {prefix}* are"
         if provider.use_tls and provider.use_ssl:
             yield f"{prefix}USE_TLS and {prefix}USE_SSL cannot both be true"
         if (provider.username is None) != (provider.password is None):

@@ -20,7 +20,7 @@ from app.monitoring.definitions import jobs_behind
 from app.outbox.models import IS_FAILED, IS_PROCESSING, Job
 from app.providers.replies.verdicts import explain
 
-PROVIDER_ROLES = {"primary": N_("primary"), "fallback": N_("fallback")}
+PROVIDER_ROLES = {"primary": N_("primary"), "fallback": N_("fallback"), "bulk": N_("bulk")}
 
 
 class Health(StrEnum):

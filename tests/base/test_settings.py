@@ -12,7 +12,7 @@ from tests.support.processes import ROOT, Process
 LOOPBACK = {"SECRET_KEY": "a key for tests, long enough", "BASE_URL": "http://127.0.0.1:8000"}
 SECRET = "hunter2"
 # Any text at all will do for these.
-FREE_TEXT = r"SECRET_KEY|OIDC_CLIENT_SECRET|MAIL_(FALLBACK_)?(USERNAME|PASSWORD|WEBHOOK_SECRET)"
+FREE_TEXT = r"SECRET_KEY|OIDC_CLIENT_SECRET|MAIL_\w*(USERNAME|PASSWORD|WEBHOOK_SECRET)"
 MALFORMED = [
     *((name, f"{SECRET}\n<oops") for name in NAMES if not re.match(FREE_TEXT, name)),
     ("BASE_URL", f"{SECRET}.example.com"),
@@ -95,6 +95,7 @@ def test_a_public_site_that_sends_over_http_needs_no_smtp_server():
         ({"MAIL_USE_TLS": "true", "MAIL_USE_SSL": "true"}, "MAIL_USE_TLS and MAIL_USE_SSL"),
         ({"MAIL_PASSWORD": SECRET}, "MAIL_USERNAME and MAIL_PASSWORD"),
         ({"MAIL_FALLBACK_PORT": "587"}, "MAIL_FALLBACK_SERVER is not set"),
+        ({"MAIL_BULK_PORT": "587"}, "MAIL_BULK_SERVER is not set"),
         ({"MAIL_TRANSPORT": "http"}, "MAIL_PROVIDER must name a provider"),
         ({"MAIL_TRANSPORT": "http", "MAIL_PROVIDER": "resend"}, "MAIL_API_KEY is not set"),
         ({"MAIL_API_KEY": "two words"}, "MAIL_API_KEY: "),
@@ -166,8 +167,10 @@ def test_urls_are_taken_as_heroku_gives_them():
 def test_the_docs_and_the_example_list_every_setting_and_no_other():
     documented = re.findall(r"(?m)^\| `([A-Z_]+)` \|", (ROOT / "docs/reference.md").read_text())
     in_example = re.findall(r"(?m)^(?:# )?([A-Z_]+)=", (ROOT / ".env.example").read_text())
+    # One sentence covers the twins of the first provider's settings.
+    listed = [name for name in NAMES if not re.match("MAIL_(FALLBACK|BULK)_(?!SERVER)", name)]
 
-    assert sorted(documented) == sorted(in_example) == sorted(NAMES)
+    assert sorted(documented) == sorted(in_example) == sorted(listed)
 
 
 def test_the_defaults_shown_in_the_docs_and_the_example_are_the_real_ones(tmp_path):
@@ -189,3 +192,18 @@ def test_the_fallback_takes_the_first_providers_sender_and_timeout_unless_it_has
 
     assert (fallback.default_sender, fallback.timeout, fallback.port) == ("a@example.com", 9, 25)
     assert "FALLBACK" not in refusal(given | {"MAIL_DEFAULT_SENDER": "nobody"})
+
+
+@pytest.mark.parametrize(
+    ("others", "usual", "bulk"),
+    [
+        ([], ["primary"], ["primary"]),
+        (["FALLBACK"], ["primary", "fallback"], ["primary", "fallback"]),
+        (["FALLBACK", "BULK"], ["primary", "fallback"], ["bulk"]),
+    ],
+)
+def test_bulk_mail_shares_the_providers_unless_it_has_its_own(others, usual, bulk):
+    settings = load_settings(LOOPBACK | {f"MAIL_{role}_SERVER": "127.0.0.1" for role in others})
+
+    assert [each.role for each in settings.providers_for(is_bulk=False)] == usual
+    assert [each.role for each in settings.providers_for(is_bulk=True)] == bulk
