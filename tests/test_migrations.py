@@ -8,7 +8,10 @@ from app.base.tables import Base
 
 def test_the_migrated_schema_equals_the_declared_one(site):
     with site.transaction() as conn:
-        assert compare_metadata(MigrationContext.configure(conn), Base.metadata) == []
+        # The index of tags exists on PostgreSQL alone, so no model can declare it.
+        declarable = {"include_name": lambda name, *_: name != "ix_jobs_tags"}
+        migrated = MigrationContext.configure(conn, opts=declarable)
+        assert compare_metadata(migrated, Base.metadata) == []
 
 
 def test_upgrading_again_keeps_the_data(site):

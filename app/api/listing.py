@@ -5,7 +5,7 @@ from typing import Annotated
 
 from flask.typing import ResponseReturnValue
 from pydantic import AfterValidator, Field
-from sqlalchemy import Text, column, exists, func, select
+from sqlalchemy import select
 
 from app.api.emails import Job as JobJson
 from app.api.keys import KeyScope
@@ -17,6 +17,7 @@ from app.base.vocabulary import Delivery, Reason, Status
 from app.intake.email_request import ShortText
 from app.outbox.job_json import VIEW_COLUMNS, JobView
 from app.outbox.models import Job
+from app.outbox.tags import has_tag
 from app.runtime.database import database
 
 
@@ -35,6 +36,8 @@ class Filters(Paged):
     reason: Reason | None = None
     delivery: Delivery | None = None
     dedupe_key: ShortText | None = None
+    source: ShortText | None = Field(None, description="The name of the key that handed it over.")
+    request_id: ShortText | None = None
     tag: list[Annotated[ShortText, AfterValidator(_name_and_value)]] = Field(
         [], max_length=10, description="`name:value`. When repeated, a job has them all."
     )
@@ -60,10 +63,7 @@ def list_emails(query: Filters) -> ResponseReturnValue:
         found = found.where(Job.recipient == query.to)
     if query.since:
         found = found.where(Job.created_at >= query.since)
-    each = func.json_each if conn.dialect.name == "sqlite" else func.json_each_text
-    for tag in query.tag:
-        pairs = each(Job.tags).table_valued(column("key", Text), column("value", Text))
-        found = found.where(exists().where(pairs.c.key + ":" + pairs.c.value == tag))
+    found = found.where(*(has_tag(conn, tag) for tag in query.tag))
     # Without the variables, of which a full page could hold 100 MB.
     found = found.with_only_columns(*VIEW_COLUMNS).limit(query.limit + 1)
     jobs = db.fetch(conn, found)

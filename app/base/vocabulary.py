@@ -71,6 +71,15 @@ class ListedAs(StrEnum):
     BCC = auto()
 
 
+class NamedBy(StrEnum):
+    """Which step gave a mail its kind. The first that answers does."""
+
+    CALLER = auto()
+    RULE = auto()
+    GUESS = auto()
+    NONE = auto()
+
+
 class Delivery(StrEnum):
     """What the provider reported after it accepted the mail."""
 

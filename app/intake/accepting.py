@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from app.addresses.normal_form import hash_of_normal
 from app.base import db
 from app.base.setting_types import split_sender
-from app.base.vocabulary import Reason, SkipReason
+from app.base.vocabulary import NamedBy, Reason, SkipReason
 from app.intake import new_jobs, new_messages, versions
 from app.intake.drafts import Draft, Outbox
 from app.intake.email_request import KeyConflict
@@ -33,6 +33,10 @@ class Origin:
     request_id: str | None = None
     # A person asking again: a held key is never a conflict, and a waiting retry is hurried.
     by_person: bool = False
+
+    @property
+    def source(self) -> str | None:
+        return self.actor.removeprefix("api:") if self.actor.startswith("api:") else None
 
     @property
     def is_staff(self) -> bool:
@@ -158,6 +162,8 @@ class _Intake:
                     user_id=request.user_id,
                     trigger=request.trigger,
                     request_id=self._origin.request_id,
+                    source=self._origin.source,
+                    named_by=NamedBy.CALLER if request.kind else NamedBy.NONE,
                     dedupe_key=key,
                     key_is_derived=request.dedupe_key is None,
                     fingerprint=fingerprints[0],

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Executable, Text, bindparam, exists, func, in
 from sqlalchemy.dialects import postgresql
 
 from app.base import db, exact_json
-from app.base.vocabulary import EventType, ListedAs, Status
+from app.base.vocabulary import EventType, ListedAs, NamedBy, Status
 from app.outbox import batches, policy
 from app.outbox.events import NewEvent, append, with_events
 from app.outbox.job_json import JobView
@@ -40,6 +40,8 @@ class NewJob:
     user_id: str | None
     trigger: str | None
     request_id: str | None
+    source: str | None
+    named_by: NamedBy | None
     copy_of: str | None = None
     dedupe_key: str
     key_is_derived: bool
@@ -65,13 +67,12 @@ def store(
     if not jobs:
         return []
     rows = [_row(job, now) for job in jobs]
-    stored = [*map(_signed, rows)]
     if conn.dialect.name == "postgresql":
-        given = batches.parameters(map(_as_text, stored), by=actor)
+        given = batches.parameters(map(_as_text, rows), by=actor)
         found = db.run(conn, _in_one_statement(*rows[0]), **given)
         listed = {id for id, *_, is_listed in found if is_listed}
     else:
-        conn.execute(_INSERT, stored)
+        conn.execute(_INSERT, rows)
         append(conn, [NewEvent(job.id, now, EventType.QUEUED, actor) for job in jobs])
         remember_recipients(conn, [job.recipient for job in jobs])
         listed = {job.id for job in jobs}
@@ -92,11 +93,6 @@ def _row(job: NewJob, now: datetime) -> dict[str, Any]:
         "next_attempt_at": due_at,
         "deadline_at": policy.deadline(due_at, job.deadline_seconds, job.expires_at),
     }
-
-
-def _signed(row: dict[str, Any]) -> dict[str, Any]:
-    """See TemplateVersion."""
-    return row | {"template_version": -row["template_version"]} if row["group_id"] else row
 
 
 def _as_text(row: dict[str, Any]) -> list[Any]:

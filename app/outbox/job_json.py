@@ -41,6 +41,8 @@ class JobView:
     delivery: Delivery | None
     dedupe_key: str
     trigger: str | None
+    source: str | None
+    request_id: str | None
     created_at: datetime
     next_attempt_at: datetime | None
     sent_at: datetime | None

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, sel
 
 from app.base import db
 from app.base.languages import N_
+from app.base.vocabulary import NamedBy
 from app.outbox.models import IS_KEPT, Job, Message, MessageChunk
 from app.outbox.vault import Vault
 
@@ -43,6 +44,11 @@ def find(conn: Connection, job: Job, *, lock: bool = False) -> Message | None:
         return None
     query = select(Message).where(Message.id == job.group_id)
     return db.fetch_first(conn, db.locking(conn, query) if lock else query)
+
+
+def is_closed(job: Job, message: Message) -> bool:
+    """Any mail may hold a code, so staff see a body only once a person has named its kind."""
+    return message.is_private or job.named_by not in (NamedBy.CALLER, NamedBy.RULE)
 
 
 def is_gone(conn: Connection, job: Job) -> bool:

@@ -6,15 +6,10 @@ from typing import Any
 from sqlalchemy import (
     JSON,
     CheckConstraint,
-    ColumnElement,
-    Dialect,
     ForeignKey,
     Index,
-    Integer,
     SmallInteger,
     TextClause,
-    TypeDecorator,
-    func,
     text,
 )
 from sqlalchemy.orm import Mapped, mapped_column
@@ -25,6 +20,7 @@ from app.base.vocabulary import (
     Ending,
     EventType,
     ListedAs,
+    NamedBy,
     Reason,
     Scope,
     SkipReason,
@@ -40,28 +36,12 @@ IS_FAILED = text("status = 'failed'")
 IS_FAILED_WITH_SECRETS = text("status = 'failed' AND secrets IS NOT NULL")
 IS_STORED = text("group_id IS NOT NULL")
 IS_KEPT = text("chunks IS NOT NULL")
+# BCP 47's tag for "undetermined".
+UNKNOWN_LOCALE = "und"
 
 
 def partial_index(name: str, *columns: Any, where: TextClause) -> Index:
     return Index(name, *columns, postgresql_where=where, sqlite_where=where)
-
-
-class TemplateVersion(TypeDecorator[int]):
-    """Stored negative when the job also has a stored message; read and compared without the sign.
-
-    In a rolling deploy, a worker that knows no stored messages would send such a mail without its
-    attachments. It leaves alone a version that it does not have.
-    """
-
-    impl = Integer
-    cache_ok = True
-
-    class comparator_factory(TypeDecorator.Comparator[int]):
-        def __eq__(self, other: Any) -> ColumnElement[bool]:  # type: ignore[override]
-            return func.abs(self.expr, type_=Integer).__eq__(other)
-
-    def process_result_value(self, value: int | None, dialect: Dialect) -> int | None:
-        return value and abs(value)
 
 
 class Job(Base):
@@ -69,10 +49,15 @@ class Job(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
+    # None on some jobs that a release without it stored.
+    named_by: Mapped[NamedBy | None] = mapped_column(words(NamedBy))
     # 0 for ready-made mail.
-    template_version: Mapped[int] = mapped_column(TemplateVersion)
+    template_version: Mapped[int]
+    # UNKNOWN_LOCALE for ready-made mail that does not say its language.
     locale: Mapped[str]
     recipient: Mapped[str]
+    # As the mail's To or Cc gives it.
+    recipient_name: Mapped[str | None]
     address_hash: Mapped[str]
     variables: Mapped[dict[str, Any]] = mapped_column(JSON)
     # Encrypted, and wiped once it is of no more use; `has_secrets` stays.
@@ -81,6 +66,8 @@ class Job(Base):
     message_id: Mapped[str]
     # Fit to show. None on jobs that a release without it stored.
     subject: Mapped[str | None]
+    # Keyed, and of the whole subject: two that look alike with their codes hidden differ in it.
+    subject_digest: Mapped[str | None]
     tags: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
     # These three are set when the job sends a stored Message, whose id is `group_id`.
     group_id: Mapped[str | None]
@@ -90,6 +77,8 @@ class Job(Base):
     user_id: Mapped[str | None]
     trigger: Mapped[str | None]
     request_id: Mapped[str | None]
+    # The name of the API key that handed it over.
+    source: Mapped[str | None]
     copy_of: Mapped[str | None]
     dedupe_key: Mapped[str]
     key_is_derived: Mapped[bool]
@@ -159,6 +148,10 @@ class Job(Base):
             "provider_message_id",
             where=text("provider_message_id IS NOT NULL"),
         ),
+        partial_index(
+            "ix_jobs_source", "source", "created_at", "id", where=text("source IS NOT NULL")
+        ),
+        partial_index("ix_jobs_request_id", "request_id", where=text("request_id IS NOT NULL")),
         partial_index("ix_jobs_group", "group_id", where=IS_STORED),
         # Any other job's Message-ID holds its id.
         partial_index("ix_jobs_message_id", "message_id", where=IS_STORED),
@@ -167,6 +160,10 @@ class Job(Base):
         Index("ix_jobs_recipient", "recipient", "created_at"),
         Index("ix_jobs_dedupe_key", "dedupe_key"),
     )
+
+    @property
+    def language(self) -> str | None:
+        return None if self.locale == UNKNOWN_LOCALE else self.locale
 
 
 class Message(Base):

@@ -7,7 +7,7 @@ from tests.support.smtp import ACCEPT_THEN_DROP
 JOB_FIELDS = {
     *("id", "user_id", "kind", "to", "template_version", "attempts", "status", "reason"),
     *("last_error", "maybe_sent", "delivery", "dedupe_key", "trigger", "created_at"),
-    *("next_attempt_at", "sent_at", "group_id", "subject", "tags"),
+    *("next_attempt_at", "sent_at", "group_id", "subject", "tags", "source", "request_id"),
 }
 
 
