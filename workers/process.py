@@ -115,7 +115,7 @@ class WorkerProcess:
             self._sweeper.sweep()
         self.start()
         wait_for_stop(
-            signals, lambda: burst and self.has_nothing_to_do() and not self._webhooks.tend()
+            signals, lambda: burst and self.has_nothing_to_do() and not self._webhooks.run_once()
         )
         self.stop()
 
@@ -126,7 +126,7 @@ class WorkerProcess:
         self._sweeping.start()
         self._repeating("spare", self._pass_a_jam, _TICK).start()
         self._repeating("chores", Chores(self._engine, self._settings).do_next, _TICK).start()
-        self._repeating("webhooks", self._webhooks.tend, webhooks.PAUSE).start()
+        self._repeating("webhooks", self._webhooks.run_once, webhooks.PAUSE).start()
         log.info("worker_started", worker=self.name, threads=len(self._senders))
 
     def has_nothing_to_do(self) -> bool:

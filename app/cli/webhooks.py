@@ -139,5 +139,8 @@ def test(named: str) -> None:
         target = endpoints.target_of(runtime().outbox.vault, endpoint, db.now(conn))
         _audit(conn, "test_webhook", endpoint)
     attempt = posting.send_test(endpoint.origin, target, runtime().settings)
+    if attempts.succeeded(attempt):
+        with _committing() as conn:
+            backlog.record_success(conn, _lock(conn, endpoint.id))
     click.echo(attempts.sentence_for(attempt) % attempt)
     sys.exit(0 if attempts.succeeded(attempt) else 1)

@@ -82,6 +82,8 @@ def test_webhook(endpoint_id: str) -> ResponseReturnValue:
     target = endpoints.target_of(runtime().outbox.vault, endpoint, now)
     attempt = posting.send_test(endpoint.origin, target, runtime().settings)
     if attempts.succeeded(attempt):
+        backlog.record_success(database.session.connection(), _find(endpoint_id, lock=True))
+        database.session.commit()
         verdict, tone = gettext("The endpoint accepted the test event."), "ok"
     else:
         verdict, tone = gettext("The test event failed."), "error"
@@ -174,8 +176,15 @@ def _of_timeline(steps: list[list[Entry]]) -> object:
     return health.webhooks_of(database.session.connection(), events)
 
 
+def _of_alert(name: str) -> Endpoint | None:
+    """An alert names an endpoint only by its id, because alerts also leave the dashboard."""
+    sort, _, id = name.partition(":")
+    return database.session.get(Endpoint, id) if sort.startswith("webhook_") else None
+
+
 # Templates know this as `hooks`.
 FOR_TEMPLATES = {
+    "of_alert": _of_alert,
     "names": payloads.NAMES,
     "of_timeline": _of_timeline,
     "public_id": payloads.public_id,

@@ -34,7 +34,7 @@ from app.outbox.models import Event
 # About three days in all.
 RETRY_SECONDS = (2, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 50_400, 64_800, 86_400)
 _MOST_ATTEMPTS_KEPT = 30
-_EVENTS_A_STEP = 2000
+_EVENTS_PER_READ = 2000
 
 # Each row names the endpoint too. Given it once, PostgreSQL reads all of that endpoint's webhooks.
 _EVENT_ID, _WAIT, _RETRIES, _ATTEMPTS, _FAILED, _ENDPOINT_ID = batches.fields(
@@ -57,7 +57,7 @@ _RECORD = (
         attempts=_ATTEMPTS,
     )
 )
-_AFRESH = {"is_owed": true(), "due_at": db.NOW, "retries_used": literal(0)}
+_DUE_WITH_ALL_RETRIES = {"is_owed": true(), "due_at": db.NOW, "retries_used": literal(0)}
 
 
 class Due(NamedTuple):
@@ -69,35 +69,40 @@ class Due(NamedTuple):
 def take_from_feed(conn: Connection, endpoint: Endpoint) -> int:
     """Makes the endpoint's next events due. Returns its new position."""
     types = stored_types(endpoint.types)
-    event_ids, position = feed.read(conn, endpoint.position, _EVENTS_A_STEP, types)
+    event_ids, position = feed.read(conn, endpoint.position, _EVENTS_PER_READ, types)
     if event_ids:
         # One that is there already was put there by a replay.
-        new = _owing(conn, endpoint, Event.id == _EVENT_ID).on_conflict_do_nothing()
+        new = _insert_webhooks(conn, endpoint, Event.id == _EVENT_ID).on_conflict_do_nothing()
         conn.execute(new, batches.parameters(zip(event_ids)))
     conn.execute(update(Endpoint).where(Endpoint.id == endpoint.id).values(position=position))
     return position
 
 
-def due(conn: Connection, endpoint_id: str, limit: int, *, but: Collection[int]) -> list[Due]:
-    rows = db.run(conn, _DUE, endpoint=endpoint_id, limit=limit + len(but))
-    return sorted(Due(*row) for row in rows if row[0] not in but)
+def due(conn: Connection, endpoint_id: str, limit: int, *, skip: Collection[int]) -> list[Due]:
+    rows = db.run(conn, _DUE, endpoint=endpoint_id, limit=limit + len(skip))
+    return sorted(Due(*row) for row in rows if row[0] not in skip)
 
 
 def record(conn: Connection, endpoint: Endpoint, ended: Sequence[tuple[Due, Attempt]]) -> None:
-    now, health = db.now(conn), update(Endpoint).where(Endpoint.id == endpoint.id)
     if any(succeeded(attempt) for _, attempt in ended):
-        if endpoint.failing_since:
-            # What the outage delayed need wait no longer. What failed before it keeps its turn.
-            _make_due(conn, endpoint, Webhook.failing_since >= endpoint.failing_since)
-        health = health.values(answered_at=now, failures=0, failing_since=None, last_failure=None)
+        record_success(conn, endpoint)
     else:
-        health = health.values(
+        failing = update(Endpoint).values(
             failures=Endpoint.failures + len(ended),
-            failing_since=endpoint.failing_since or now,
+            failing_since=endpoint.failing_since or db.now(conn),
             last_failure=ended[-1][1],
         )
-    conn.execute(health)
+        conn.execute(failing.where(Endpoint.id == endpoint.id))
     conn.execute(_RECORD, batches.parameters((*_row(*each), endpoint.id) for each in ended))
+
+
+def record_success(conn: Connection, endpoint: Endpoint) -> None:
+    """Any request that the endpoint accepts ends its outage, a test event too."""
+    if endpoint.failing_since:
+        # What the outage delayed need wait no longer. What failed before it keeps its turn.
+        _make_due(conn, endpoint, Webhook.failing_since >= endpoint.failing_since)
+    working = {"answered_at": db.NOW, "failures": 0, "failing_since": None, "last_failure": None}
+    conn.execute(update(Endpoint).where(Endpoint.id == endpoint.id).values(working))
 
 
 def _row(webhook: Due, attempt: Attempt) -> tuple[Any, ...]:
@@ -129,12 +134,12 @@ def retry_owed(conn: Connection, endpoint: Endpoint) -> int:
 
 def _make_due(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> int:
     owed = update(Webhook).where(Webhook.endpoint_id == endpoint.id, IS_OWED, which)
-    return conn.execute(owed.values(_AFRESH)).rowcount
+    return conn.execute(owed.values(_DUE_WITH_ALL_RETRIES)).rowcount
 
 
 def _replay(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> int:
-    again = _owing(conn, endpoint, which & _is_wanted(endpoint)).on_conflict_do_update(
-        index_elements=["endpoint_id", "event_id"], set_=_AFRESH
+    again = _insert_webhooks(conn, endpoint, which & _is_wanted(endpoint)).on_conflict_do_update(
+        index_elements=["endpoint_id", "event_id"], set_=_DUE_WITH_ALL_RETRIES
     )
     return int(conn.execute(again.execution_options(preserve_rowcount=True)).rowcount)
 
@@ -143,8 +148,8 @@ def _is_wanted(endpoint: Endpoint) -> ColumnElement[bool]:
     return Event.type.in_(stored_types(endpoint.types))
 
 
-def _owing(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> Any:
-    columns: dict[str, Any] = _AFRESH | {
+def _insert_webhooks(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> Any:
+    columns: dict[str, Any] = _DUE_WITH_ALL_RETRIES | {
         "endpoint_id": literal(endpoint.id),
         "event_id": Event.id,
         "attempts": literal([], JSON),

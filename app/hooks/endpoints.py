@@ -118,8 +118,8 @@ def shown_url(vault: Vault, endpoint: Endpoint) -> str:
     return endpoint.origin + _TOKEN_LIKE.sub("…", urlsplit(_url_of(vault, endpoint) or "").path)
 
 
-def hold(conn: Connection, vault: Vault, holder: str, seconds: float) -> list[Endpoint]:
-    """Takes the endpoints that nobody serves, keeps the holder's own, and returns them all."""
+def take_leases(conn: Connection, vault: Vault, holder: str, seconds: float) -> list[Endpoint]:
+    """Leases the endpoints that no process serves, renews the holder's, and returns all its own."""
     if conn.scalar(select(Endpoint.id).limit(1)) is None:
         return []
     now, is_own = db.now(conn), Endpoint.holder == holder
@@ -137,7 +137,7 @@ def hold(conn: Connection, vault: Vault, holder: str, seconds: float) -> list[En
     return db.fetch(conn, select(Endpoint).where(is_own))
 
 
-def let_go(conn: Connection, holder: str) -> None:
+def end_leases(conn: Connection, holder: str) -> None:
     conn.execute(update(Endpoint).filter_by(holder=holder).values(holder=None, held_until=None))
 
 

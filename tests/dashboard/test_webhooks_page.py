@@ -1,12 +1,16 @@
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from sqlalchemy import update
 from standardwebhooks import Webhook as Verifier
 
 from app.hooks.endpoints import all_endpoints
+from app.hooks.models import Webhook
 from tests.support.http_api import Answer
 from tests.support.receiver import tell
 from tests.support.staff import audit_trail, form_on, staff_client, text_of
+from tests.support.waiting import wait_for
 
 TOKEN = "Zk3vQ9pLw2Xr7TbN"
 
@@ -85,3 +89,28 @@ def test_the_pages_say_whether_the_app_was_told_and_replay_it(site, receiver, ad
     tell(site)
     assert len(receiver.accepted) == 4
     assert admin.get(f"{here}?since=yesterday").status_code == 400
+
+
+@pytest.mark.parametrize("door", ["page", "command"])
+def test_a_test_event_that_is_accepted_ends_the_outage(site, receiver, admin, door):
+    receiver.add_to(site).status = 500
+    for name in ("ana", "leo", "mia"):
+        site.send(to=f"{name}@example.com")
+    site.deliver()
+    wait_for(lambda: tell(site) or "Failing" in text_of(admin.get("/ops/webhooks")))
+    with site.transaction() as conn:
+        conn.execute(update(Webhook).values(due_at=datetime.now(UTC) + timedelta(minutes=30)))
+    here = page_of(site)
+    assert f'<a href="{here}">Open {receiver.url}</a>' in admin.get("/ops/").text
+    assert "endpoint is failing" in admin.act(f"{here}/test").text
+
+    receiver.status = 200
+    if door == "page":
+        admin.act(f"{here}/test")
+    else:
+        assert site.cli("webhook", "test", here.rpartition("/")[2]).exit_code == 0
+
+    page = text_of(admin.get(here))
+    assert ("StateWorking" in page, "endpoint is failing" in page) == (True, False)
+    tell(site)
+    assert receiver.types == ["email.sent"] * 3 + ["webhook.test"]

@@ -129,12 +129,14 @@ def test_an_endpoint_that_hangs_holds_up_no_other_and_is_served_by_one_process(s
         one, other = (Webhooks(name, runtime(site.app), site.engine) for name in "ab")
         for count, name in enumerate(["ana", "bo"], 1):
             sent(site, name)
-            wait_for(lambda n=count: one.tend() | other.tend() and len(receiver.accepted) == n)
+            wait_for(
+                lambda n=count: one.run_once() | other.run_once() and len(receiver.accepted) == n
+            )
         site.travel(minutes=6)
         assert "webhook_behind" in alerts(site)
 
         gate.opened.set()
-        wait_for(lambda: not one.tend())
+        wait_for(lambda: not one.run_once())
         one.close(0)
     assert len(hanging.posts) == len(receiver.posts) == 2
 

@@ -42,5 +42,5 @@ def receiver(site):
 def tell(site):
     """Do a worker's part here, until no webhook is due, or the endpoint has failed."""
     webhooks = Webhooks("test", runtime(site.app), site.engine)
-    wait_for(lambda: not webhooks.tend(), what="the webhooks to end")
+    wait_for(lambda: not webhooks.run_once(), what="the webhooks to end")
     webhooks.close(0)
