@@ -62,10 +62,8 @@ def _limit_idle_transactions(engine: Engine, seconds: float) -> None:
     # Not on "begin": after an error there, SQLAlchemy never begins on that connection again.
     @event.listens_for(engine, "before_cursor_execute")
     def for_the_transaction(conn: Connection, cursor: Any, *_statement: object) -> None:
-        libpq = cursor.connection.pgconn
-        if is_pooled(conn) and libpq.transaction_status == TransactionStatus.IDLE:
-            # In one message: frozen after a lone BEGIN, we would keep one of the pooler's sessions.
-            libpq.exec_(f"BEGIN; SET LOCAL {limit}".encode())
+        if is_pooled(conn) and cursor.connection.info.transaction_status is TransactionStatus.IDLE:
+            cursor.execute(f"SET LOCAL {limit}")
 
 
 class WorkerProcess:

@@ -94,10 +94,10 @@ def all_keys(conn: Connection) -> list[ApiKey]:
 
 def check_key(conn: Connection, given: str, scope: KeyScope) -> Caller:
     """Asks the database each time, so that a revoked key stops working at once."""
-    found = db.run(conn, _TO_CHECK, hash=_hash(given.strip()))
+    found = conn.execute(_TO_CHECK, {"hash": _hash(given.strip())}).first()
     if not found:
         raise KeyProblem("invalid_key", "This API key is not known here.")
-    key_id, name, own_scope, revoked_at, is_use_noted = found[0]
+    key_id, name, own_scope, revoked_at, is_use_noted = found
     if revoked_at:
         raise KeyProblem("revoked_key", "This API key has been revoked.")
     if scope not in (own_scope, *_ALSO_OPENS.get(own_scope, [])):

@@ -1,13 +1,12 @@
 """What makes PostgreSQL and SQLite behave alike: locks, upserts and the clock."""
 
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from sqlalchemy import (
     Connection,
-    Executable,
     Select,
     exc,
     func,
@@ -19,7 +18,6 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from app.base import libpq
 from app.base.tables import Base, UtcDateTime
 
 _Built = TypeVar("_Built")
@@ -42,26 +40,10 @@ def locking(conn: Connection, query: _Query, *, skip_locked: bool = False) -> _Q
     return query.with_for_update(key_share=True, skip_locked=skip_locked)
 
 
-def run(conn: Connection, statement: Executable, **parameters: Any) -> Sequence[Sequence[Any]]:
-    """The rows, with no names, of a statement that is built once and runs for every mail."""
-    direct: libpq.DirectSession | None = conn.info.get("direct")
-    if direct:
-        return direct.run(conn, statement, parameters)
-    result = conn.execute(statement, parameters)
-    return result.all() if result.returns_rows else []
-
-
 def fetch(conn: Connection, query: Select[_Model]) -> list[_Model]:
     """The rows of `select(Model)` as typed copies. Changing one stores nothing."""
     model: type[_Model] = query.column_descriptions[0]["entity"]
-    return [_as_model(model, row) for row in conn.execute(query).mappings()]
-
-
-def _as_model(model: type[_Model], row: Mapping[Any, Any]) -> _Model:
-    copy = model()
-    # The constructor would track each column as a change, at twenty times the cost.
-    vars(copy).update(row)
-    return copy
+    return [model(**row) for row in conn.execute(query).mappings()]
 
 
 def fetch_first(conn: Connection, query: Select[_Model]) -> _Model | None:
@@ -92,8 +74,7 @@ def now(conn: Connection) -> datetime:
     """The database's time: the one clock for leases and due times, whichever machine asks."""
     if conn.dialect.name == "sqlite":
         return datetime.now(UTC)
-    time: datetime = run(conn, _SERVER_TIME)[0][0]
-    return time
+    return conn.execute(_SERVER_TIME).scalar_one()
 
 
 class SecondsFromNow(FunctionElement[datetime]):

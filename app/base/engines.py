@@ -1,12 +1,8 @@
 """How a process connects to the database, and how it tells that the database is away."""
 
-import math
 import sqlite3
-import time
 from pathlib import Path
-from select import POLLIN, poll
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from sqlalchemy import (
     Connection,
@@ -17,13 +13,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from app.base import exact_json, libpq
+from app.base import exact_json
 from app.base.db import sqlite_time, take_sqlite_write_lock
 
 # With the default two web processes and one worker, 15 of the smallest Heroku plan's 20.
 CONNECTIONS_PER_PROCESS = 5
 _PREPARE_AFTER_RUNS = 5
-_PING_HOLDS_SECONDS = 1.0
 
 # The database is down, full or failing over, or no pooled connection came free in time.
 DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
@@ -51,29 +46,6 @@ def prepare_engine(engine: Engine) -> None:
         _prepare_sqlite(engine)
     else:
         event.listen(engine, "connect", _look_for_pooler)
-        _ping_only_in_doubt(engine)
-        engine.dialect.do_commit = _commit  # type: ignore[method-assign, assignment]
-
-
-def _commit(connection: Any) -> None:
-    connection.info.get("direct", connection).commit()
-
-
-def _ping_only_in_doubt(engine: Engine) -> None:
-    """No ping for a connection that answered one a moment ago, and has not been closed since."""
-    ping = engine.dialect.do_ping
-    pinged_at: WeakKeyDictionary[Any, float] = WeakKeyDictionary()
-
-    def ping_in_doubt(driver: Any) -> bool:
-        if time.monotonic() - pinged_at.get(driver, -math.inf) < _PING_HOLDS_SECONDS:
-            hung_up = poll()
-            hung_up.register(driver, POLLIN)
-            if not hung_up.poll(0):
-                return True
-        pinged_at[driver] = time.monotonic()
-        return ping(driver)
-
-    engine.dialect.do_ping = ping_in_doubt  # type: ignore[method-assign, assignment]
 
 
 def _look_for_pooler(driver: Any, record: ConnectionPoolEntry) -> None:
@@ -83,7 +55,6 @@ def _look_for_pooler(driver: Any, record: ConnectionPoolEntry) -> None:
     record.info["is_pooled"] = server_pid != driver.info.backend_pid
     if not record.info["is_pooled"]:
         driver.prepare_threshold = _PREPARE_AFTER_RUNS
-        record.info["direct"] = libpq.DirectSession(driver)
 
 
 def is_pooled(conn: Connection | ConnectionPoolEntry) -> bool:

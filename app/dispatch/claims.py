@@ -106,7 +106,7 @@ class Claims:
             return []
         primary = self._settings.providers[0]
         given = {"limit": limit, "role": primary.role, "actor": self.actor, "may_wait": may_wait}
-        jobs = db.run(conn, self._usual_claim, **given, lease_seconds=self._lease)
+        jobs = conn.execute(self._usual_claim, given | {"lease_seconds": self._lease})
         return [Assignment(primary, ClaimedJob(*job)) for job in jobs]
 
     def _build_usual_claim(self) -> Executable | None:

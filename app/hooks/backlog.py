@@ -79,7 +79,7 @@ def take_from_feed(conn: Connection, endpoint: Endpoint) -> int:
 
 
 def due(conn: Connection, endpoint_id: str, limit: int, *, skip: Collection[int]) -> list[Due]:
-    rows = db.run(conn, _DUE, endpoint=endpoint_id, limit=limit + len(skip))
+    rows = conn.execute(_DUE, {"endpoint": endpoint_id, "limit": limit + len(skip)})
     return sorted(Due(*row) for row in rows if row[0] not in skip)
 
 

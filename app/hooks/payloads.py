@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, select
 
-from app.base import db
 from app.base.vocabulary import EventType
 from app.outbox import batches
 from app.outbox.job_json import VIEW_COLUMNS, JobView, iso
@@ -68,7 +67,7 @@ def find_event_id(conn: Connection, public: str) -> int | None:
 def build(conn: Connection, runtime: Runtime, event_ids: Collection[int]) -> dict[int, Payload]:
     """By id, and in the order given. An event that has been pruned is left out."""
     batches.begin_on_indexes(conn)
-    found = db.run(conn, _FACTS, **batches.parameters(zip(event_ids)))
+    found = conn.execute(_FACTS, batches.parameters(zip(event_ids)))
     rows = {row[0]: dict(zip(_FACT_NAMES, row, strict=True)) for row in found}
     return {id: _payload(runtime, rows[id]) for id in event_ids if id in rows}
 

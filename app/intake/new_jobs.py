@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Text, bindparam, exists, func, insert, select
 from sqlalchemy.dialects import postgresql
 
-from app.base import db, exact_json
+from app.base import exact_json
 from app.base.vocabulary import EventType, ListedAs, NamedBy, Status
 from app.outbox import batches, policy
 from app.outbox.events import NewEvent, append, with_events
@@ -69,7 +69,7 @@ def store(
     rows = [_row(job, now) for job in jobs]
     if conn.dialect.name == "postgresql":
         given = batches.parameters(map(_as_text, rows), by=actor)
-        found = db.run(conn, _in_one_statement(*rows[0]), **given)
+        found = conn.execute(_in_one_statement(*rows[0]), given)
         listed = {id for id, *_, is_listed in found if is_listed}
     else:
         conn.execute(_INSERT, rows)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Executable, Text, delete, select, true, update
 
-from app.base.db import NOW, built_once, run, upsert
+from app.base.db import NOW, built_once, upsert
 from app.base.vocabulary import Status
 from app.outbox import batches
 from app.outbox.models import DedupeKey, Job
@@ -49,7 +49,7 @@ def lock_keys(conn: Connection, job_ids: Mapping[str, str]) -> tuple[dict[str, s
     """Lock one key or more. Returns the latest job of each, or else the given one, and the time."""
     keys = {key_hash(key): key for key in job_ids}
     rows = batches.parameters((hashed, job_ids[key]) for hashed, key in keys.items())
-    locked = run(conn, _lock_keys(conn), **rows)
+    locked = conn.execute(_lock_keys(conn), rows).all()
     return {keys[hashed]: job_id for hashed, job_id, _ in locked}, locked[0][-1]
 
 

@@ -64,7 +64,7 @@ class NewEvent:
 
 def append(conn: Connection, events: Sequence[NewEvent]) -> None:
     for at, together in groupby(events, key=lambda event: event.at):
-        db.run(conn, _APPEND, **batches.parameters(map(_row, together)), now=at)
+        conn.execute(_APPEND, batches.parameters(map(_row, together), now=at))
 
 
 def with_events(

@@ -165,7 +165,7 @@ def claim(
     if not job_ids:
         return []
     given = batches.parameters(zip(job_ids), lease_seconds=lease_seconds, role=provider)
-    jobs = [ClaimedJob(*row) for row in db.run(conn, _CLAIM, **given)]
+    jobs = [ClaimedJob(*row) for row in conn.execute(_CLAIM, given)]
     started = EventType.ATTEMPT_STARTED
     append(conn, [NewEvent(job.id, now, started, actor, job.attempts, provider) for job in jobs])
     return jobs
@@ -203,7 +203,7 @@ def mark_handing_over(
 ) -> set[Lease]:
     """The leases that may write the final dot, or the request, once this is committed."""
     rows = ((*lease, (keys or {}).get(lease), lease in ahead or None) for lease in leases)
-    return {Lease(*row) for row in db.run(conn, statement, **batches.parameters(rows))}
+    return {Lease(*row) for row in conn.execute(statement, batches.parameters(rows))}
 
 
 def settle(conn: Connection, attempts: Sequence[Attempt], intervals: Sequence[float]) -> None:
@@ -224,7 +224,7 @@ def _accept_in_time(conn: Connection, attempts: Sequence[Attempt]) -> set[Lease]
         for a in attempts
     )
     if conn.dialect.name == "postgresql":
-        return {Lease(*row) for row in db.run(conn, _ACCEPT_WITH_EVENTS, **rows)}
+        return {Lease(*row) for row in conn.execute(_ACCEPT_WITH_EVENTS, rows)}
     accepted = {Lease(*row) for row in conn.execute(_ACCEPT, rows).all()}
     now = db.now(conn)
     append(conn, [_event_of(a, EventType.SENT, now) for a in attempts if a.lease in accepted])
