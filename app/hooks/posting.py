@@ -1,6 +1,5 @@
 """Signed requests to one endpoint, from threads of its own. Nothing here touches the database."""
 
-import base64
 import threading
 import time
 from collections.abc import Mapping
@@ -8,15 +7,15 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic_core import to_json
 
+from app.base.http import HttpClient, NoReply, NotConnected, NotPublic, NotWritten, basic_login
 from app.base.settings import Settings
 from app.hooks.attempts import Attempt, starting_now
 from app.hooks.endpoints import Target
 from app.hooks.payloads import Payload
-from app.http_client.client import Client, NoReply, NotConnected, NotPublic, NotWritten
 from app.outbox.job_json import iso
 from app.providers.authentication import standard_signature
 
@@ -50,7 +49,7 @@ class RequestThreads:
 
     def __init__(self, origin: str, settings: Settings) -> None:
         self._origin, self._settings = origin, settings
-        self._clients: list[Client] = []
+        self._clients: list[HttpClient] = []
         self._waiting: SimpleQueue[_Request | None] = SimpleQueue()
         self._ended: SimpleQueue[tuple[int, Attempt | None]] = SimpleQueue()
 
@@ -87,7 +86,7 @@ class RequestThreads:
             self._clients.append(client := _client(self._origin, self._settings, TIMEOUT))
             threading.Thread(target=self._serve, args=[client], name="webhook", daemon=True).start()
 
-    def _serve(self, client: Client) -> None:
+    def _serve(self, client: HttpClient) -> None:
         with closing(client):
             while request := self._waiting.get():
                 is_fresh = time.monotonic() - request.built_at < _FRESH_SECONDS
@@ -109,12 +108,12 @@ def send_test(origin: str, target: Target | None, settings: Settings) -> Attempt
         return _post(client, _sign(target, payload))
 
 
-def _client(origin: str, settings: Settings, timeout: float) -> Client:
+def _client(origin: str, settings: Settings, timeout: float) -> HttpClient:
     only_public = not settings.webhooks_allow_private
-    return Client(origin, timeout, only_public=only_public, longest_reply=_LONGEST_REPLY)
+    return HttpClient(origin, timeout, only_public=only_public, longest_reply=_LONGEST_REPLY)
 
 
-def _post(client: Client, signed: _Signed | None) -> Attempt:
+def _post(client: HttpClient, signed: _Signed | None) -> Attempt:
     attempt, began = starting_now(), time.monotonic()
     if signed is None:
         attempt["problem"] = "unreadable"
@@ -144,6 +143,6 @@ def _sign(target: Target | None, payload: Payload) -> _Signed | None:
     # Resend's SDK and Anymail know the same three under Svix's names.
     headers = {f"{name}-{key}": signed[key] for name in ("webhook", "svix") for key in signed}
     if (place := urlsplit(target.url)).username is not None:
-        login = unquote_to_bytes(f"{place.username}:{place.password or ''}")
-        headers["Authorization"] = "Basic " + base64.b64encode(login).decode()
+        login = unquote(f"{place.username}:{place.password or ''}", errors="surrogateescape")
+        headers["Authorization"] = basic_login(login)
     return _Signed(target.url, headers | {"Content-Type": "application/json"}, body)

@@ -1,12 +1,10 @@
 """Tells ALERT_WEBHOOK_URL once when an alert is raised, and once when it clears."""
 
 import html
-import http.client
 import json
 import re
 import threading
 import time
-import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -17,7 +15,7 @@ from flask import Flask
 from redis import Redis, RedisError
 from sqlalchemy import ColumnElement, Engine, Executable, delete, or_, select, update
 
-from app.base import db
+from app.base import db, http
 from app.base.settings import Settings
 from app.dispatch.models import RaisedAlert
 from app.dispatch.wakeups import wakeups_of
@@ -164,15 +162,13 @@ def slack_compatible(url: str) -> str:
 def _post(settings: Settings, text: str) -> bool:
     # Slack reads &, < and > as markup.
     body = json.dumps({"text": html.escape(text, quote=False)}).encode()
-    # Discord refuses urllib's own User-Agent.
-    headers = {"Content-Type": "application/json", "User-Agent": "acuse"}
     url = slack_compatible(settings.alert_webhook_url or "")
-    request = urllib.request.Request(url, body, headers)
     try:
-        urllib.request.urlopen(request, timeout=_POST_TIMEOUT).close()
-    except (OSError, http.client.HTTPException) as error:
+        status = http.fetch(url, _POST_TIMEOUT, {"Content-Type": "application/json"}, body).status
+    except OSError as error:
         # The URL is a secret, and an error's text may quote it.
-        status = getattr(error, "code", None)
-        log.warning("alert_webhook_failed", error=type(error).__name__, status=status)
+        log.warning("alert_webhook_failed", error=type(error).__name__)
         return False
-    return True
+    if status // 100 != 2:
+        log.warning("alert_webhook_failed", status=status)
+    return status // 100 == 2

@@ -3,13 +3,14 @@
 import hmac
 import json
 import re
-from base64 import b64encode
 from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
+from urllib3 import encode_multipart_formdata
 from werkzeug import Request
 from werkzeug.exceptions import Forbidden
 
+from app.base.http import basic_login
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
 from app.providers.authentication import SIGNATURE_LIFE, is_same
@@ -31,7 +32,7 @@ def _url(provider: ProviderSettings) -> str:
 
 
 def _login(provider: ProviderSettings) -> dict[str, str]:
-    return {"Authorization": "Basic " + b64encode(f"api:{provider.api_key}".encode()).decode()}
+    return {"Authorization": basic_login(f"api:{provider.api_key}")}
 
 
 def _domain(provider: ProviderSettings, sender: str) -> str:
@@ -39,9 +40,6 @@ def _domain(provider: ProviderSettings, sender: str) -> str:
 
 
 def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
-    # Imported here, so that those who send over SMTP never load it.
-    from urllib3 import encode_multipart_formdata
-
     body, content_type = encode_multipart_formdata(
         {"to": mail.recipient, "v:job_id": mail.job_id, "message": ("message.mime", mail.mime)}
     )
@@ -49,7 +47,7 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
     return api.Request(url, _login(provider) | {"Content-Type": content_type}, body)
 
 
-def _complaint(reply: api.Reply) -> str:
+def _complaint(reply: api.ApiReply) -> str:
     # Some of its refusals are plain text, as are a proxy's: only its known words count there.
     is_its_own = reply.json.value is None and re.match(_PLAIN_REFUSALS, reply.text)
     return reply.text if is_its_own else reply.json["message"].text

@@ -52,13 +52,13 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
     )
 
 
-def _accepted_id(reply: api.Reply) -> str:
+def _accepted_id(reply: api.ApiReply) -> str:
     # ErrorCode is missing during delays. A 200 can also name an address that was skipped.
     is_refused = reply.json["ErrorCode"].value or "inactive addresses" in reply.json["Message"].text
     return "" if is_refused else reply.json["MessageID"].word
 
 
-def _complaint(reply: api.Reply) -> str:
+def _complaint(reply: api.ApiReply) -> str:
     code = reply.json["ErrorCode"].word
     return code and f"code {code}: {reply.json['Message'].text}"
 

@@ -7,6 +7,7 @@ from werkzeug import Request
 from app.base.settings import ProviderSettings
 from app.providers import mailgun, postmark, resend, sendgrid, ses
 from app.providers.http.api import Api
+from app.providers.http.transport import HttpTransport
 from app.providers.interface import Mail, Remedy, Transport
 from app.providers.reports import Posted
 from app.providers.smtp.transport import SmtpTransport
@@ -37,9 +38,6 @@ PROVIDERS: dict[str, Provider] = {
 def transport_for(settings: ProviderSettings) -> Transport:
     provider = PROVIDERS.get(settings.name)
     if provider and settings.transport == "http":
-        # Imported here, so that those who send over SMTP never load an HTTP client.
-        from app.providers.http.transport import HttpTransport
-
         return HttpTransport(settings, provider.API)
     return SmtpTransport(
         settings, lambda mail: provider.headers(settings, mail) if provider else {}

@@ -65,7 +65,7 @@ def _mailbox(mailbox: Mailbox) -> dict[str, str]:
     return {"email": mailbox.address} | ({"name": mailbox.name} if mailbox.name else {})
 
 
-def _complaint(reply: api.Reply) -> str:
+def _complaint(reply: api.ApiReply) -> str:
     return "; ".join(
         ": ".join(filter(None, (error["field"].word, error["message"].text)))
         for error in reply.json["errors"].items

@@ -84,7 +84,7 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
     return _signed(api.post_json(f"{_url(provider)}/outbound-emails", {}, fields))
 
 
-def _complaint(reply: api.Reply) -> str:
+def _complaint(reply: api.ApiReply) -> str:
     name = reply.headers.get("x-amzn-errortype") or reply.json["__type"].word
     words = reply.json["message"].text or reply.json["Message"].text
     return name and f"{name.partition(':')[0].rpartition('#')[2]}: {words}"

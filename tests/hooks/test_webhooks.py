@@ -9,10 +9,10 @@ from sqlalchemy import select
 from standardwebhooks import Webhook as Verifier
 from standardwebhooks import WebhookVerificationError
 
+from app.base import http
 from app.hooks import endpoints
 from app.hooks.backlog import RETRY_SECONDS
 from app.hooks.models import Endpoint, Webhook
-from app.http_client import client as http_client
 from app.monitoring.alerts import current_alerts
 from app.retention.pruning import prune
 from app.runtime.installation import runtime
@@ -232,7 +232,7 @@ def test_a_urls_secrets_reach_the_receiver_over_tls_and_nothing_else(site, monke
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("localhost").configure_cert(context)
     authority.configure_trust(trusting := ssl.create_default_context())
-    monkeypatch.setattr(http_client, "_verifying", lambda: trusting)
+    monkeypatch.setattr(http, "verifying_context", lambda: trusting)
     site.configure(WEBHOOKS_ALLOW_PRIVATE="true")
     with Receiver(context) as receiver:
         url = f" HTTPS://app:p%40{TOKEN}@LocalHost:{receiver.port}/año/{TOKEN}?key={TOKEN}\n"

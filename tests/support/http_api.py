@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import select
 import socket
 import threading
 from dataclasses import dataclass, field
@@ -56,7 +57,7 @@ class ApiServer:
         self._lock = threading.Lock()
 
     def __enter__(self):
-        self._server = _Server(("127.0.0.1", self.port), _Handler)
+        self._server = _Server(("127.0.0.1", self.port), self._handler())
         self._server.api = self
         if self._tls_context:
             listener = self._server.socket
@@ -68,6 +69,9 @@ class ApiServer:
         self._server.shutdown()
         self._server.server_close()
         self.hang_up()
+
+    def _handler(self):
+        return _Handler
 
     def hang_up(self):
         for connection in self.connections:
@@ -130,3 +134,26 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+class Proxy(ApiServer):
+    """Opens tunnels, to loopback only. `tunnels` has the target and the login of each."""
+
+    @property
+    def tunnels(self):
+        return [(call.target, call.headers["Proxy-Authorization"]) for call in self.calls]
+
+    def _handler(self):
+        return _Tunnel
+
+
+class _Tunnel(_Handler):
+    def do_CONNECT(self):
+        self.server.api.calls.append(Call(self.command, self.path, self.headers, b""))
+        self.close_connection = True
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
+            self.send_response(200)
+            self.end_headers()
+            other_end = {far: self.connection, self.connection: far}
+            while received := (end := select.select([*other_end], [], [])[0][0]).recv(65536):
+                other_end[end].sendall(received)

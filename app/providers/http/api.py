@@ -28,9 +28,8 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ApiReply:
     status: int
-    # By name, in lower case.
     headers: Mapping[str, str]
     text: str
     # Empty unless the body is JSON.
@@ -56,9 +55,9 @@ class Api:
     largest_mail: int
     request: Callable[[ProviderSettings, Mail], Request]
     # The provider's id for a mail that a 2xx reply accepts. Empty when it does not say so.
-    accepted_id: Callable[[Reply], str]
+    accepted_id: Callable[[ApiReply], str]
     # The words of a refusal. Empty unless it has the provider's own shape.
-    complaint: Callable[[Reply], str]
+    complaint: Callable[[ApiReply], str]
     # Patterns for the start of "STATUS COMPLAINT", where the status alone misleads. First wins.
     # They see a mail's addresses as <sender> and <recipient>.
     causes: Mapping[str, Cause]

@@ -6,7 +6,7 @@ import time
 from werkzeug.http import parse_date
 
 from app.base.vocabulary import Ending, Stage
-from app.providers.http.api import Api, Reply
+from app.providers.http.api import Api, ApiReply
 from app.providers.interface import Mail, Outcome
 from app.providers.payloads import Payload
 from app.providers.replies.causes import MEANINGS, Cause
@@ -33,7 +33,7 @@ _ADDRESS = re.compile(r"\w[\w.+'=%-]{0,80}@[\w.-]*\w")
 _MARKUP = re.compile(r"<[^<>]*>")
 
 
-def refused(api: Api, reply: Reply, mail: Mail | None = None) -> Outcome:
+def refused(api: Api, reply: ApiReply, mail: Mail | None = None) -> Outcome:
     complaint = api.complaint(reply).strip()
     causes = (*api.causes.items(), *_CAUSES.items())
     said = f"{reply.status} {complaint[:2000]}"
@@ -61,7 +61,7 @@ def outcome_of(
     )
 
 
-def _retry_after(reply: Reply) -> float | None:
+def _retry_after(reply: ApiReply) -> float | None:
     asked = reply.headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked):
         return min(float(asked), LONGEST_RETRY_AFTER)

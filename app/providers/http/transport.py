@@ -1,13 +1,12 @@
 """One thread's kept connection to one provider's HTTP API."""
 
-import json
 import re
 from dataclasses import replace
 
+from app.base.http import HttpClient, NoReply, NotConnected, NotWritten
 from app.base.settings import ProviderSettings, split_sender
 from app.base.vocabulary import Ending, Stage
-from app.http_client.client import Client, NoReply, NotConnected, NotWritten
-from app.providers.http.api import MEGABYTE, Api, Reply, Request, Unsendable
+from app.providers.http.api import MEGABYTE, Api, ApiReply, Request, Unsendable
 from app.providers.http.refusals import outcome_of, refused
 from app.providers.interface import ABORTED, NOT_HANDED_OVER, HandOver, Mail, Outcome, no_reply
 from app.providers.payloads import Payload
@@ -29,17 +28,17 @@ class HttpTransport:
     def __init__(self, provider: ProviderSettings, api: Api) -> None:
         self._provider = provider
         self._api = api
-        self._client: Client | None = None
+        self._client: HttpClient | None = None
         self._is_aborted = False
 
     def send(self, mail: Mail, hand_over: HandOver) -> Outcome:
         try:
             self._require_size(mail)
             request = self._api.request(self._provider, mail)
-            self._connected()
+            client = self._connected()
             if self._is_aborted or not hand_over():
                 return NOT_HANDED_OVER
-            reply = self._exchange(request)
+            reply = _exchange(client, request)
         except NoReply as error:
             return no_reply(str(error))
         except _FAILURES as error:
@@ -98,25 +97,14 @@ class HttpTransport:
                 f"API takes {self._api.largest_mail // MEGABYTE} MB.",
             )
 
-    def _connected(self) -> Client:
+    def _connected(self) -> HttpClient:
         if self._client is None:
-            self._client = Client(self._api.base_url(self._provider), self._provider.timeout)
+            self._client = HttpClient(self._api.base_url(self._provider), self._provider.timeout)
         self._client.connect()
         return self._client
 
-    def _exchange(self, request: Request) -> Reply:
-        headers = {"Accept": "application/json", **request.headers}
-        client = self._client or self._connected()
-        response = client.request(request.method, request.url, headers, request.body)
-        text = response.body.decode(errors="replace")
-        try:
-            value = json.loads(text)
-        except (ValueError, RecursionError):
-            value = None
-        return Reply(response.status, response.headers, text, Payload(value))
-
     def _ask(self, request: Request, *, unless: str = "") -> Payload | None:
-        reply = self._exchange(request)
+        reply = _exchange(self._connected(), request)
         if reply.status // 100 == 2:
             if reply.json.value is None:
                 raise Unsendable(Cause.NOT_THE_API, f"HTTP {reply.status}, but not with JSON")
@@ -124,6 +112,12 @@ class HttpTransport:
         if unless and re.match(unless, f"{reply.status} {self._api.complaint(reply)}"):
             return None
         raise _Failed(refused(self._api, reply).without(request.secrets))
+
+
+def _exchange(client: HttpClient, request: Request) -> ApiReply:
+    headers = {"Accept": "application/json", **request.headers}
+    response = client.send(request.method, request.url, headers, request.body)
+    return ApiReply(response.status, response.headers, response.text, Payload(response.json))
 
 
 def _outcome_of(error: Exception) -> Outcome:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from app.base.http import break_off
 from app.base.vocabulary import Stage
 
 _LONGEST_REPLY = 64 * 1024
@@ -225,7 +226,4 @@ class Client(smtplib.SMTP):
 
     def abort(self) -> None:
         """From another thread: make a blocked read or write fail now."""
-        if sock := self.sock:
-            with contextlib.suppress(OSError):
-                # Not SSLSocket's own, which would drop the TLS layer under the other thread.
-                socket.socket.shutdown(sock, socket.SHUT_RDWR)
+        break_off(self.sock)

@@ -20,7 +20,7 @@ def _verifying_context() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-class Message(flask_mail.Message):
+class GivenMessage(flask_mail.Message):
     def __init__(self, mail: Mail, headers: Mapping[str, str]) -> None:
         # Not super().__init__: it looks this host's name up in DNS, for a Message-ID we discard.
         # As pairs with no name, the addresses are not parsed again.

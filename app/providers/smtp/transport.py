@@ -10,7 +10,7 @@ from app.base.vocabulary import CONNECTING, Ending, Stage
 from app.providers.interface import ABORTED, NOT_HANDED_OVER, HandOver, Mail, Outcome, no_reply
 from app.providers.replies.verdicts import classify
 from app.providers.smtp.client import Client, NoReplyAfterDot, NotHandedOver, SmtpFailure
-from app.providers.smtp.connection import Connection, Message
+from app.providers.smtp.connection import Connection, GivenMessage
 
 # "Ok: queued as ID" (Postfix, SendGrid), "Ok ID" (SES), "OK id=ID" (Exim).
 _PROVIDER_ID = re.compile(
@@ -30,7 +30,7 @@ class SmtpTransport:
         self._is_aborted = False
 
     def send(self, mail: Mail, hand_over: HandOver) -> Outcome:
-        message = Message(mail, self._headers_for(mail))
+        message = GivenMessage(mail, self._headers_for(mail))
         try:
             return accepted(self._deliver(message, lambda: not self._is_aborted and hand_over()))
         except SmtpFailure as failure:
@@ -65,7 +65,7 @@ class SmtpTransport:
         if client := self._connection.host:
             client.abort()
 
-    def _deliver(self, message: Message, hand_over: HandOver) -> str:
+    def _deliver(self, message: GivenMessage, hand_over: HandOver) -> str:
         if kept := self._kept_client():
             try:
                 return self._send_over(kept, message, hand_over)
@@ -81,7 +81,7 @@ class SmtpTransport:
         was_idle = time.monotonic() - self._last_used > _IDLE_BEFORE_CHECK
         return None if was_idle and client.has_spoken() else client
 
-    def _send_over(self, client: Client, message: Message, hand_over: HandOver) -> str:
+    def _send_over(self, client: Client, message: GivenMessage, hand_over: HandOver) -> str:
         client.may_hand_over = hand_over
         try:
             self._connection.send(message)

@@ -7,17 +7,17 @@ import time
 import pytest
 import trustme
 
-from app.http_client import client as http_client
-from app.http_client.client import (
+from app.base import http
+from app.base.http import (
     LONGEST_REPLY,
-    Client,
+    HttpClient,
     NoReply,
     NotConnected,
     NotPublic,
     NotWritten,
+    is_public,
 )
-from app.http_client.public import is_public
-from tests.support.http_api import Answer, ApiServer
+from tests.support.http_api import Answer, ApiServer, Proxy
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def server(behave, timeout=30):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         threading.Thread(target=serve, daemon=True).start()
-        with contextlib.closing(Client(url, timeout)) as client:
+        with contextlib.closing(HttpClient(url, timeout)) as client:
             yield lambda body=b"": client.request("POST", url, {}, body)
 
 
@@ -55,7 +55,7 @@ def test_an_endless_reply_is_cut():
             connection.sendall(bytes(65536))
 
     with server(flood) as post:
-        assert len(post().body) == LONGEST_REPLY
+        assert len(post().text) == LONGEST_REPLY
 
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -72,7 +72,7 @@ CHUNKED = OK + b"retry-after: 7\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1
         WHOLE.replace(b"Retry", b"X-Name: Jos\xe9\r\nX-Folded: a\r\n b\r\nRetry"),
         WHOLE + b"\r\nand more",
         WHOLE + b"HTTP/1.1 500 Error\r\nContent-Length: 1\r\n\r\nx",
-        b"HTTP/1.1 103 Early Hints\r\nRetry-After: 1\r\n\r\n" + WHOLE,
+        b"HTTP/1.1 100 Continue\r\nRetry-After: 1\r\n\r\n" + WHOLE,
         CHUNKED + b"0\r\n\r\n",
         CHUNKED + b"0 \r\n\r\n",
         b"HTTP/1.0 200 OK\r\nRetry-After: 7\r\n\r\n{}",
@@ -82,16 +82,17 @@ def test_each_way_to_write_a_reply_reads_the_same(sent):
     with server(lambda connection: connection.sendall(sent)) as post:
         response = post()
 
-    assert (response.status, response.headers["retry-after"], response.body) == (
-        200,
-        "7",
-        b"{}",
-    )
+    assert (response.status, response.headers["retry-after"], response.text) == (200, "7", "{}")
 
 
 @pytest.mark.parametrize("rest", [b"", b"No colon\r\n\r\n", b"Content-Length: 0\r\n" * 2 + b"\r\n"])
 def test_the_status_of_a_careless_reply_is_kept(rest):
-    with server(lambda line: line.sendall(OK + rest)) as post, pytest.raises(NoReply) as raised:
+    with server(lambda line: line.sendall(OK + rest)) as post:
+        assert post().status == 200
+
+
+def test_the_status_of_a_reply_that_broke_off_is_kept():
+    with server(lambda line: line.sendall(CHUNKED)) as post, pytest.raises(NoReply) as raised:
         post()
 
     assert raised.value.status == 200
@@ -103,29 +104,40 @@ def test_endless_headers_are_no_reply():
         while True:
             connection.sendall(b"X-More: %s\r\n" % (b"x" * 1000))
 
-    with server(flood) as post, pytest.raises(NoReply, match="too long"):
+    with server(flood) as post, pytest.raises(NoReply, match="more than 100 headers"):
         post()
 
 
-@pytest.mark.parametrize(("path", "value"), [("/a b", "x"), ("/é", "x"), ("/", "x\r\nX-Other: y")])
-def test_nothing_breaks_out_of_a_path_or_a_header(path, value):
-    with ApiServer() as api, pytest.raises(NotWritten, match="HTTP forbids"):
-        Client(api.url, 30).request("POST", api.url + path, {"X-Mine": value}, b"{}")
+def test_nothing_breaks_out_of_a_path_or_a_header():
+    with ApiServer() as api:
+        api.answer = lambda call: Answer(200)
+        http.fetch(api.url + "/a b/é\r\nX: y", 30)
+        with pytest.raises(NotWritten, match="HTTP forbids"):
+            http.fetch(api.url, 30, {"X-Mine": "x\r\nX-Other: y"})
+
+    assert [call.target for call in api.calls] == ["/a%20b/%C3%A9%0D%0AX:%20y"]
 
 
 @pytest.mark.parametrize(
     ("url", "host"),
     [
-        ("https://example.com:443", b"example.com"),
-        ("http://bücher.example:443", b"xn--bcher-kva.example:443"),
-        ("http://[::1]:8025", b"[::1]:8025"),
+        ("http://api.invalid:80", "api.invalid"),
+        ("http://bücher.invalid:443", "xn--bcher-kva.invalid:443"),
+        ("http://[::1]:8025", "[::1]:8025"),
     ],
 )
-def test_the_host_is_named_as_a_signature_and_a_proxy_expect(url, host):
-    assert b"\r\nHost: %s\r\n" % host in Client(url, 30)._head("GET", url, {})
+def test_the_host_is_named_as_a_signature_and_a_proxy_expect(url, host, monkeypatch):
+    with ApiServer() as proxy:
+        proxy.answer = lambda call: Answer(200)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        http.fetch(f"{url}/path", 30)
+
+    assert [(c.target, c.headers["Host"]) for c in proxy.calls] == [(f"http://{host}/path", host)]
 
 
-@pytest.mark.parametrize("sent", [WHOLE[:-1], CHUNKED, OK, b"220 smtp\r\n", b""])
+@pytest.mark.parametrize(
+    "sent", [WHOLE[:-1], CHUNKED, b"HTTP/1.1 103 Hints\r\n\r\n", b"220 smtp\r\n", b""]
+)
 def test_half_a_reply_is_none(sent):
     with server(lambda connection: connection.sendall(sent)) as post, pytest.raises(NoReply):
         post()
@@ -149,14 +161,13 @@ def test_a_certificate_must_be_trusted_and_the_connection_is_kept(monkeypatch):
     with ApiServer(context) as api:
         api.answer = lambda call: Answer(200, call.body.decode())
         with pytest.raises(NotConnected, match="CERTIFICATE_VERIFY_FAILED"):
-            Client(api.url, 30).connect()
+            HttpClient(api.url, 30).connect()
 
-        monkeypatch.setattr(http_client, "_verifying", lambda: trusting)
-        with contextlib.closing(Client(api.url, 30)) as client:
-            client.connect()
-            replies = [client.request("POST", api.url, {}, body).body for body in (b"a", b"b")]
+        monkeypatch.setattr(http, "verifying_context", lambda: trusting)
+        with contextlib.closing(HttpClient(api.url, 30)) as client:
+            replies = [client.request("POST", api.url, {}, body).text for body in (b"a", b"b")]
 
-    assert (replies, len(api.connections)) == ([b"a", b"b"], 1)
+    assert (replies, len(api.connections)) == (["a", "b"], 1)
 
 
 @pytest.mark.parametrize(
@@ -183,6 +194,47 @@ def test_an_address_on_the_internet_is_public(address):
 def test_a_client_for_public_servers_never_connects_to_loopback(host):
     with ApiServer() as server:
         with pytest.raises(NotPublic):
-            Client(f"http://{host}:{server.port}", 5, only_public=True).connect()
+            HttpClient(f"http://{host}:{server.port}", 5, only_public=True).connect()
 
         assert server.connections == []
+
+
+@pytest.fixture
+def tls_api(monkeypatch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("localhost").configure_cert(context)
+    authority.configure_trust(trusting := ssl.create_default_context())
+    monkeypatch.setattr(http, "verifying_context", lambda: trusting)
+    with ApiServer(context) as api:
+        api.answer, api.url = lambda call: Answer(200), f"https://localhost:{api.port}"
+        yield api
+
+
+@pytest.mark.parametrize(("no_proxy", "tunnels"), [("", 1), ("example.com, localhost", 0)])
+def test_https_goes_through_the_proxy_unless_no_proxy_names_the_host(
+    tls_api, monkeypatch, no_proxy, tunnels
+):
+    with Proxy() as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://ana:p%40ss@127.0.0.1:{proxy.port}")
+        monkeypatch.setenv("NO_PROXY", no_proxy)
+        assert http.fetch(tls_api.url, 30, body=b"{}").status == 200
+
+    assert proxy.tunnels == [(f"localhost:{tls_api.port}", "Basic YW5hOnBAc3M=")] * tunnels
+    assert "Proxy-Authorization" not in tls_api.calls[0].headers
+
+
+@pytest.mark.parametrize(("scheme", "cause"), [("http", "501"), ("socks5", "HTTPS_PROXY must")])
+def test_a_proxy_that_opens_no_tunnel_is_a_failure_to_connect(tls_api, monkeypatch, scheme, cause):
+    with ApiServer() as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://127.0.0.1:{proxy.port}")
+        with pytest.raises(NotConnected, match=cause):
+            http.fetch(tls_api.url, 30)
+
+
+def test_a_checked_address_is_reached_directly_and_its_certificate_by_name(tls_api, monkeypatch):
+    monkeypatch.setattr(http, "is_public", lambda address: address == "127.0.0.1")
+    with Proxy() as proxy, contextlib.closing(HttpClient(tls_api.url, 30, only_public=True)) as own:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.port}")
+        own.request("GET", tls_api.url, {})
+
+    assert (proxy.tunnels, tls_api.calls[0].headers["Host"]) == ([], f"localhost:{tls_api.port}")

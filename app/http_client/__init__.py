@@ -1,1 +1,0 @@
-"""The HTTP client of providers and webhooks. It knows nothing else of Acuse."""
