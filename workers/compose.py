@@ -7,9 +7,9 @@ from sqlalchemy import Engine
 
 from app.base.setting_types import split_sender
 from app.base.settings import ProviderSettings
-from app.content import mime, ready_made
-from app.content.mime import Mailbox
+from app.content import mime
 from app.feedback.tokens import unsubscribe_url
+from app.mime.headers import Mailbox, head_of, without
 from app.outbox import messages
 from app.outbox.attempts import ClaimedJob
 from app.providers.interface import Mail
@@ -62,8 +62,8 @@ def compose(
 
 
 def _with_headers(message: bytes, ours: mime.Headers, message_id: str) -> bytes:
-    if ready_made.head_of(message).get("Message-ID", message_id) != message_id:
+    if head_of(message).get("Message-ID", message_id) != message_id:
         # A copy has a Message-ID of its own, with which the caller's signature cannot hold.
-        message = ready_made.without(message, {"message-id", "dkim-signature"})
-    given = ready_made.head_of(message)
+        message = without(message, {"message-id", "dkim-signature"})
+    given = head_of(message)
     return mime.headers({name: ours[name] for name in ours if name not in given}) + message

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from queue import SimpleQueue
@@ -14,12 +13,12 @@ from app.addresses.normal_form import mask
 from app.base.engines import DATABASE_AWAY
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import Ending
-from app.content import ready_made
 from app.content.rendering import RenderError
 from app.dispatch.breaker import Contact
 from app.dispatch.claims import Assignment
 from app.dispatch.stalls import Stalls
 from app.dispatch.wakeups import Wakeup, wakeups_of
+from app.mime.headers import addresses_in, head_of
 from app.outbox.attempts import Attempt, ClaimedJob
 from app.outbox.messages import MessageGone
 from app.outbox.vault import SecretsUnreadable
@@ -133,10 +132,7 @@ def _render_and_send(
 
 
 def _senders_of(mail: Mail) -> set[str]:
-    senders = [mail.sender]
-    # With ours added, a caller's headers can be past their limit.
-    with suppress(ready_made.TooLarge):
-        senders += ready_made.addresses_in(ready_made.head_of(mail.mime), "From")
+    senders = [mail.sender, *addresses_in(head_of(mail.mime), "From")]
     return {*map(str.lower, senders)}
 
 

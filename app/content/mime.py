@@ -12,23 +12,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from email.message import MIMEPart
 from email.policy import SMTP
 from email.utils import formataddr
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from app.content.rendering import RenderError
+from app.mime.headers import Mailbox
 
 # Stands for the body in a stored message whose kind renders that at send.
-TEMPLATE_PLACE = b"Content-Type: text/x-acuse-template\r\n\r\n"
+TEMPLATE_TYPE = "text/x-acuse-template"
+TEMPLATE_PLACE = f"Content-Type: {TEMPLATE_TYPE}\r\n\r\n".encode()
 
 _LONGEST_LINE = 998
 # Bytes of text in one RFC 2047 word: its line then stays within 76 characters.
 _WORD_BYTES = 39
 _FOLDABLE = re.compile(r".{1,70}(?= \S|$)|.+?(?= \S|$)")
 _NOT_QUOTED = bytes(range(32, 127)).replace(b"=", b"\t\n")
-
-
-class Mailbox(NamedTuple):
-    name: str
-    address: str
 
 
 class File(Protocol):

@@ -9,7 +9,7 @@ from app.base.languages import LANGUAGES
 from app.base.vocabulary import ListedAs
 from app.content import ready_made
 from app.content.kinds import Kind
-from app.content.ready_made import Message
+from app.content.ready_made import ReadyMade
 from app.content.rendering import BrokenKind, Renderer, RenderError
 from app.intake import whole_mail
 from app.intake.email_request import (
@@ -17,6 +17,7 @@ from app.intake.email_request import (
     InvalidEmail,
     parse_request,
 )
+from app.mime.headers import TooLarge, Unreadable, text_of
 from app.outbox.suppressions import AllowList
 from app.outbox.vault import Vault
 from app.providers.replies.scrubbing import HIDDEN, scrub
@@ -55,7 +56,7 @@ class Draft:
     subject: str
     recipients: dict[str, ListedAs]
     # None for a kind's mail to one person, with nothing added.
-    message: Message | None = None
+    message: ReadyMade | None = None
     # The envelope's, when the caller gave a From.
     sender: str | None = None
     warnings: list[str] = field(default_factory=list)
@@ -67,8 +68,8 @@ def draft(outbox: Outbox, request: EmailRequest) -> Draft:
     """Raises InvalidEmail."""
     try:
         return _draft(outbox, request)
-    except ready_made.Unreadable as error:
-        code = "too_large" if isinstance(error, ready_made.TooLarge) else "invalid_message"
+    except Unreadable as error:
+        code = "too_large" if isinstance(error, TooLarge) else "invalid_message"
         raise InvalidEmail(code, str(error)) from None
 
 
@@ -90,7 +91,7 @@ def _draft(outbox: Outbox, request: EmailRequest) -> Draft:
         )
         language = (request.locale or "")[:2].lower()
         version, locale = 0, language if language in LANGUAGES else "en"
-        subject = ready_made.text_of(message.head, "Subject")
+        subject = text_of(message.head, "Subject")
         if kind.private:
             subject = _CODE_LIKE.sub(HIDDEN, scrub(subject))
     else:
@@ -118,10 +119,10 @@ def subject_to_show(subject: str, secrets: Mapping[str, str]) -> str:
     return scrub(subject, secrets.values())[:_LONGEST_SUBJECT_SHOWN]
 
 
-def _with_context(request: EmailRequest, message: Message) -> EmailRequest:
+def _with_context(request: EmailRequest, message: ReadyMade) -> EmailRequest:
     """A field of the request wins over its header."""
     given = {
-        name: ready_made.text_of(message.head, header)
+        name: text_of(message.head, header)
         for header, name in ready_made.CONTEXT.items()
         if header in message.head and getattr(request, name) is None
     }
@@ -180,7 +181,7 @@ def _unread(renderer: Renderer, kind: Kind, locale: str, request: EmailRequest) 
     ]
 
 
-def _refuse_our_headers(outbox: Outbox, kind: Kind, message: Message) -> None:
+def _refuse_our_headers(outbox: Outbox, kind: Kind, message: ReadyMade) -> None:
     for name in message.head:
         key = name.lower()
         is_ours = key.startswith("x-acuse-") and key not in ready_made.CONTEXT

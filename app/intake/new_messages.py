@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, insert
 
-from app.content import ready_made
 from app.intake.drafts import Draft
+from app.mime.headers import text_of
 from app.outbox.models import Message, MessageChunk
 from app.outbox.vault import Vault
 from app.providers.replies.scrubbing import scrub
@@ -44,7 +44,7 @@ def _row(group_id: str, draft: Draft, now: datetime) -> dict[str, Any]:
         "id": group_id,
         "created_at": now,
         "sender": draft.sender,
-        "shown_from": scrub(ready_made.text_of(head, "From")) or None,
+        "shown_from": scrub(text_of(head, "From")) or None,
         # A private mail's headers may hold its code.
         "headers": {
             name: scrub(head[name])

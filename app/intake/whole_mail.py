@@ -9,10 +9,10 @@ from email.utils import unquote
 from app.addresses.normal_form import BadAddress, normalise
 from app.base.vocabulary import ListedAs
 from app.content import mime, ready_made
-from app.content.mime import Mailbox
-from app.content.ready_made import Message
+from app.content.ready_made import ReadyMade
 from app.content.rendering import RenderError
 from app.intake.email_request import MOST_RECIPIENTS, Attachment, EmailRequest, InvalidEmail
+from app.mime.headers import Mailbox, addresses_in
 
 _WRITTEN_FROM_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject", "mime-version")
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -23,7 +23,7 @@ _MOST_COMPARED = 200
 
 def gather(
     request: EmailRequest, largest: int, warnings: list[str]
-) -> tuple[Message | None, dict[str, ListedAs]]:
+) -> tuple[ReadyMade | None, dict[str, ListedAs]]:
     """The message, unless the job alone holds the mail, and each recipient once."""
     if not request.needs_message and request.to:
         return None, {_mailbox(request.to[0], ListedAs.TO).address: ListedAs.TO}
@@ -40,11 +40,11 @@ def gather(
     return message, recipients
 
 
-def sender_of(request: EmailRequest, message: Message, domains: Container[str]) -> str | None:
+def sender_of(request: EmailRequest, message: ReadyMade, domains: Container[str]) -> str | None:
     """The envelope's sender. None when the message has no From."""
     if "from" not in message.head:
         return None
-    found = ready_made.addresses_in(message.head, "From")
+    found = addresses_in(message.head, "From")
     if len(found) != 1:
         cause = "from: must be one address. A name with a comma, bracket or @ needs quotes."
         raise InvalidEmail("bad_address", cause, "from")
@@ -66,9 +66,9 @@ def refuse_given(request: EmailRequest, names: tuple[str, ...], why: str) -> Non
             raise InvalidEmail("invalid_field", f"Leave {name} out: {why}.", name)
 
 
-def _envelope(request: EmailRequest, message: Message) -> dict[ListedAs, list[str]]:
+def _envelope(request: EmailRequest, message: ReadyMade) -> dict[ListedAs, list[str]]:
     """`to` overrides the headers' recipients. One whom they do not show is a Bcc."""
-    shown = {how: ready_made.addresses_in(message.head, how) for how in ListedAs}
+    shown = {how: addresses_in(message.head, how) for how in ListedAs}
     if not request.to:
         return shown
     places = {
@@ -164,7 +164,7 @@ def _with_type(file: Attachment) -> Attachment:
     return file.model_copy(update={"content_type": file.content_type or guessed})
 
 
-def _read(given: bytes, largest: int) -> Message:
+def _read(given: bytes, largest: int) -> ReadyMade:
     _check_size(len(given), largest)
     return ready_made.read(given)
 

@@ -12,7 +12,6 @@ import structlog
 from flask import Flask
 
 from app import send_email
-from app.content.viewing import text_in
 from app.local.mailbox import Mailbox
 from app.runtime.database import database
 from app.runtime.installation import runtime
@@ -104,9 +103,7 @@ def _verification_path(mailbox: Mailbox, address: str) -> str | None:
     give_up_at = time.monotonic() + _LONGEST_WAIT
     while time.monotonic() < give_up_at:
         for letter in mailbox.newest_first():
-            text = (
-                text_in(mailbox.message(letter.id), "plain") if letter.recipient == address else ""
-            )
+            text = mailbox.message(letter.id).text if letter.recipient == address else ""
             if link := re.search(r"http\S+/verify/\S+", text):
                 return urlsplit(link[0]).path
         time.sleep(0.1)

@@ -4,16 +4,16 @@ import threading
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.message import EmailMessage
 from pathlib import Path
 
-from app.content.viewing import PARSER
+from app.mime.body import Body, body_of
+from app.mime.headers import head_of, text_of
 
 MOST_KEPT = 1000
 
 
 def job_id_in(raw: bytes) -> str:
-    return str(PARSER.parsebytes(raw, headersonly=True).get("X-Acuse-Job", "")).strip()
+    return text_of(head_of(raw), "X-Acuse-Job")
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Letter:
 
     @classmethod
     def of(cls, letter_id: int, raw: bytes) -> "Letter":
-        headers = PARSER.parsebytes(raw, headersonly=True)
+        head = head_of(raw)
         wanted = ("From", "To", "Subject", "X-Acuse-Job")
-        return cls(letter_id, *(str(headers.get(name, "")).strip() for name in wanted))
+        return cls(letter_id, *(text_of(head, name) for name in wanted))
 
     @property
     def at(self) -> datetime:
@@ -68,8 +68,8 @@ class Mailbox:
     def source(self, letter_id: int) -> bytes:
         return self._path(letter_id).read_bytes()
 
-    def message(self, letter_id: int) -> EmailMessage:
-        return PARSER.parsebytes(self.source(letter_id))
+    def message(self, letter_id: int) -> Body:
+        return body_of(self.source(letter_id))
 
     def _drop_all_but(self, newest: int) -> None:
         while len(self._letters) > newest:

@@ -1,6 +1,5 @@
 """The local inbox's pages: an application of its own, so production has no such route."""
 
-from email.message import EmailMessage
 from io import BytesIO
 from typing import Any, cast
 
@@ -19,10 +18,10 @@ from flask.typing import ResponseReturnValue
 from werkzeug.local import LocalProxy
 
 from app.base import resources
-from app.content.viewing import content_of, files_in, text_in, with_inline_images
 from app.local import rehearsal
 from app.local.inbox import SLOW_SECONDS, Inbox, Mode
 from app.local.mailbox import Letter
+from app.mime.parts import Part
 from app.runtime.installation import runtime
 
 MOST_LISTED = 200
@@ -86,9 +85,9 @@ def mail(letter_id: int) -> ResponseReturnValue:
         "inbox.html",
         letter=letter,
         reported=rehearsal.reported(current_app.extensions["acuse.site"], letter.job_id),
-        view=view if view in VIEWS else "html" if text_in(message, "html") else "text",
-        text=text_in(message, "plain"),
-        files=[(_name_of(file), len(content_of(file))) for file in files_in(message)],
+        view=view if view in VIEWS else "html" if message.html else "text",
+        text=message.text,
+        files=[(_name_of(file), len(file.content)) for file in message.files],
         source=inbox.mailbox.source(letter_id).decode(errors="replace"),
     )
 
@@ -96,19 +95,19 @@ def mail(letter_id: int) -> ResponseReturnValue:
 @pages.get("/mail/<int:letter_id>/html")
 def mail_html(letter_id: int) -> ResponseReturnValue:
     message = inbox.mailbox.message(_letter(letter_id).id)
-    html = with_inline_images(text_in(message, "html"), message)
+    html = message.with_images(message.html)
     # At the end, because anything before the doctype would change how it is drawn.
     return html + '<base target="_blank">', {"Content-Security-Policy": _MAIL_POLICY}
 
 
 @pages.get("/mail/<int:letter_id>/files/<int:number>")
 def file(letter_id: int, number: int) -> ResponseReturnValue:
-    (found,) = files_in(inbox.mailbox.message(_letter(letter_id).id))[number:][:1] or abort(404)
-    return send_file(BytesIO(content_of(found)), as_attachment=True, download_name=_name_of(found))
+    (found,) = inbox.mailbox.message(_letter(letter_id).id).files[number:][:1] or abort(404)
+    return send_file(BytesIO(found.content), as_attachment=True, download_name=_name_of(found))
 
 
-def _name_of(file: EmailMessage) -> str:
-    return " ".join(file.get_filename(file.get_content_type().replace("/", ".")).split())
+def _name_of(file: Part) -> str:
+    return file.filename or file.media_type.replace("/", ".")
 
 
 @pages.post("/mode")

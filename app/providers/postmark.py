@@ -4,7 +4,7 @@ from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
 from app.providers.authentication import require_basic_auth
 from app.providers.http import api
-from app.providers.http.parts import parts_of
+from app.providers.http.parts import parts_of, written
 from app.providers.interface import Mail
 from app.providers.payloads import Payload
 from app.providers.replies.causes import Cause
@@ -34,15 +34,15 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
         f"{_url(provider)}/email",
         _login(provider),
         {
-            "From": str(parts.sender),
-            "To": str(parts.to),
-            "ReplyTo": ", ".join(map(str, parts.reply_to)),
+            "From": written(parts.sender),
+            "To": written(parts.to),
+            "ReplyTo": ", ".join(map(written, parts.reply_to)),
             "Subject": parts.subject,
             "TextBody": parts.text,
             "HtmlBody": parts.html,
             "Headers": [{"Name": name, "Value": value} for name, value in own_headers.items()],
             "Attachments": [
-                {"Name": file.name, "Content": file.base64, "ContentType": file.content_type}
+                {"Name": file.name, "Content": file.base64(), "ContentType": file.content_type}
                 | ({"ContentID": f"cid:{file.content_id}"} if file.content_id else {})
                 for file in parts.files
             ],

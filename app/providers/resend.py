@@ -10,7 +10,7 @@ from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
 from app.providers.authentication import UnusableSecret, is_same, standard_signature
 from app.providers.http import api
-from app.providers.http.parts import File, known_types, parts_of
+from app.providers.http.parts import File, known_types, parts_of, written
 from app.providers.interface import Mail
 from app.providers.payloads import Payload
 from app.providers.replies.causes import Cause
@@ -38,9 +38,9 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
         f"{_url(provider)}/emails",
         _login(provider) | {"Idempotency-Key": mail.request_key or mail.job_id},
         {
-            "from": str(parts.sender),
-            "to": [str(parts.to)],
-            "reply_to": [*map(str, parts.reply_to)],
+            "from": written(parts.sender),
+            "to": [written(parts.to)],
+            "reply_to": [*map(written, parts.reply_to)],
             "subject": parts.subject,
             "text": parts.text,
             "html": parts.html,
@@ -52,12 +52,13 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
 
 
 def _attachment(file: File) -> dict[str, str]:
-    fields = {"filename": file.name, "content": file.base64}
+    fields = {"filename": file.name}
     # Resend accepts, and then drops, a mail whose file has a type that its name contradicts.
     # Given no type, it takes the name's.
     named_type = known_types().guess_type(file.name)[0] or file.media_type
     if named_type == file.media_type != "application/octet-stream":
         fields["content_type"] = file.content_type
+    fields["content"] = file.base64(names_charset="content_type" in fields)
     return fields | ({"content_id": file.content_id} if file.content_id else {})
 
 

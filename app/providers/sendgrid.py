@@ -13,9 +13,10 @@ from werkzeug.exceptions import Forbidden
 
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
+from app.mime.headers import Mailbox
 from app.providers.authentication import UnusableSecret
 from app.providers.http import api
-from app.providers.http.parts import Mailbox, parts_of
+from app.providers.http.parts import parts_of
 from app.providers.interface import Mail
 from app.providers.payloads import Payload, diagnostic
 from app.providers.replies.causes import Cause
@@ -52,7 +53,8 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
             "headers": parts.headers,
             "attachments": [
                 # It refuses a type with parameters.
-                {"filename": file.name, "content": file.base64, "type": file.media_type}
+                {"filename": file.name, "type": file.media_type}
+                | {"content": file.base64(names_charset=False)}
                 | ({"disposition": "inline", "content_id": cid} if (cid := file.content_id) else {})
                 for file in parts.files
             ],

@@ -10,6 +10,7 @@ from app.base.setting_types import split_sender
 from app.content import mime
 from app.content.rendering import RenderError
 from app.intake.email_request import Attachment
+from app.mime.headers import Mailbox
 
 ANY_TEXT = st.text(st.characters(exclude_categories=["Cs"]))
 # The renderer folds a subject to one line of at most 200 characters.
@@ -18,8 +19,8 @@ ONE_LINE = st.text(st.characters(exclude_categories=["Cs", "Cc", "Zl", "Zp"]), m
 
 def encode(subject="Hi", text="Text", html="<p>", sender="a@example.com", headers=None, files=()):
     fields = {
-        "From": [mime.Mailbox(*split_sender(sender))],
-        "Reply-To": [mime.Mailbox("Help, Inc.", "help@example.com")],
+        "From": [Mailbox(*split_sender(sender))],
+        "Reply-To": [Mailbox("Help, Inc.", "help@example.com")],
         "Subject": subject,
         "Message-ID": "<job_1@example.com>",
     }

@@ -17,6 +17,7 @@ from app.base.vocabulary import Ending, Stage
 from app.cli.doctor.services import Finding, Level
 from app.content import mime
 from app.content.templating import one_line
+from app.mime.headers import Mailbox
 from app.providers.authentication import UnusableSecret
 from app.providers.interface import Mail, Outcome, Transport
 from app.providers.registry import PROVIDERS, transport_for
@@ -163,9 +164,9 @@ def _test_mail(settings: Settings, provider: ProviderSettings, recipient: str) -
     message_id = f"<{name}@{sender.partition('@')[2]}>"
     reply_to = settings.mail_reply_to
     headers: mime.Headers = {
-        "From": [mime.Mailbox(*split_sender(provider.default_sender))],
+        "From": [Mailbox(*split_sender(provider.default_sender))],
         "To": recipient,
-        "Reply-To": reply_to and [mime.Mailbox(*split_sender(reply_to))],
+        "Reply-To": reply_to and [Mailbox(*split_sender(reply_to))],
         "Subject": f"A test mail from {settings.product_name}",
         "Date": formatdate(),
         "Message-ID": message_id,

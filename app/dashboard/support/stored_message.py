@@ -1,7 +1,6 @@
 """What the page of a job shows of its stored message, and the frame that holds the body."""
 
 from dataclasses import dataclass
-from html import escape
 
 import nh3
 from flask import abort
@@ -10,9 +9,9 @@ from sqlalchemy import Connection, select
 
 from app.base import db
 from app.base.vocabulary import ListedAs
-from app.content.viewing import PARSER, text_in, with_inline_images
 from app.dashboard.access import Role, audit, ops, requires
 from app.dashboard.preview import no_preview, preview_response
+from app.mime.body import as_html, body_of
 from app.outbox import messages
 from app.outbox.job_json import find_job
 from app.outbox.models import Job, Message
@@ -73,22 +72,16 @@ def job_body(job_id: str) -> ResponseReturnValue:
         return no_preview(
             gettext("It was stored under another SECRET_KEY. Put that in SECRET_KEY_FALLBACKS.")
         )
-    try:
-        shown = _without_links(mime)
-    except (IndexError, AttributeError, ValueError):
-        # What the standard parser raises for some malformed parameters.
-        return no_preview(gettext("Its body cannot be shown, because a header is malformed."))
     audit("open_body", job.id)
     database.session.commit()
-    return preview_response(shown)
+    return preview_response(_without_links(mime))
 
 
 def _without_links(mime: bytes) -> str:
-    message = PARSER.parsebytes(mime)
-    html = text_in(message, "html")[:_MOST_SHOWN]
+    body = body_of(mime)
+    html = body.html[:_MOST_SHOWN]
     if not html:
-        text = escape(cut_links(text_in(message, "plain")[:_MOST_SHOWN]))
-        return f'<pre style="white-space: pre-wrap; overflow-wrap: anywhere">{text}</pre>'
+        return as_html(cut_links(body.text[:_MOST_SHOWN]))
     # Parsed and written anew first, so that no link hides in an attribute or behind entities.
     clean = nh3.clean(
         html,
@@ -98,7 +91,7 @@ def _without_links(mime: bytes) -> str:
         url_schemes={"cid", "data"},
         attribute_filter=_unless_remote,
     )
-    return with_inline_images(cut_links(clean), message)
+    return body.with_images(cut_links(clean))
 
 
 def _unless_remote(_tag: str, attribute: str, value: str) -> str | None:

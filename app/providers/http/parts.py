@@ -1,23 +1,21 @@
-"""Takes a mail apart, for the APIs that take JSON and build the MIME themselves.
+"""A mail as fields, for the APIs that take JSON and build the MIME themselves.
 
 Their recipient fields set the envelope and the headers at once, so each copy names only its own
 recipient: anyone else in To or Cc would get a second one.
 """
 
 import base64
-import email.policy
 import mimetypes
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from email.header import Header
-from email.message import Message
-from email.parser import BytesFeedParser
-from email.utils import collapse_rfc2231_value, quote
+from email.message import Message as Head
+from email.utils import quote
 from functools import cache
-from typing import Any, NamedTuple
 
-from app.addresses.headers import listed_in
+from app.mime.body import body_of
+from app.mime.headers import Mailbox, as_text, is_known, mailboxes_in, text_of
+from app.mime.parts import Part
 from app.providers.http.api import Unsendable
 from app.providers.interface import Mail
 from app.providers.replies.causes import Cause
@@ -36,25 +34,23 @@ _LONGEST_NAME = 60
 _BLANK = " "
 
 
-class Mailbox(NamedTuple):
-    name: str
-    address: str
-
-    def __str__(self) -> str:
-        # Not formataddr, which encodes the name: the provider does that.
-        name = self.name if re.fullmatch(r"[\w ]*", self.name) else f'"{quote(self.name)}"'
-        return f"{name} <{self.address}>" if name else self.address
-
-
 @dataclass(frozen=True)
 class File:
     name: str
     media_type: str
     # With the parameters that say how to read it.
     content_type: str
-    base64: str
     # Set for a part that the HTML shows.
     content_id: str
+    part: Part
+
+    def base64(self, *, names_charset: bool = True) -> str:
+        """Where the API cannot name a text's charset, the file says it, by a byte order mark."""
+        content, charset = self.part.content, self.part.parameter("charset")
+        is_unnamed_text = not names_charset and self.media_type.startswith("text/")
+        if is_unnamed_text and (text := as_text(content, charset)) != as_text(content, "utf-8"):
+            content = text.encode("utf-8-sig")
+        return base64.b64encode(content).decode("ascii")
 
 
 @dataclass(frozen=True)
@@ -69,45 +65,10 @@ class Parts:
     headers: dict[str, str]
 
 
-class _Unfolded(email.policy.Compat32):
-    """The default policy parses each header that it gives, at several times the cost."""
-
-    def header_fetch_parse(self, name: str, value: str) -> str:
-        text = value.encode("ascii", "surrogateescape").decode(errors="replace")
-        return text.replace("\r", "").replace("\n", "").strip()
-
-
-_POLICY: Any = _Unfolded(linesep="\r\n", max_line_length=None, mangle_from_=False)
-
-
-def parts_of(mail: Mail) -> Parts:
-    message = _parsed(mail.mime)
-    senders = _mailboxes(message, "From")
-    if len(senders) != 1:
-        raise Unsendable(Cause.CANNOT_CARRY, "This API takes exactly one address in From.")
-    bodies: dict[str, str] = {}
-    files: list[File] = []
-    for part in _leaves(message):
-        media_type = part.get_content_type()
-        is_body = media_type in ("text/plain", "text/html") and media_type not in bodies
-        if is_body and part.get_content_disposition() != "attachment" and not part.get_filename():
-            bodies[media_type] = _text(part)
-        else:
-            files.append(_file(part, len(files) + 1, bodies.get("text/html", "")))
-    html = bodies.get("text/html", "")
-    listed = _mailboxes(message, "To") + _mailboxes(message, "Cc")
-    name = next((one.name for one in listed if one.address.lower() == mail.recipient.lower()), "")
-    return Parts(
-        sender=senders[0],
-        # An API that stumbled over the name would blame the address, and we would suppress it.
-        to=Mailbox(_UNSAFE_IN_NAME.sub("", name)[:_LONGEST_NAME], mail.recipient),
-        reply_to=_mailboxes(message, "Reply-To"),
-        subject=_decoded(message.get("Subject", "")) or _BLANK,
-        text=bodies.get("text/plain") or ("" if html else _BLANK),
-        html=html,
-        files=files,
-        headers=_headers(message),
-    )
+def written(mailbox: Mailbox) -> str:
+    # Not formataddr, which encodes the name: the provider does that.
+    name = mailbox.name if re.fullmatch(r"[\w ]*", mailbox.name) else f'"{quote(mailbox.name)}"'
+    return f"{name} <{mailbox.address}>" if name else mailbox.address
 
 
 @cache
@@ -118,85 +79,63 @@ def known_types() -> mimetypes.MimeTypes:
     return types
 
 
-def _parsed(mime: bytes) -> Message:
-    # In pieces: given the whole at once, the parser holds eight times its size.
-    parser: BytesFeedParser[Message] = BytesFeedParser(policy=_POLICY)
-    for at in range(0, len(mime), 65536):
-        parser.feed(mime[at : at + 65536])
-    return parser.close()
-
-
-def _leaves(part: Message) -> Iterator[Message]:
-    if _SEALED.fullmatch(part.get_content_type()):
-        raise Unsendable(
-            Cause.CANNOT_CARRY,
-            f"The mail is signed or encrypted ({part.get_content_type()}), and this API would "
-            "rebuild it. Send it over SMTP, or by an API that takes MIME.",
-        )
-    if part.get_content_maintype() == "multipart" and part.is_multipart():
-        children: Any = part.get_payload()
-        for child in children:
-            yield from _leaves(child)
-    else:
-        yield part
-
-
-def _content(part: Message) -> bytes:
-    content = part.get_payload(decode=True)
-    if isinstance(content, bytes):
-        return content
-    # An attached mail, which the parser has taken apart too.
-    whole = re.split(rb"(?:^|\r\n)\r\n", part.as_bytes(), maxsplit=1)[1]
-    is_encoded = part.get("Content-Transfer-Encoding", "").lower() == "base64"
-    return base64.b64decode(whole) if is_encoded else whole
-
-
-def _text(part: Message) -> str:
-    charset = part.get_content_charset("us-ascii")
-    try:
-        return _content(part).decode("utf-8" if charset == "us-ascii" else charset, "replace")
-    except (LookupError, ValueError):
-        raise Unsendable(
-            Cause.CANNOT_CARRY, f"This API takes Unicode, and the charset {charset!a} is unknown."
-        ) from None
-
-
-def _file(part: Message, number: int, html: str) -> File:
-    media_type = part.get_content_type()
-    extension = known_types().guess_extension(media_type) or ""
-    parameters = [
-        f"{name}={collapse_rfc2231_value(value)}"
-        for name in ("charset", "method")
-        if (value := part.get_param(name))
-    ]
-    content_id = part.get("Content-ID", "").strip("<>")
-    # Some mailers give every attachment an id, which would hide it as an inline image.
-    is_shown = part.get_content_disposition() != "attachment" or f"cid:{content_id}" in html
-    return File(
-        name=_decoded(part.get_filename("")) or f"attachment-{number}{extension}",
-        media_type=media_type,
-        content_type="; ".join([media_type, *parameters]),
-        base64=base64.b64encode(_content(part)).decode("ascii"),
-        content_id=content_id if is_shown else "",
+def parts_of(mail: Mail) -> Parts:
+    body, recipient = body_of(mail.mime), mail.recipient
+    _refuse_sealed(body.whole)
+    for part in body.texts:
+        if not is_known(charset := part.parameter("charset")):
+            cause = f"This API takes Unicode, and the charset {charset!a} is unknown."
+            raise Unsendable(Cause.CANNOT_CARRY, cause)
+    head, html = body.head, body.html
+    senders = mailboxes_in(head, "From")
+    if len(senders) != 1:
+        raise Unsendable(Cause.CANNOT_CARRY, "This API takes exactly one address in From.")
+    listed = mailboxes_in(head, "To") + mailboxes_in(head, "Cc")
+    name = next((one.name for one in listed if one.address.lower() == recipient.lower()), "")
+    return Parts(
+        sender=senders[0],
+        # An API that stumbled over the name would blame the address, and we would suppress it.
+        to=Mailbox(_UNSAFE_IN_NAME.sub("", name)[:_LONGEST_NAME], recipient),
+        reply_to=mailboxes_in(head, "Reply-To"),
+        subject=text_of(head, "Subject") or _BLANK,
+        text=body.text or ("" if html else _BLANK),
+        html=html,
+        files=[_file(part, number, html) for number, part in enumerate(body.files, 1)],
+        headers=_headers(head),
     )
 
 
-def _headers(message: Message) -> dict[str, str]:
+def _refuse_sealed(part: Part) -> None:
+    if _SEALED.fullmatch(part.media_type):
+        raise Unsendable(
+            Cause.CANNOT_CARRY,
+            f"The mail is signed or encrypted ({part.media_type}), and this API would "
+            "rebuild it. Send it over SMTP, or by an API that takes MIME.",
+        )
+    for child in part.children:
+        _refuse_sealed(child)
+
+
+def _file(part: Part, number: int, html: str) -> File:
+    extension = known_types().guess_extension(part.media_type) or ""
+    parameters = [f"{name}={v}" for name in ("charset", "method") if (v := part.parameter(name))]
+    # Some mailers give every attachment an id, which would hide it as an inline image.
+    is_attached = part.head.get_content_disposition() == "attachment"
+    is_shown = not is_attached or f"cid:{part.content_id}" in html.replace("%40", "@")
+    return File(
+        name=part.filename or f"attachment-{number}{extension}",
+        media_type=part.media_type,
+        content_type="; ".join([part.media_type, *parameters]),
+        content_id=part.content_id if is_shown else "",
+        part=part,
+    )
+
+
+def _headers(head: Head) -> dict[str, str]:
     """A repeated header becomes one, as a JSON object has each name once."""
-    names = {name.lower(): name for name in message if not _NOT_PASSED_ON.fullmatch(name)}
-    values = {name: ", ".join(message.get_all(name, [])) for name in names.values()}
+    names = {name.lower(): name for name in head if not _NOT_PASSED_ON.fullmatch(name)}
+    values = {name: ", ".join(head.get_all(name, [])) for name in names.values()}
     return {
         name: value if value.isascii() else Header(value, "utf-8").encode(linesep="")
         for name, value in values.items()
     }
-
-
-def _mailboxes(message: Message, header: str) -> list[Mailbox]:
-    pairs = listed_in(message.get_all(header, []))
-    return [Mailbox(_decoded(name), address) for name, address in pairs]
-
-
-def _decoded(text: str) -> str:
-    if "=?" not in text:
-        return text
-    return " ".join(str(email.policy.default.header_factory("Subject", text)).splitlines())

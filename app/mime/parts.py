@@ -1,0 +1,141 @@
+"""Finds a mail's parts, and decodes one when it is asked for.
+
+The standard parser holds every line as an object, has no limits, and rewrites an attached mail.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from email.message import Message as Head
+from email.utils import unquote
+from itertools import chain, pairwise
+
+from app.mime import headers
+from app.mime.headers import TooLarge, Unreadable
+
+MOST_PARTS = 200
+DEEPEST_PARTS = 10
+_LINE_BREAK = re.compile(rb"(?:\r?\n)?")
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    head: Head
+    media_type: str
+    # As it stands in the mail: a view, and no copy.
+    encoded: memoryview
+    # The bytes of its own headers, and of those of the parts inside it.
+    header_bytes: int
+    children: list["Part"]
+
+    def leaves(self) -> list["Part"]:
+        """The parts with content of their own. An attached mail is one."""
+        return [leaf for child in self.children for leaf in child.leaves()] or [self]
+
+    def parameter(self, name: str) -> str:
+        return _parameter(self.head, name)
+
+    @property
+    def filename(self) -> str:
+        old_style = self.parameter("name")
+        name = _parameter(self.head, "filename", "content-disposition") or old_style
+        return headers.decoded(name).strip()
+
+    @property
+    def content_id(self) -> str:
+        return self.head.get("content-id", "").strip("<>")
+
+    @property
+    def transfer_encoding(self) -> str:
+        return self.head.get("content-transfer-encoding", "").lower()
+
+    @property
+    def size(self) -> int:
+        """Of its content, without decoding it. Quoted-printable is counted as it is written."""
+        if self.transfer_encoding != "base64":
+            return len(self.encoded)
+        return len(bytes(self.encoded).translate(None, b"\r\n=")) * 3 // 4
+
+    @property
+    def content(self) -> bytes:
+        decoder = Head()
+        decoder["Content-Transfer-Encoding"] = self.transfer_encoding
+        decoder.set_payload(bytes(self.encoded))
+        content = decoder.get_payload(decode=True)
+        assert isinstance(content, bytes)
+        return content
+
+    @property
+    def text(self) -> str:
+        text = headers.as_text(self.content, self.parameter("charset"))
+        if self.media_type == "text/plain" and self.parameter("format").lower() == "flowed":
+            return _unflowed(text, deletes_space=self.parameter("delsp").lower() == "yes")
+        return text
+
+
+def parse(mime: bytes) -> Part:
+    """Raises Unreadable."""
+    count = header_bytes = 0
+
+    def part_at(start: int, end: int, depth: int) -> Part:
+        nonlocal count, header_bytes
+        head, head_end = headers.read_head(mime, start, end)
+        bytes_before = header_bytes
+        count += 1
+        header_bytes += head_end - start
+        if count > MOST_PARTS:
+            raise TooLarge(f"The message has more than {MOST_PARTS} MIME parts.")
+        if depth > DEEPEST_PARTS:
+            raise TooLarge(f"The MIME parts are nested more than {DEEPEST_PARTS} deep.")
+        if header_bytes > headers.MOST_HEADER_BYTES_READ:
+            raise TooLarge(headers.HEADERS_TOO_LONG)
+
+        media_type, children = head.get_content_type(), []
+        if media_type.startswith("multipart/"):
+            spans = _between(_parameter(head, "boundary").rstrip(), mime, head_end, end)
+            children = [part_at(*span, depth + 1) for span in spans]
+            # Some mailers announce parts, and then write plain text.
+            media_type = media_type if children else "text/plain"
+        empty_line = _LINE_BREAK.match(mime, head_end, end)
+        encoded = memoryview(mime)[empty_line.end() if empty_line else end : end]
+        return Part(head, media_type, encoded, header_bytes - bytes_before, children)
+
+    return part_at(0, len(mime), 1)
+
+
+def _between(boundary: str, mime: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Where each part starts and ends. The line break before a boundary belongs to no part."""
+    line = re.compile(rb"\n--%s(--)?[ \t]*+\r?(?=\n|\Z)" % re.escape(boundary.encode()))
+    lines = line.finditer(mime, max(start - 1, 0), end) if boundary else ()
+    for before, after in pairwise(chain(lines, [None])):
+        if before is None or before[1]:
+            return
+        part_end = after.start() - mime.endswith(b"\r", 0, after.start()) if after else end
+        yield min(before.end() + 1, part_end), part_end
+
+
+def _parameter(head: Head, name: str, header: str = "content-type") -> str:
+    try:
+        value = head.get_param(name, "", header)
+    except (ValueError, TypeError):
+        # What the standard library raises for some malformed RFC 2231 parameters.
+        raise Unreadable(f"The parameter {name} cannot be decoded.") from None
+    if isinstance(value, str):
+        return unquote(value)
+    charset, _language, as_latin_1 = value
+    return headers.as_text(as_latin_1.encode("raw-unicode-escape"), charset or "")
+
+
+def _unflowed(text: str, deletes_space: bool) -> str:
+    """RFC 3676: a line that ends in a space goes on in the next, if that is quoted alike."""
+    pieces, open_quotes = [], None
+    for line in re.split(r"\r?\n", text):
+        unquoted = line.lstrip(">")
+        quotes, words = line.removesuffix(unquoted), unquoted.removeprefix(" ")
+        is_signature_mark = words == "-- "
+        if quotes != open_quotes or is_signature_mark:
+            pieces += ["\r\n", quotes and f"{quotes} "]
+        goes_on = words.endswith(" ") and not is_signature_mark
+        pieces.append(words[:-1] if goes_on and deletes_space else words)
+        open_quotes = quotes if goes_on else None
+    return "".join(pieces[1:])
