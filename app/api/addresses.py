@@ -22,7 +22,6 @@ from app.outbox import models, suppressions
 from app.outbox.job_json import iso
 from app.providers.replies.scrubbing import scrub
 from app.retention.erasure import Erasure, erase
-from app.retention.mentions import ERASED
 from app.runtime.database import database
 
 _Row = models.Suppression
@@ -135,6 +134,5 @@ def erase_person(body: Person) -> ResponseReturnValue:
     200: What was removed. A suppressed address stays suppressed.
     """
     done = erase(database.session.connection(), body.address, actor=actor())
-    audit("erase", ERASED, f"jobs emptied: {done.jobs:,}")
     database.session.commit()
     return asdict(done)

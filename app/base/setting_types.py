@@ -66,6 +66,17 @@ def _is_host(value: str) -> bool:
     return bool(re.fullmatch(r"[\w-]+(\.[\w-]+)*\.?|[\da-fA-F]*(:[\da-fA-F.]*){2,}", value))
 
 
+def _is_mailbox_url(value: str) -> bool:
+    parts = urlsplit(value)
+    has_parts = all((parts.username, parts.password, parts.hostname, parts.port != 0))
+    return parts.scheme in ("imaps", "imap") and has_parts and not (parts.query or parts.fragment)
+
+
+def _is_host_and_port(value: str) -> bool:
+    parts = urlsplit(f"//{value}")
+    return parts.netloc == value and _is_host(parts.hostname or "") and parts.port != 0
+
+
 def _is_redis_url(value: str) -> bool:
     parts = urlsplit(value)
     if parts.scheme == "unix":
@@ -149,6 +160,10 @@ COMMA_SEPARATED = BeforeValidator(_comma_separated)
 Colour = Annotated[str, AfterValidator(_hex_colour)]
 DatabaseUrl = Annotated[str, AfterValidator(_sqlalchemy_url)]
 Host = Annotated[str, _must("a host name alone, with no scheme and no port", _is_host)]
+HostAndPort = Annotated[str, _must("host:port, such as 127.0.0.1:53", _is_host_and_port)]
+MailboxUrl = Annotated[
+    str, _must(f"imaps://user:password@host/FOLDER, {_URL_LOGIN_RULE}", _is_mailbox_url)
+]
 OneLine = Annotated[str, AfterValidator(_one_line)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Rate = Annotated[limits.RateLimitItem, PlainValidator(_rate)]
@@ -156,6 +171,14 @@ RedisUrl = Annotated[
     str,
     _must(f"a redis://, rediss:// or unix:// URL, {_URL_LOGIN_RULE}", _is_redis_url),
     _must(f"free of options but {', '.join(sorted(_REDIS_OPTIONS))} and ssl_*", _has_known_options),
+]
+# With a + and a job's id, the part before the @ must stay within 64 characters.
+ReturnPath = Annotated[
+    str,
+    _must(
+        "a bare address with no +, and at most 27 characters before its @",
+        re.compile(r"[\w.-]{1,27}@[\w.-]+", re.ASCII).fullmatch,
+    ),
 ]
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 Sender = Annotated[str, AfterValidator(_sender)]

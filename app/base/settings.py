@@ -101,6 +101,9 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     logo_url: types.WebUrl | None = None
     brand_color: types.Colour = "#2456d6"
     mail_reply_to: types.Sender | None = None
+    mail_return_path: types.ReturnPath | None = None
+    bounce_mailbox_url: types.MailboxUrl | None = Field(None, repr=False)
+    dns_resolver: types.HostAndPort | None = None
 
     accounts_enabled: bool = True
     mail_allowed_recipients: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()

@@ -5,9 +5,9 @@ from flask.cli import with_appcontext
 
 from app.cli import options
 from app.monitoring import audit_log
-from app.retention.erasure import erase
+from app.outbox.refusals import Refused
+from app.retention.erasure import STILL_STAFF, erase
 from app.retention.exports import person_json
-from app.retention.mentions import ERASED
 from app.runtime.database import database
 
 
@@ -31,21 +31,15 @@ def erase_command(address: str) -> None:
 
     Their open jobs are cancelled, the figures stay, and a suppressed address stays suppressed.
     """
-    conn = database.session.connection()
-    done = erase(conn, address, actor=options.ACTOR)
-    audit_log.record(conn, options.ACTOR, "erase", ERASED, f"jobs emptied: {done.jobs:,}")
+    try:
+        done = erase(database.session.connection(), address, actor=options.ACTOR)
+    except Refused as refusal:
+        raise click.ClickException(refusal.message) from None
     database.session.commit()
-    counts = {
-        "accounts deleted": int(done.had_account),
-        "jobs emptied": done.jobs,
-        "of those, cancelled": done.cancelled,
-        "of those, being handed over and so may still arrive": done.being_handed_over,
-        "requests that made no job, emptied": done.skipped_requests,
-        "suppressions kept, without the address": done.suppressions_kept,
-        "other records that quoted the address": done.mentions,
-    }
     # The address is not repeated: a platform may keep this output in its logs.
-    click.echo("Erased." if any(counts.values()) else "Nothing to erase under that address.")
-    for what, count in counts.items():
-        if count:
-            click.echo(f"  {what}: {count:,}")
+    if done.counts() or not done.is_staff:
+        click.echo("Erased." if done.counts() else "Nothing to erase under that address.")
+    for what, count in done.counts().items():
+        click.echo(f"  {what}: {count:,}")
+    if done.is_staff:
+        click.echo(STILL_STAFF)

@@ -14,9 +14,9 @@ from app.dashboard.support import listing
 from app.dashboard.support.filters import NAMES, read_filters
 from app.dashboard.support.matching import match
 from app.outbox.models import IS_FAILED
+from app.outbox.refusals import Refused
 from app.retention import exports
-from app.retention.erasure import erase
-from app.retention.mentions import ERASED
+from app.retention.erasure import STILL_STAFF, erase
 from app.runtime.database import database
 from app.web import fields
 from app.web.languages import gettext
@@ -47,12 +47,19 @@ def export_person() -> ResponseReturnValue:
 @ops.post("/address/erase")
 @requires(Role.ADMIN)
 def erase_person() -> ResponseReturnValue:
-    done = erase(database.session.connection(), fields.address(), actor=actor())
-    audit("erase", ERASED, f"jobs emptied: {done.jobs:,}")
+    try:
+        done = erase(database.session.connection(), fields.address(), actor=actor())
+    except Refused as refusal:
+        database.session.rollback()
+        flash(gettext(refusal.message), "warn")
+        return go_to(url_for(".search"))
     database.session.commit()
-    flash(gettext("That person's data has been erased."), "ok")
-    if done.being_handed_over:
-        flash(gettext("Mail that was being handed over to them may still arrive."), "warn")
+    if counts := "; ".join(f"{gettext(what)}: {count}" for what, count in done.counts().items()):
+        flash(gettext("That person's data has been erased. In all: %(all)s.", all=counts), "ok")
+    if done.is_staff:
+        flash(gettext(STILL_STAFF), "warn")
+    elif not counts:
+        flash(gettext("Nothing was on record under that address."), "warn")
     return go_to(url_for(".search"))
 
 

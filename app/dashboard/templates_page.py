@@ -15,7 +15,7 @@ from app.dashboard.preview import no_preview, preview_response
 from app.dispatch.enqueue import submit
 from app.intake.email_request import EmailError, parse_request
 from app.outbox.dedupe import key_hash
-from app.outbox.job_json import JobView
+from app.outbox.job_json import JobView, find_job
 from app.runtime.database import database
 from app.runtime.installation import runtime
 from app.web import fields
@@ -68,8 +68,8 @@ def send_test(name: str) -> ResponseReturnValue:
     else:
         audit("test_send", job.id, f"{kind.name} v{kind.version} {locale} to {job.to}")
         report_queued(gettext("Queued a test to %(to)s: %(id)s.", id=job.id, **named(job)), job)
-    # For the next test, of whichever kind or language.
-    session["test_to"] = {actor(): job.to}
+    # Its address is offered for the next test. The cookie holds the id, so an erasure clears it.
+    session["last_test"] = {actor(): job.id}
     return go_back(url_for(".template", name=kind.name, locale=locale))
 
 
@@ -123,6 +123,7 @@ def _page(kind: Kind, version: int, locale: str, problem: str | None = None) -> 
         )
     except RenderError as error:
         fault = str(error)
+    last = find_job(database.session.connection(), session.get("last_test", {}).get(actor(), ""))
     return render_template(
         "ops/template.html",
         kind=kind,
@@ -131,7 +132,7 @@ def _page(kind: Kind, version: int, locale: str, problem: str | None = None) -> 
         mail=mail,
         fault=fault,
         problem=problem,
-        last_to=session.get("test_to", {}).get(actor()),
+        last_to=last and last.recipient,
         sender=kind.sender or runtime().settings.mail_default_sender,
         once=secrets.token_hex(8),
     )

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, text
+from sqlalchemy import JSON, BigInteger, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.base.tables import Base, Serial, words
@@ -54,3 +54,17 @@ class Confirmation(Base):
     topic: Mapped[str] = mapped_column(unique=True)
     url: Mapped[str]
     received_at: Mapped[datetime]
+
+
+class BounceSource(Base):
+    """A way by which returned mail reaches us: the API, or a mailbox and our place in it."""
+
+    __tablename__ = "bounce_sources"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    # A mail's UID means nothing once the mailbox has another UIDVALIDITY.
+    uid_validity: Mapped[int | None] = mapped_column(BigInteger)
+    last_uid: Mapped[int | None] = mapped_column(BigInteger)
+    # No worker reads it before then.
+    due_at: Mapped[datetime | None]
+    failing_since: Mapped[datetime | None]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, bindparam, exists, select, update
+from sqlalchemy import Connection, Engine, Row, bindparam, select, update
 
 from app.addresses.normal_form import BadAddress, address_hash, normalise
 from app.base import db
@@ -20,9 +20,10 @@ from app.feedback.bounces import judge
 from app.feedback.models import IS_EARLY, ProviderEvent
 from app.feedback.stops import stop_mail
 from app.outbox import transitions
+from app.outbox.erased import erased_among, without_erased
 from app.outbox.events import NewEvent, append
 from app.outbox.job_json import iso
-from app.outbox.models import Job, Recipient, Suppression
+from app.outbox.models import Job, Suppression
 from app.outbox.vault import SecretsUnreadable, Vault
 from app.providers.replies.scrubbing import scrub
 from app.providers.reports import Hardness, Report
@@ -37,7 +38,6 @@ _KEYS_A_QUERY = 1000
 _LONGEST_WAIT_FOR_JOB = timedelta(days=1)
 _LABEL = re.compile(r"[\w/-]{1,80}", re.ASCII)
 _TOKEN = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{20,}+(?![\w.+-]*@)")
-_QUOTED = re.compile(r"\b(?!\d{3}-)\w[\w.+'%-]{0,63}@[\w.-]*\w")
 _SET_DELIVERY = update(Job).where(Job.id == bindparam("job_id"))
 
 StoredEvent = Row[*tuple[Any, ...]]
@@ -66,10 +66,10 @@ def record(conn: Connection, vault: Vault, provider: ProviderSettings, report: R
     if job and job.delivery is Delivery.DELIVERED and report.hardness is Hardness.DOUBTFUL:
         return False
     reply = _fit_to_store(report, vault, named)
-    if (named and not named.recipient) or (address and not job and _is_erased(conn, address)):
+    if (named and not named.recipient) or (address and not job and erased_among(conn, [address])):
         address = reply = None
     elif reply and report.type is not EventType.DELIVERED:
-        reply = _QUOTED.sub(lambda quoted: _unless_erased(conn, quoted[0]), reply)
+        reply = without_erased(conn, reply)
 
     is_early = may_match_later and named is None
     event = conn.execute(
@@ -165,21 +165,6 @@ def _normal(recipient: str) -> str | None:
         return normalise(re.sub(r"(?i)^rfc822;", "", recipient))
     except BadAddress:
         return None
-
-
-def _is_erased(conn: Connection, address: str) -> bool:
-    """An erasure leaves only the hash, on jobs and suppressions. A new request is a return."""
-    hashed = address_hash(address)
-    if conn.scalar(select(exists().where(Recipient.address == address))):
-        return False
-    on_a_job = exists().where(Job.recipient == "", Job.address_hash == hashed)
-    listed = exists().where(Suppression.address_hash == hashed, Suppression.address.is_(None))
-    return bool(conn.scalar(select(listed | on_a_job)))
-
-
-def _unless_erased(conn: Connection, quoted: str) -> str:
-    address = _normal(quoted)
-    return "[erased]" if address and _is_erased(conn, address) else quoted
 
 
 def _key(provider: ProviderSettings, report: Report) -> str:

@@ -11,11 +11,12 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, sel
 
 from app.base import db
 from app.base.languages import N_
-from app.base.vocabulary import NamedBy
+from app.base.vocabulary import NamedBy, Status
 from app.outbox.models import IS_KEPT, Job, Message, MessageChunk
 from app.outbox.vault import Vault
 
 GONE = N_("Its message is no longer kept.")
+_MAY_YET_LEAVE = Job.status.not_in([Status.SENT, Status.CANCELLED])
 _CHUNK = (
     select(MessageChunk.content, Message.chunks, Message.sender)
     .join(Message)
@@ -54,27 +55,30 @@ def is_closed(job: Job, message: Message) -> bool:
 def is_gone(conn: Connection, job: Job) -> bool:
     """Whether the job needs a message that can no longer be sent."""
     message = find(conn, job)
-    return job.group_id is not None and (message is None or not message.is_usable)
+    if message is None:
+        return job.group_id is not None
+    return message.chunks is None or (message.is_erased and job.status is Status.SENT)
 
 
 def wipe_old(conn: Connection, before: datetime, limit: int) -> int:
     """The content goes when its last job ended before this time. The record stays."""
-    erased = _wipe(conn, db.now(conn), limit, is_erased=True)
-    return erased + _wipe(conn, before, limit, is_erased=False)
+    in_use = Job.ended_at.is_(None) | (Job.ended_at > before)
+    erased = _wipe(conn, db.now(conn), limit, in_use & _MAY_YET_LEAVE, is_erased=True)
+    return erased + _wipe(conn, before, limit, in_use, is_erased=False)
 
 
 def erase(conn: Connection, jobs: ColumnElement[bool]) -> None:
-    """The content goes now or, if another recipient's mail is under way, when that has ended."""
+    """The content goes now or, if another recipient has yet to get it, when they have."""
     theirs = Message.id.in_(select(Job.group_id).where(jobs))
     blank = update(Message).where(theirs).values(is_erased=True, attachments=[], headers={})
     if count := conn.execute(blank).rowcount:
-        _wipe(conn, db.now(conn), count, is_erased=True)
+        _wipe(conn, db.now(conn), count, _MAY_YET_LEAVE, is_erased=True)
 
 
-def _wipe(conn: Connection, before: datetime, limit: int, *, is_erased: bool) -> int:
-    in_use = exists().where(
-        Job.group_id == Message.id, Job.ended_at.is_(None) | (Job.ended_at > before)
-    )
+def _wipe(
+    conn: Connection, before: datetime, limit: int, keeps: ColumnElement[bool], *, is_erased: bool
+) -> int:
+    in_use = exists().where(Job.group_id == Message.id, keeps)
     old = select(Message.id).where(
         IS_KEPT, Message.is_erased == is_erased, Message.created_at <= before, ~in_use
     )

@@ -183,14 +183,10 @@ class Message(Base):
     # None once the content has gone.
     chunks: Mapped[int | None]
     is_private: Mapped[bool]
-    # One of its recipients was erased. It is kept only for mail that is under way to the others.
+    # One of its recipients was erased. It is kept only while another has yet to get it.
     is_erased: Mapped[bool] = mapped_column(default=False)
 
     __table_args__ = (partial_index("ix_messages_kept", "is_erased", "created_at", where=IS_KEPT),)
-
-    @property
-    def is_usable(self) -> bool:
-        return self.chunks is not None and not self.is_erased
 
 
 class MessageChunk(Base):

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Engine, select
@@ -17,6 +18,7 @@ from app.feedback.models import ProviderEvent
 from app.monitoring.models import AuditEntry
 from app.outbox.job_json import VIEW_COLUMNS, JobView, events_as_json, iso
 from app.outbox.models import Job, Message, SkippedRequest, Suppression
+from app.retention.own_tables import EXPORTERS, Person
 
 BATCH = 1000
 COLUMNS = (
@@ -72,7 +74,8 @@ def person_json(conn: Connection, address: str) -> str:
     def mail(job: Job) -> dict[str, Any]:
         stored = rows(Message, "shown_from attachments", Message.id == job.group_id)
         return JobView.of(job).as_json() | {
-            "locale": job.locale,
+            "name": job.recipient_name,
+            "locale": job.language,
             "variables": job.variables,
             "message": stored[0] if stored else None,
             "events": events_as_json(conn, job.id),
@@ -82,7 +85,7 @@ def person_json(conn: Connection, address: str) -> str:
     jobs = select(Job).where(Job.recipient == address).order_by(Job.created_at, Job.id)
     targets = AuditEntry.target.in_(jobs.with_only_columns(Job.id).order_by(None))
     # fmt: off
-    held = {
+    held: dict[str, Any] = {
         "address": address,
         "accounts": rows(User, "id name locale created_at verified_at", User.address == address),
         "signups_and_resets": rows(Notice, "asked_at form name", Notice.address == address),
@@ -99,4 +102,10 @@ def person_json(conn: Connection, address: str) -> str:
             targets | (AuditEntry.target == address)),
     }
     # fmt: on
-    return json.dumps(held, indent=2, ensure_ascii=False, default=iso)
+    person = Person(address, conn.scalar(user))
+    held["own_tables"] = {exporter.__name__: exporter(person) for exporter in EXPORTERS}
+    return json.dumps(held, indent=2, ensure_ascii=False, default=_as_text)
+
+
+def _as_text(value: object) -> str | None:
+    return iso(value) if isinstance(value, datetime) else str(value)

@@ -15,6 +15,7 @@ from app.hooks import feed
 from app.monitoring.definitions import Time
 from app.monitoring.models import AuditEntry
 from app.outbox import messages
+from app.outbox.erased import ErasedAddress
 from app.outbox.models import DedupeKey, Job, SkippedRequest
 from app.outbox.recipients import forget_unused_recipients
 from app.providers.authentication import SIGNATURE_LIFE
@@ -34,6 +35,7 @@ def prune(engine: Engine, settings: Settings) -> bool:
         _skipped_requests,
         prune_accounts,
         _by_age(AuditEntry.at),
+        _by_age(ErasedAddress.at),
         _by_age(ProviderEvent.received_at),
         # Twice its life, as a signature may be dated ahead.
         _by_age(UsedSignature.received_at, 2 * SIGNATURE_LIFE),

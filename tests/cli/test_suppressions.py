@@ -74,7 +74,6 @@ def test_a_list_reads_the_same_however_it_was_saved(text):
 
 
 PROVIDERS = {
-    "bare list": (f"{ANA}\n{BO}\n", PLAIN, PLAIN),
     "reasons as sentences": (
         f"email,reason\n{ANA},Unsubscribed via the link in the footer\n"
         f"{BO},Mail domain mentioned in email address is unknown\n",
@@ -253,7 +252,7 @@ def test_nothing_is_imported_from_a_file_with_bad_rows_or_in_a_dry_run(site):
 @sqlite
 def test_what_could_not_be_read_is_said(site):
     assert "holds no address" in run_import(site, "name,town\nAna,Lugo\n").stderr
-    assert "(1) became today" in run_import(site, f"email,date\n{ANA},01/02/2026").stderr
+    assert "(1) became today" in run_import(site, f"email,date,type\n{ANA},01/02/2026,spam").stderr
     assert "is empty" in run_import(site, "").stderr
     assert "too long" in run_import(site, b"x" * 1_000_000).stderr
 
@@ -265,6 +264,24 @@ def test_a_bad_row_after_several_batches_undoes_them_all(site, monkeypatch):
     assert "Line 6:" in run_import(site, rows + "nobody,bounce").stderr
     assert listed(site) == []
     assert "Imported 5 new; 5 already" in run_import(site, rows + rows).stdout
+
+
+@sqlite
+@pytest.mark.parametrize(
+    "text",
+    [f"{ANA}\n", f"Email\n{ANA}\n", f"name;email\nAna;{ANA}\n", f"{BO},bounce\n{ANA}\n"],
+    ids=["bare", "headed", "with names", "partly"],
+)
+def test_a_bare_list_stops_nobody_until_the_option_says_what_it_is(site, text):
+    refused = run_import(site, text)
+
+    assert (refused.exit_code, listed(site)) == (1, [])
+    assert "--reason unsubscribed" in refused.stderr
+    assert run_import(site, text, "--reason", "unsubscribed").exit_code == 0
+    assert [site.send(kind, ANA).reason for kind in ("reset", "marketing")] == [
+        None,
+        "unsubscribed",
+    ]
 
 
 @sqlite

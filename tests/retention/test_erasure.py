@@ -4,17 +4,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import func, insert, select
+from sqlalchemy import func, insert, select, text, update
 
 from app.base import db
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
 from app.monitoring.definitions import LACKS_CONTEXT
 from app.monitoring.models import AuditEntry
-from app.outbox.models import SkippedRequest
+from app.outbox.models import Job, MessageChunk, SkippedRequest
+from app.retention import own_tables
+from app.retention.pruning import prune
+from app.runtime.database import database
+from app.runtime.installation import runtime
 from tests.accounts.visitor import PASSWORD, Visitor
 from tests.support.receiver import tell
 from tests.support.smtp import Gate
+from tests.support.staff import TOO_LARGE, audit_trail, make_staff, staff_client, text_of
 
 ADDRESS, READABLE, NAME = "zoraida@xn--espaa-rta.es", "Zoraida@ESPAÑA.es", "Quintanilla"
 TRACES = ("zoraida", "quintanilla", "xn--espaa", "españa", "customer-77")
@@ -77,7 +82,7 @@ def test_no_trace_of_the_person_is_left_anywhere_in_the_database(site, smtp, tra
         "  of those, cancelled: 2",
         "  requests that made no job, emptied: 1",
         "  suppressions kept, without the address: 1",
-        "  other records that quoted the address: 5",
+        "  other records that quoted the address: 6",
     ]
     assert [(job.status, job.reason) for job in site.jobs(recipient="", secrets=None)] == [
         ("sent", None),
@@ -108,6 +113,134 @@ def test_no_trace_is_left_in_ready_made_mail_to_them_or_from_them(site, smtp, re
     assert traces() == []
 
 
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        "42.{}",
+        "notify-{}",
+        "user_{}",
+        "7{}",
+        "{}-joined",
+        "{}.pdf",
+        "{}_2026",
+        "to%3Azoraida%40xn--espaa-rta.es",
+        "bounce+zoraida=xn--espaa-rta.es",
+    ],
+)
+def test_the_address_goes_from_inside_other_peoples_ids_and_their_mail_still_leaves(
+    site, smtp, traces, quoted
+):
+    quoted = quoted.format(ADDRESS)
+    file = {"filename": quoted, "content": "aGk="}
+    labels = dict.fromkeys(("dedupe_key", "user_id", "trigger", "subject"), quoted)
+    headers = {"Message-ID": f"<42.{ADDRESS}>", "X-Who": quoted}
+    job = site.send(
+        None, "bo@example.com", text="Hi", attachments=[file], headers=headers, **labels
+    )
+    with site.transaction() as conn:
+        conn.execute(update(Job).values(recipient_name=quoted, request_id=quoted, source=quoted))
+
+    said = site.cli("erase", ADDRESS).stdout
+
+    assert traces() == []
+    assert "other records that quoted the address" in said
+    site.deliver()
+    assert site.job(job).status == "sent"
+    assert smtp.received[0].message["Message-ID"] == f"<{job.id}@erased.invalid>"
+
+
+def test_their_name_and_request_go_from_their_own_jobs(site):
+    job = site.send(None, ADDRESS, subject="Hello", text="Hi")
+    personal = dict.fromkeys(("recipient_name", "request_id", "subject_digest"), NAME)
+    with site.transaction() as conn:
+        conn.execute(update(Job).values(personal))
+    assert json.loads(site.cli("export", ADDRESS).stdout)["emails"][0]["name"] == NAME
+
+    site.cli("erase", ADDRESS)
+
+    assert [getattr(site.job(job), name) for name in personal] == [None] * 3
+
+
+def test_no_page_or_export_names_former_staff_or_offers_them_a_test(site, smtp, traces):
+    former, admin = staff_client(site, "admin", ADDRESS), staff_client(site)
+    other = site.send(to="bo@example.com")
+    former.act(f"/ops/jobs/{other.id}/cancel")
+    former.act("/ops/jobs/export")
+    admin.act("/ops/templates/welcome/test", to=ADDRESS)
+    site.deliver()
+    assert "zoraida" in admin.get("/ops/templates/welcome").text
+
+    assert "also a member of staff" in site.cli("erase", ADDRESS).stdout
+    assert f"staff:{ADDRESS}" in {actor for actor, *_ in audit_trail(site)}
+    assert site.cli("staff", "remove", ADDRESS).exit_code == 0
+    said = text_of(admin.act("/ops/address/erase", email=ADDRESS))
+
+    assert "other records that quoted the address: " in said
+    assert traces() == []
+    pages = [
+        rule.rule
+        for rule in site.app.url_map.iter_rules()
+        if rule.rule.startswith("/ops") and "GET" in rule.methods and not rule.arguments
+    ]
+    pages += ["/ops/templates/welcome", *(f"/ops/jobs/{job.id}" for job in site.jobs())]
+    shown = {page: admin.get(page).text for page in pages}
+    shown["csv"] = admin.act("/ops/jobs/export").text
+    shown["bo"] = site.cli("export", "bo@example.com").stdout
+    assert {"/ops/audit", "/ops/staff"} <= shown.keys()
+    assert [page for page, html in shown.items() if "zoraida" in html.lower()] == []
+    assert "Nothing was on record" in text_of(admin.act("/ops/address/erase", email=ADDRESS))
+
+
+def test_another_recipients_failed_mail_can_still_be_requeued(site, smtp):
+    smtp.on("dot", TOO_LARGE, to="bo@example.com")
+    site.send(None, [ADDRESS, "bo@example.com"], subject="Minutes", text="As agreed")
+    site.deliver()
+    (failed,) = site.jobs(status="failed")
+
+    site.cli("erase", ADDRESS)
+    prune(site.engine, runtime(site.app).settings)
+
+    smtp.script.clear()
+    assert site.cli("jobs", "requeue", failed.id).exit_code == 0
+    site.deliver()
+    assert site.job(failed).status == "sent"
+    prune(site.engine, runtime(site.app).settings)
+    assert site.rows(select(MessageChunk)) == []
+
+
+def test_a_products_own_tables_join_the_export_and_the_erasure(site, request):
+    Visitor(site).sign_up(ADDRESS, name=NAME)
+    with site.transaction() as conn:
+        conn.execute(text("CREATE TABLE orders (user_id TEXT REFERENCES users (id), item TEXT)"))
+        conn.execute(text("INSERT INTO orders SELECT id, 'lamp' FROM users"))
+
+    @request.addfinalizer
+    def tidy():
+        own_tables.ERASERS.clear()
+        own_tables.EXPORTERS.clear()
+        with site.transaction() as conn:
+            conn.execute(text("DROP TABLE orders"))
+
+    assert "`on_erase`" in site.cli("erase", ADDRESS).stderr
+    assert "`on_erase`" in text_of(staff_client(site).act("/ops/address/erase", email=ADDRESS))
+    assert site.jobs(recipient="") == []
+
+    def of(person, sql):
+        return database.session.execute(text(f"{sql} WHERE user_id = :id"), {"id": person.user_id})
+
+    @own_tables.on_export
+    def items(person):
+        return of(person, "SELECT item FROM orders").scalars().all()
+
+    @own_tables.on_erase
+    def orders(person):
+        return of(person, "DELETE FROM orders").rowcount
+
+    assert json.loads(site.cli("export", ADDRESS).stdout)["own_tables"] == {"items": ["lamp"]}
+    said = site.cli("erase", ADDRESS).stdout.splitlines()
+    assert {"  accounts deleted: 1", "  orders: 1"} <= {*said}
+
+
 def test_the_figures_stay_the_same(site):
     for address in (ADDRESS, "bo@example.com"):
         for _ in range(3):
@@ -131,11 +264,14 @@ def test_people_with_a_similar_address_are_left_alone(site):
     for address in others:
         site.send(to=address, dedupe_key=f"welcome:{address}", variables={"name": address})
     before = site.jobs()
+    make_staff(site, address="x-ana@example.com")
+    site.cli("export", "x-ana@example.com")
     quoting = site.send(to="bo@example.com", variables={"name": "550-ANA@example.com. Bye"})
 
     site.cli("erase", "ana@example.com")
 
     assert site.jobs()[:-1] == before
+    assert audit_trail(site)[0][2] == "x-ana@example.com"
     assert site.job(quoting).variables == {"name": "550-[erased]. Bye"}
 
 

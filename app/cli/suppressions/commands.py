@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 import tempfile
-from pathlib import Path
 from typing import IO
 
 import click
@@ -13,8 +12,8 @@ from flask.cli import AppGroup
 from app.addresses.normal_form import BadAddress, address_hash, normalise
 from app.base.vocabulary import Scope, SuppressionReason
 from app.cli.suppressions import exporting, importing
-from app.cli.suppressions.columns import reason_named, scope_for
-from app.cli.suppressions.importing import Reading
+from app.cli.suppressions.columns import scope_for
+from app.cli.suppressions.importing import GIVE_A_REASON, Reading
 from app.outbox.suppressions import lift, suppress
 from app.providers.replies.scrubbing import scrub
 from app.runtime.database import database
@@ -97,7 +96,7 @@ def import_list(file: IO[bytes], reason: str | None, dry_run: bool) -> None:
             for stored in importing.store(conn, entries, actor=ACTOR):
                 new += stored
                 bar.update((size if copy.closed else copy.tell()) - bar.pos)
-    _stop_at_problems(reading, Path(getattr(file, "name", "")))
+    _stop_at_problems(reading)
 
     if not dry_run:
         database.session.commit()
@@ -112,24 +111,19 @@ def import_list(file: IO[bytes], reason: str | None, dry_run: bool) -> None:
     if reading.unread_dates:
         note = f"Dates that are not written as 2026-01-31 ({reading.unread_dates:,}) became today."
         click.echo(note, err=True)
-    if reading.bare:
-        note = f"Addresses that came with no reason ({reading.bare:,}) get no mail at all."
-        click.echo(f"{note} For a list of unsubscribes, give --reason unsubscribed.", err=True)
 
 
-def _stop_at_problems(reading: Reading, path: Path) -> None:
+def _stop_at_problems(reading: Reading) -> None:
     for line, problem in sorted(reading.problems):
         click.echo(f"Line {line}: {problem}", err=True)
     if count := reading.bad_rows:
         shown = f", of which {len(reading.problems)} are shown" * (count > len(reading.problems))
         raise click.ClickException(f"Nothing was imported. Bad rows: {count:,}{shown}.")
+    if reading.bare:
+        cause = f"Rows that do not say why the address is listed: {reading.bare:,}."
+        raise click.ClickException(f"Nothing was imported. {cause} {GIVE_A_REASON}")
     if reading.titles and not (reading.counts or reading.left_out):
         raise click.ClickException("Nothing was imported: the file holds no address.")
-    if reading.bare and (hint := reason_named(path.stem)) and scope_for(hint) is not Scope.ALL:
-        raise click.ClickException(
-            f"Nothing was imported: the rows give no reason, and would stop all mail. "
-            f"If the file's name is right, give --reason {hint}."
-        )
 
 
 @suppressions.command()

@@ -30,9 +30,9 @@ _HASH = re.compile(r"[0-9a-fA-F]{64}")
 _MEANT_AS_ADDRESS = re.compile(r".*@.*|\S+\.[A-Za-z]{2,}", re.DOTALL)
 _NOT_CSV = {b"PK\x03\x04": "a workbook", b"\xd0\xcf\x11\xe0": "a workbook", b"{": "JSON"}
 _YES_OR_NO = {"true", "false", "yes", "no"}
-_UNCLEAR = (
-    "It is not clear what this person refused. For such rows, --reason unsubscribed stops "
-    "marketing, and --reason bad_address stops all mail."
+GIVE_A_REASON = (
+    "For such rows, --reason unsubscribed stops marketing, and --reason bad_address stops all "
+    "mail, password resets too."
 )
 
 
@@ -137,9 +137,9 @@ class Reading:
             self.left_out += 1
             return None
         if self.given_reason is None and meaning is NoReason.UNCLEAR:
-            raise _BadRow(_UNCLEAR)
+            raise _BadRow(f"It is not clear what this person refused. {GIVE_A_REASON}")
         self.bare += self.given_reason is None
-        return self.given_reason or SuppressionReason.IMPORTED
+        return self.given_reason
 
 
 def _has_address(cells: Sequence[str]) -> bool:
