@@ -3,12 +3,14 @@
 import sys
 
 from app import create_app
+from app.base import memory
 from app.base.settings import SettingsError
 from app.monitoring.announcements import watch
 
 # With this status gunicorn stops, where it would start a failed worker again and again.
 _CANNOT_BOOT = 3
 
+memory.give_back_when_freed()
 try:
     app = create_app()
 except SettingsError as error:

@@ -20,7 +20,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from app.addresses.normal_form import normalise
 from app.api.errors import ApiError
-from app.base import exact_json, memory
+from app.base import exact_json
 from app.base.paging import Cursor
 from app.intake.email_request import DEEPEST_VARIABLES, first_fields, refusal
 from app.outbox.job_json import from_iso
@@ -111,7 +111,6 @@ def read_bytes(largest: int) -> bytes:
     if (request.content_length or largest) > _LARGE_BODY:
         # A slow upload must not hold a connection to the database.
         database.session.commit()
-        memory.give_back_when_freed()
     # Werkzeug cuts a chunked body off at the limit without a word: one more byte shows that.
     request.max_content_length = largest + 1
     try:

@@ -11,8 +11,7 @@ from app.api import keys, reading
 from app.api.errors import ApiError
 from app.monitoring import audit_log
 from app.runtime.database import database
-from app.runtime.installation import runtime
-from app.web.limits import seconds_for_key_to_wait
+from app.web import limits
 
 View = Callable[..., ResponseReturnValue]
 
@@ -74,9 +73,9 @@ def require_key(scope: keys.KeyScope) -> None:
     g.caller = keys.check_key(conn, token, scope)
     if keys.note_use(conn, g.caller):
         database.session.commit()
-    if wait := seconds_for_key_to_wait(g.caller.key_id):
-        rate = runtime().settings.api_rate_limit
-        refusal = ApiError(429, "rate_limited", f"This key is over its limit of {rate}.")
+    limit = limits.of_api_keys()
+    if wait := limit.take(g.caller.key_id):
+        refusal = ApiError(429, "rate_limited", f"This key is over its limit of {limit.rates}.")
         refusal.headers["Retry-After"] = str(wait)
         raise refusal
 

@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from css_inline import CSSInliner
+
 from app.base.resources import BUILT_IN_KINDS
 from app.base.settings import Settings
 from app.content.filters import MASK, MASKED_URL, one_line
-from app.content.inlining import inline
 from app.content.kinds import RESERVED_NAMES, Kind, is_in
 from app.content.layout import Brand, language_of, tag_of
 from app.content.library import Library, parts_of, stamp_of
@@ -20,6 +21,8 @@ from app.content.templating import explain
 MAX_SUBJECT_LENGTH = 200
 # Seconds for which a change to the user's folder may go unnoticed.
 FRESH_FOR = 2
+
+_inliner = CSSInliner(keep_at_rules=True, load_remote_stylesheets=False)
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class Renderer:
             self.refresh()
             mail = self._fill(kind, version, locale, values, unsubscribe_url, queued_at)
         try:
-            return Rendered(mail.subject, mail.text, inline(mail.html))
+            return Rendered(mail.subject, mail.text, _inliner.inline(mail.html))
         except ValueError:
             raise BrokenKind(f"the CSS of {kind} v{version} cannot be inlined") from None
 

@@ -1,5 +1,6 @@
 """Logging in and out, and a member's own password and language."""
 
+import threading
 from contextlib import suppress
 
 from flask import abort, flash, g, redirect, render_template, request, session, url_for
@@ -7,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
 
 from app.base.languages import LANGUAGES
-from app.dashboard import login_limits, single_sign_on, staff
+from app.dashboard import single_sign_on, staff
 from app.dashboard.access import Role, actor, audit, current_staff, ops, requires, visitor
 from app.dashboard.navigation import HOME, go_back, own_page
 from app.dashboard.single_sign_on import SignOnFailed
@@ -15,11 +16,17 @@ from app.monitoring import audit_log
 from app.outbox.refusals import Refused
 from app.runtime.database import database
 from app.runtime.installation import runtime
-from app.web import fields, limits
+from app.web import fields, limits, logins
 from app.web.errors import try_again_in
 from app.web.languages import gettext
+from app.web.limits import Limit
 from app.web.logins import write_cookie
 
+PER_ACCOUNT_AND_CLIENT = Limit("staff-to-by", "8/10 minutes", outlasts_redis=True)
+PER_CLIENT = Limit("staff-by", "30/10 minutes", outlasts_redis=True)
+PER_ACCOUNT = Limit("staff-to", "40/10 minutes", outlasts_redis=True)
+# Only a wrong password is counted, so guesses take turns: parallel ones would all pass the check.
+_guessing = threading.Lock()
 _conn = database.session.connection
 
 
@@ -117,20 +124,22 @@ def own_password() -> ResponseReturnValue:
 
 def _is_password_of(address: str, field: str) -> bool:
     """Counts toward the limit on guessing, and raises TooManyRequests past it."""
-    client = limits.client()
-    attempt = login_limits.count_attempt(_conn(), address, client)
+    stored, client = staff.password_hash_of(_conn(), address), limits.client()
     database.session.commit()
-    wait = login_limits.seconds_to_wait(_conn(), attempt, address, client)
-    database.session.commit()
-    if wait:
-        raise TooManyRequests(retry_after=wait)
-    if not staff.password_matches(_conn(), address, request.form.get(field, "")):
-        # What is no address is not kept: it may be a password in the wrong field.
-        _record_failure(address or "(no address)", "by password")
-        return False
-    login_limits.forgive(_conn(), address, client)
-    database.session.commit()
-    return True
+    # With the hash in it, a new password ends a lockout in every process.
+    account = f"{address} {stored}"
+    with _guessing:
+        wait = max(PER_CLIENT.seconds_to_wait(client), PER_ACCOUNT.seconds_to_wait(account))
+        if wait := wait or PER_ACCOUNT_AND_CLIENT.take(f"{account} {client}"):
+            raise TooManyRequests(retry_after=wait)
+        if logins.password_matches(stored, request.form.get(field, "")):
+            PER_ACCOUNT_AND_CLIENT.forget(f"{account} {client}")
+            return True
+        PER_CLIENT.take(client)
+        PER_ACCOUNT.take(account)
+    # What is no address is not kept: it may be a password in the wrong field.
+    _record_failure(address or "(no address)", "by password")
+    return False
 
 
 def _record_failure(address: str, how: str) -> None:

@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.base.tables import Base, Serial, words
+from app.base.tables import Base, words
 
 
 class Role(StrEnum):
@@ -39,14 +39,3 @@ class StaffSession(Base):
     token_hash: Mapped[str] = mapped_column(primary_key=True)
     address: Mapped[str] = mapped_column(ForeignKey("staff.address", ondelete="CASCADE"))
     expires_at: Mapped[datetime]
-
-
-class LoginAttempt(Base):
-    """A recent login that has not succeeded. It holds hashes alone."""
-
-    __tablename__ = "staff_login_attempts"
-
-    id: Mapped[int] = mapped_column(Serial, primary_key=True)
-    at: Mapped[datetime]
-    account: Mapped[str]
-    client: Mapped[str]

@@ -8,7 +8,6 @@ from sqlalchemy import Connection, delete, select, update
 from app.addresses.normal_form import BadAddress, normalise
 from app.base import db
 from app.base.languages import N_
-from app.dashboard import login_limits
 from app.dashboard.models import Role as Role
 from app.dashboard.models import StaffAccount, StaffSession
 from app.monitoring import audit_log
@@ -72,7 +71,6 @@ def set_password(conn: Connection, actor: str, member: Staff, password: str) -> 
     """Also ends the member's sessions, and a lockout."""
     _update(conn, member.address, password_hash=_hashed(password))
     LOGINS.end_all(conn, member.address)
-    login_limits.end_lockout(conn, member.address)
     audit_log.record(conn, actor, "set_password", member.address)
 
 
@@ -87,9 +85,12 @@ def set_language(conn: Connection, member: Staff, code: str) -> None:
     _update(conn, member.address, language=code)
 
 
+def password_hash_of(conn: Connection, address: str) -> str | None:
+    return conn.scalar(select(StaffAccount.password_hash).filter_by(address=address))
+
+
 def password_matches(conn: Connection, address: str, password: str) -> bool:
-    stored = conn.scalar(select(StaffAccount.password_hash).filter_by(address=address))
-    return logins.password_matches(stored, password)
+    return logins.password_matches(password_hash_of(conn, address), password)
 
 
 def start_session(conn: Connection, address: str) -> str:

@@ -1,15 +1,14 @@
-"""Rate limits for forms, counted in Redis, and in each process's memory while Redis is away."""
+"""Every rate limit. It is counted in Redis, and in each process's memory while Redis is away."""
 
 import hashlib
 import time
-from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_network
-from threading import Semaphore
 
-import limits
 from flask import Flask, current_app, request
+from limits import RateLimitItem, parse_many
 from limits.storage import MemoryStorage, RedisStorage
 from limits.strategies import MovingWindowRateLimiter, RateLimiter
 from redis import RedisError
@@ -19,70 +18,70 @@ from app.dispatch.wakeups import wakeups_of
 from app.runtime.installation import runtime
 
 _REST_AFTER_FAILURE = 5.0
-_MOST_COUNTED_AT_ONCE = 50
 
 
+@dataclass
 class _Counters:
-    def __init__(self, app: Flask) -> None:
-        pool = wakeups_of(app).redis.connection_pool
-        self._shared = MovingWindowRateLimiter(RedisStorage("redis://", connection_pool=pool))
-        self._own = MovingWindowRateLimiter(MemoryStorage())
-        self._resting_until = 0.0
-        # By API key: the requests that are counted already, and have not come yet.
-        self.counted_ahead: dict[str, Semaphore] = defaultdict(lambda: Semaphore(0))
-
-    def hit(self, rates: str, keys: tuple[str, ...], count: int) -> int:
-        if time.monotonic() >= self._resting_until:
-            try:
-                return _hit(self._shared, rates, keys, count)
-            except RedisError:
-                self._resting_until = time.monotonic() + _REST_AFTER_FAILURE
-        return _hit(self._own, rates, keys, count)
-
-
-def _hit(limiter: RateLimiter, rates: str, keys: tuple[str, ...], count: int) -> int:
-    for rate in limits.parse_many(rates):
-        if not limiter.hit(rate, *keys, cost=count):
-            return max(round(limiter.get_window_stats(rate, *keys).reset_time - time.time()), 1)
-    return 0
+    shared: RateLimiter
+    own: RateLimiter
+    resting_until: float = 0.0
 
 
 def init_app(app: Flask) -> None:
-    app.extensions["acuse.limits"] = _Counters(app)
-
-
-def seconds_to_wait(rates: str, action: str, who: str, count: int = 1) -> int:
-    """Count an `action` by `who` against `rates` ("5/minute;30/hour"). 0 means go ahead."""
-    counters: _Counters = current_app.extensions["acuse.limits"]
-    # Redis holds no address.
-    return counters.hit(rates, (action, hashlib.sha256(who.encode()).hexdigest()[:32]), count)
-
-
-def seconds_for_key_to_wait(key_id: str) -> int:
-    """Against API_RATE_LIMIT, a hundredth of it at a time: that spares most calls to Redis."""
-    counters: _Counters = current_app.extensions["acuse.limits"]
-    if counters.counted_ahead[key_id].acquire(blocking=False):
-        return 0
-    rate = runtime().settings.api_rate_limit
-    count = min(rate.amount // 100 or 1, _MOST_COUNTED_AT_ONCE)
-    wait = seconds_to_wait(str(rate), "api", key_id, count)
-    if not wait and count > 1:
-        # Added to what other threads have counted meanwhile.
-        counters.counted_ahead[key_id].release(count - 1)
-    return wait
+    redis = RedisStorage("redis://", connection_pool=wakeups_of(app).redis.connection_pool)
+    shared, own = MovingWindowRateLimiter(redis), MovingWindowRateLimiter(MemoryStorage())
+    app.extensions["acuse.limits"] = _Counters(shared, own)
 
 
 @dataclass(frozen=True)
 class Limit:
-    """A limit on a public form. docs/accounts.md lists them."""
-
     action: str
+    # Such as "5/minute;30/hour".
     rates: str
+    # Counted in memory too, so that an outage or a flush of Redis gives no fresh allowance.
+    outlasts_redis: bool = False
 
     def count(self, who: str) -> None:
-        is_on = runtime().settings.ratelimit_enabled
-        if is_on and (wait := seconds_to_wait(self.rates, self.action, who)):
+        """For a public form, whose limits RATELIMIT_ENABLED turns off."""
+        if runtime().settings.ratelimit_enabled and (wait := self.take(who)):
             raise TooManyRequests(retry_after=wait)
+
+    def take(self, who: str) -> int:
+        """Counts one use and gives 0, or gives the seconds to wait. A refusal is not counted."""
+        return self._ask(who, lambda limiter, rate, key: limiter.hit(rate, *key))
+
+    def seconds_to_wait(self, who: str) -> int:
+        """As `take`, but it counts nothing."""
+        return self._ask(who, lambda limiter, rate, key: limiter.test(rate, *key))
+
+    def forget(self, who: str) -> None:
+        self._ask(who, lambda limiter, rate, key: limiter.clear(rate, *key))
+
+    def _ask(
+        self, who: str, allows: Callable[[RateLimiter, RateLimitItem, list[str]], bool | None]
+    ) -> int:
+        counters: _Counters = current_app.extensions["acuse.limits"]
+        # Redis holds no address.
+        key = [self.action, hashlib.sha256(who.encode()).hexdigest()[:32]]
+
+        def wait_in(limiter: RateLimiter) -> int:
+            for rate in parse_many(self.rates):
+                if allows(limiter, rate, key) is False:
+                    free_at = limiter.get_window_stats(rate, *key).reset_time
+                    return max(round(free_at - time.time()), 1)
+            return 0
+
+        if time.monotonic() >= counters.resting_until:
+            try:
+                if (wait := wait_in(counters.shared)) or not self.outlasts_redis:
+                    return wait
+            except RedisError:
+                counters.resting_until = time.monotonic() + _REST_AFTER_FAILURE
+        return wait_in(counters.own)
+
+
+def of_api_keys() -> Limit:
+    return Limit("api", str(runtime().settings.api_rate_limit))
 
 
 def client() -> str:

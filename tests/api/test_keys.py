@@ -1,15 +1,9 @@
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import psycopg
 import pytest
 from sqlalchemy import func, select
 
 from app.api.keys import ApiKey
 from app.api.routing import ROUTES
-from app.dispatch.wakeups import wakeups_of
-from app.web import limits
-from app.web.limits import seconds_for_key_to_wait
 from tests.api.calls import EMAILS, client_with, error_of, key_for, welcome
 from tests.support.ports import free_port
 
@@ -145,40 +139,6 @@ def test_a_key_over_its_rate_gets_429_and_another_key_does_not(site, key):
     assert 3500 < int(refused.headers["Retry-After"]) <= 3600
     assert listing_with(site, key_for(site, "send")).status_code == 200
     assert len(site.jobs()) == 2
-
-
-@sqlite
-def test_a_high_rate_holds_although_most_requests_do_not_ask_redis(site):
-    def let_through(count):
-        with site.app.app_context():
-            return sum(not seconds_for_key_to_wait("one") for _ in range(count))
-
-    redis = wakeups_of(site.configure(API_RATE_LIMIT="1000/hour").app).redis
-    redis.config_resetstat()
-
-    assert let_through(1000) == 1000
-    assert redis.info("commandstats")["cmdstat_evalsha"]["calls"] < 110
-    assert let_through(5) == 0
-
-
-@sqlite
-def test_threads_that_ask_redis_at_once_waste_none_of_a_keys_rate(site, monkeypatch):
-    app, together = site.configure(API_RATE_LIMIT="1000/hour").app, threading.Barrier(4)
-    ask_redis = limits.seconds_to_wait
-
-    def let_through(count):
-        with app.app_context():
-            return sum(not seconds_for_key_to_wait("one") for _ in range(count))
-
-    def ask_together(*question):
-        together.wait(30)
-        return ask_redis(*question)
-
-    with monkeypatch.context() as patch, ThreadPoolExecutor(4) as threads:
-        patch.setattr(limits, "seconds_to_wait", ask_together)
-        assert sum(threads.map(let_through, [1] * 4)) == 4
-
-    assert let_through(1000) == 996
 
 
 def test_the_use_of_a_key_is_noted_once_a_minute(site, key):

@@ -1,6 +1,12 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import pytest
 
-from app.dashboard import login_limits
+from app.dashboard import login_page
+from app.dispatch.wakeups import wakeups_of
+from tests.support.ports import free_port
 from tests.support.staff import (
     PASSWORD,
     audit_trail,
@@ -51,8 +57,13 @@ def test_a_wrong_password_and_an_unknown_address_get_the_same_answer(client, ema
     assert client.get("/ops/review").status_code == 302
 
 
+def limit_to(monkeypatch, name, most):
+    lowered = replace(getattr(login_page, name), rates=f"{most}/10 minutes")
+    monkeypatch.setattr(login_page, name, lowered)
+
+
 def test_guessing_is_limited_even_with_the_public_limits_off(site, monkeypatch):
-    monkeypatch.setattr(login_limits, "PER_ACCOUNT_AND_CLIENT", 2)
+    limit_to(monkeypatch, "PER_ACCOUNT_AND_CLIENT", 2)
     make_staff(site.configure(RATELIMIT_ENABLED="false"))
     client = site.app.test_client()
     assert [try_login(client, password="guess").status_code for _ in range(3)] == [401, 401, 429]
@@ -61,14 +72,37 @@ def test_guessing_is_limited_even_with_the_public_limits_off(site, monkeypatch):
     assert right.status_code == 429
     assert 500 < int(right.headers["Retry-After"]) <= 600
     assert try_login(site.app.test_client(), ip="192.0.2.2").status_code == 303
-    site.travel(minutes=10, seconds=1)
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 601)
     assert try_login(client).status_code == 303
 
 
 @one_database
+def test_a_flush_or_an_outage_of_redis_gives_no_more_guesses(site, client, monkeypatch):
+    limit_to(monkeypatch, "PER_ACCOUNT_AND_CLIENT", 1)
+    assert try_login(client, password="guess").status_code == 401
+    wakeups_of(site.app).redis.flushdb()
+    assert try_login(client, password="guess").status_code == 429
+
+    away = site.configure(REDIS_URL=f"redis://127.0.0.1:{free_port()}/0").app.test_client()
+    assert [try_login(away, password="guess").status_code for _ in range(2)] == [401, 429]
+
+
+@one_database
+def test_parallel_guesses_gain_nothing(site, client, monkeypatch):
+    limit_to(monkeypatch, "PER_ACCOUNT", 2)
+
+    def guess(number):
+        return try_login(site.app.test_client(), password="x", ip=f"192.0.2.{number}").status_code
+
+    with ThreadPoolExecutor(6) as threads:
+        assert sorted(threads.map(guess, range(6))) == [401] * 2 + [429] * 4
+
+
+@one_database
 def test_guesses_are_also_limited_across_clients_and_across_accounts(client, monkeypatch):
-    monkeypatch.setattr(login_limits, "PER_ACCOUNT", 2)
-    monkeypatch.setattr(login_limits, "PER_CLIENT", 2)
+    limit_to(monkeypatch, "PER_ACCOUNT", 2)
+    limit_to(monkeypatch, "PER_CLIENT", 2)
     spread = [try_login(client, password="guess", ip=f"192.0.2.{n}") for n in (5, 6, 7)]
     sprayed = [try_login(client, f"{name}@example.com", "guess") for name in "abc"]
     assert [r.status_code for r in spread + sprayed] == [401, 401, 429] * 2
@@ -76,8 +110,10 @@ def test_guesses_are_also_limited_across_clients_and_across_accounts(client, mon
 
 @one_database
 def test_logins_that_succeed_never_use_the_limit_up(site, client, monkeypatch):
-    for limit in ("PER_ACCOUNT_AND_CLIENT", "PER_ACCOUNT", "PER_CLIENT"):
-        monkeypatch.setattr(login_limits, limit, 2)
+    limit_to(monkeypatch, "PER_ACCOUNT_AND_CLIENT", 2)
+    # The three slips count here, and the three logins do not.
+    for limit in ("PER_ACCOUNT", "PER_CLIENT"):
+        limit_to(monkeypatch, limit, 4)
     for _ in range(3):
         assert try_login(site.app.test_client(), password="a slip").status_code == 401
         assert try_login(site.app.test_client()).status_code == 303
@@ -108,7 +144,7 @@ def test_an_htmx_request_without_a_session_sends_the_browser_to_the_login_page(s
 
 
 def test_an_ipv6_network_is_one_client(client, monkeypatch):
-    monkeypatch.setattr(login_limits, "PER_ACCOUNT_AND_CLIENT", 2)
+    limit_to(monkeypatch, "PER_ACCOUNT_AND_CLIENT", 2)
     ips = ("2001:db8::1", "2001:db8::2", "2001:db8::3", "2001:db8:0:1::1")
     codes = [try_login(client, password="guess", ip=ip).status_code for ip in ips]
     assert codes == [401, 401, 429, 401]
@@ -125,7 +161,7 @@ def test_failed_logins_are_audited_without_what_may_be_a_password(site, client):
 
 
 def test_a_new_password_from_an_admin_ends_a_lockout(site, client, monkeypatch):
-    monkeypatch.setattr(login_limits, "PER_ACCOUNT_AND_CLIENT", 1)
+    limit_to(monkeypatch, "PER_ACCOUNT_AND_CLIENT", 1)
     assert [try_login(client, password="guess").status_code for _ in range(2)] == [401, 429]
 
     other_admin = staff_client(site, "admin", "other@staff.example.com")
@@ -143,5 +179,5 @@ def test_a_member_changes_their_own_password_with_the_current_one(site, viewer, 
     assert [change("a guess"), change(PASSWORD, "short"), change(PASSWORD)] == [422, 422, 200]
     assert [each.get("/ops/review").status_code for each in (viewer, elsewhere)] == [200, 302]
     assert try_login(elsewhere, "viewer@staff.example.com", "a new password").status_code == 303
-    monkeypatch.setattr(login_limits, "PER_ACCOUNT_AND_CLIENT", 1)
+    limit_to(monkeypatch, "PER_ACCOUNT_AND_CLIENT", 1)
     assert [change("a guess"), change("a new password")] == [422, 429]

@@ -16,8 +16,7 @@ from app.dispatch.enqueue import submit_all
 from app.intake.email_request import EmailError
 from app.outbox.job_json import JobView
 from app.runtime.database import database
-from app.runtime.installation import runtime
-from app.web.limits import seconds_for_key_to_wait
+from app.web import limits
 
 # A larger message waits on disk, and is read alone.
 LARGEST_IN_MEMORY = 500_000
@@ -87,13 +86,13 @@ class Queueing:
 
 
 def _queue(mails: list[Received]) -> list[str]:
-    conn, rate = database.session.connection(), runtime().settings.api_rate_limit
+    conn, limit = database.session.connection(), limits.of_api_keys()
     caller = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
-    allowed = sum(not seconds_for_key_to_wait(caller.key_id) for _ in mails)
+    allowed = sum(not limit.take(caller.key_id) for _ in mails)
     results = submit_all([*map(_fields, mails[:allowed])], actor=caller.actor)
     keys.note_use(conn, caller)
     database.session.commit()
-    too_fast = f"451 4.7.0 This key is over API_RATE_LIMIT ({rate}). Try again in a moment."
+    too_fast = f"451 4.7.0 This key is over API_RATE_LIMIT ({limit.rates}). Try again in a moment."
     return [*map(_reply, results), *[too_fast] * (len(mails) - allowed)]
 
 

@@ -21,12 +21,12 @@ from app.api.smtpd.queueing import DATABASE_AWAY, FAILED, LARGEST_IN_MEMORY, Que
 from app.intake.email_request import MOST_RECIPIENTS
 from app.runtime.database import database
 from app.runtime.installation import runtime
-from app.web.limits import seconds_to_wait
+from app.web.limits import Limit
 
 LOGIN_SECONDS = 60
 IDLE_SECONDS = 300
 FAILED_LOGINS_IN_A_SESSION = 3
-FAILED_LOGINS_FROM_AN_ADDRESS = "20/minute"
+FAILED_LOGINS_FROM_AN_ADDRESS = Limit("smtpd", "20/minute")
 STOPPING = "421 4.3.2 Acuse is stopping. Try again in a moment."
 _END = b"\r\n.\r\n"
 _DOTTED = r"[\w+-]++(?:\.[\w+-]++)*+"
@@ -181,7 +181,7 @@ class _Commands:
             except KeyProblem as problem:
                 log.warning("smtpd_login_refused", client=client, code=problem.code)
                 self._failed_logins += 1
-                is_flood = seconds_to_wait(FAILED_LOGINS_FROM_AN_ADDRESS, "smtpd", client)
+                is_flood = FAILED_LOGINS_FROM_AN_ADDRESS.take(client)
                 if is_flood or self._failed_logins >= FAILED_LOGINS_IN_A_SESSION:
                     return f"421 4.7.0 Too many failed logins. {problem}"
                 return f"535 5.7.8 {problem}"
