@@ -1,3 +1,3 @@
 release: acuse db upgrade
-web: gunicorn wsgi:app --threads 4 --keep-alive 95
+web: acuse web
 worker: acuse worker

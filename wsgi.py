@@ -1,4 +1,4 @@
-"""The web process: `gunicorn wsgi:app`."""
+"""The site, for a WSGI server of your own choice: `gunicorn wsgi:app`."""
 
 import sys
 

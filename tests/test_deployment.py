@@ -42,7 +42,7 @@ def test_app_json_asks_for_all_that_a_public_site_needs(provider):
 
     assert {name for name, value in given.items() if value is None} == typed.keys()
     assert provider.keys() <= asked.keys()
-    assert asked.keys() - set(NAMES) == {"WEB_CONCURRENCY"}
+    assert asked.keys() <= set(NAMES)
     assert create_app(given | typed | provider | from_addons).config["SESSION_COOKIE_SECURE"]
 
 
@@ -78,12 +78,12 @@ def test_web_and_worker_under_load_fit_the_smallest_plans(
     site.configure(
         DATABASE_URL=database_url.replace("postgresql://", "postgres://"),
         REDIS_URL=own_redis.url,
-        WEB_CONCURRENCY=APP_JSON["env"]["WEB_CONCURRENCY"]["value"],
         PATH=f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
-        # The buildpack turns the access log on. Given only PORT, gunicorn would leave loopback.
-        GUNICORN_CMD_ARGS=f"--access-logfile - --bind {urlsplit(site.url).netloc}",
     )
-    honcho = ["honcho", "--procfile", str(ROOT / "Procfile"), "start"]
+    # Given only PORT, the web process would leave loopback.
+    procfile = (ROOT / "Procfile").read_text().replace("acuse web", "acuse web --host=127.0.0.1")
+    (site.folder / "Procfile").write_text(procfile)
+    honcho = ["honcho", "start", f"--port={urlsplit(site.url).port}"]
     release = site.start(*honcho, "release")
     assert release.wait(120) == 0, release.output
     with site.transaction() as conn:
@@ -122,7 +122,6 @@ def test_web_and_worker_under_load_fit_the_smallest_plans(
             wait_for(all_has_arrived, 180)
         link = smtp.wait_for_mail(to="new0.0@example.com")[0].link
         Visitor().fetch(link)
-        dynos.wait_for_output("GET /verify/")
     finally:
         # honcho gives each process a group of its own, which only it knows.
         dynos.signal(signal.SIGTERM)
@@ -132,6 +131,6 @@ def test_web_and_worker_under_load_fit_the_smallest_plans(
     assert 3 <= peaks["postgresql"] <= SMALLEST_PLAN
     assert 8 <= peaks["redis"] <= SMALLEST_PLAN
     assert len({mail.job_id for mail in smtp.received}) == len(smtp.received)
-    assert dynos.output.count("Booting worker") == 2
+    assert "web_stopped" in dynos.output
     assert "worker_stopped" in dynos.output
     assert link.rpartition("/")[2] not in dynos.output

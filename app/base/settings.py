@@ -114,6 +114,7 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     lease_seconds: float = Field(30, ge=1, le=3600)
     email_templates_dir: Path | None = None
     ratelimit_enabled: bool = True
+    trusted_proxies: int = Field(1, ge=0, le=10)
     api_rate_limit: types.Rate = Field("1000/second", validate_default=True)
     mail_sender_domains: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
     max_message_bytes: int = Field(35_000_000, ge=1000, le=100_000_000)

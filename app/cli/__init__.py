@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 
 import click
 from flask.cli import FlaskGroup
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from app.base.engines import cause_of
 from app.base.settings import SettingsError
@@ -31,6 +31,7 @@ _COMMANDS = {
     "staff": "app.cli.staff:commands",
     "stats": "app.cli.stats:stats",
     "suppressions": "app.cli.suppressions.commands:suppressions",
+    "web": "app.cli.web:web",
     "webhook": "app.cli.webhooks:webhook",
     # Not Flask's own group, which would add the command to every app's `flask` CLI.
     **{
@@ -69,5 +70,7 @@ def main() -> None:
     except SettingsError as error:
         sys.exit(f"Acuse cannot start:\n{error}")
     except DBAPIError as error:
-        cause = cause_of(error)
-        sys.exit(f"The database refused: {cause}\nCheck DATABASE_URL, and run `acuse db upgrade`.")
+        advice = "Check DATABASE_URL and the database's disk, and run `acuse db upgrade`."
+        if isinstance(error, IntegrityError | DataError):
+            advice = "The change broke a table's rule, such as a foreign key, and was undone."
+        sys.exit(f"The database refused: {cause_of(error)}\n{advice}")

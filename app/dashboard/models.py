@@ -38,4 +38,4 @@ class StaffSession(Base):
 
     token_hash: Mapped[str] = mapped_column(primary_key=True)
     address: Mapped[str] = mapped_column(ForeignKey("staff.address", ondelete="CASCADE"))
-    expires_at: Mapped[datetime]
+    created_at: Mapped[datetime]

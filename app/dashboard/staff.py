@@ -15,9 +15,7 @@ from app.outbox.refusals import Refused
 from app.web import logins
 
 PASSWORD_LENGTHS = range(8, 1025)
-LOGINS = logins.Logins(
-    "staff", timedelta(hours=12), StaffSession.address, StaffSession.expires_at, time_is_end=True
-)
+LOGINS = logins.Logins("staff", timedelta(hours=12), StaffSession.address, StaffSession.created_at)
 _SHOWN = select(
     StaffAccount.address, StaffAccount.role, StaffAccount.last_login_at, StaffAccount.language
 )

@@ -9,10 +9,13 @@ from sqlalchemy import event, orm
 from app.addresses.normal_form import mask
 from app.outbox.job_json import JobView
 
-_JOBS = "acuse.uncommitted"
+_JOBS, _COMMITTING = "acuse.uncommitted", "acuse.committing"
 _FORGOTTEN = (
     "This mail will NOT be sent: Acuse's database session ended without a commit. "
     "Another app's commit does not store it."
+)
+_UNCONFIRMED = (
+    "The database did not confirm the commit. If this job exists, its mail goes out as usual."
 )
 
 log = structlog.get_logger()
@@ -31,10 +34,18 @@ def _open_transactions(session: orm.Session) -> Iterator[orm.SessionTransaction]
         transaction = transaction.parent
 
 
+@event.listens_for(Session, "before_commit")
+def _committing(session: Session) -> None:
+    """Once COMMIT has left, an error may only mean that its reply was lost."""
+    if not session.in_nested_transaction():
+        # It would come after this, and a flush that fails is a certain rollback.
+        session.flush()
+        session.info[_COMMITTING] = session.info.pop(_JOBS, ())
+
+
 @event.listens_for(Session, "after_commit")
 def _committed(session: Session) -> None:
-    if not session.in_nested_transaction():
-        session.info.pop(_JOBS, None)
+    session.info.pop(_COMMITTING, None)
 
 
 @event.listens_for(Session, "after_rollback")
@@ -52,6 +63,8 @@ def _ended(session: Session, transaction: orm.SessionTransaction) -> None:
     if transaction.parent is None:
         for job, _transactions in session.info.pop(_JOBS, ()):
             log.error("never_committed", **_facts(job), cause=_FORGOTTEN)
+        for job, _transactions in session.info.pop(_COMMITTING, ()):
+            log.warning("commit_unconfirmed", **_facts(job), cause=_UNCONFIRMED)
 
 
 def _facts(job: JobView) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What is wrong with the queue right now. docs/operations.md has an entry for each alert.
 
-`/healthz/queue` is public, so no alert quotes an address or a server's reply.
+`/healthz/queue` shows anyone an alert's name, title and what to do: keep particulars out of those.
 """
 
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from app.dispatch.stalls import SLOW_SECONDS
 from app.monitoring import outcome_alerts
 from app.monitoring.definitions import PRIORITIES, Alert
 from app.monitoring.present import PROVIDER_ROLES
+from app.monitoring.room import has_room
 from app.outbox.models import IS_FAILED, IS_PENDING, Job
 from app.providers.replies.verdicts import explain
 
@@ -41,12 +42,21 @@ DATABASE_DOWN = Alert(
     N_("Check the database service, its disk and DATABASE_URL. Leave the workers running."),
     stops_mail=True,
 )
+DATABASE_FULL = Alert(
+    "database_full",
+    N_("The database's disk is full, or it is read-only"),
+    N_("It answers, but has no room for new mail. Requests fail, and mail stops leaving."),
+    N_("Every process keeps trying it. Workers hold the outcomes that they could not write."),
+    N_("Free or add disk space. Leave the workers running."),
+    stops_mail=True,
+)
 
 
 def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
     now = db.now(conn)
     return [
-        *_workers(conn),
+        # A process that cannot write its heartbeat may well be running.
+        *(_workers(conn) if has_room(conn) else [DATABASE_FULL]),
         *_providers(conn, settings, now),
         *_domains(conn, now),
         *_old_mail(conn, now),
@@ -153,6 +163,7 @@ def _domains(conn: Connection, now: datetime) -> Iterator[Alert]:
                 "your reputation with that domain, or a limit of your provider's."
             ),
             stops_mail=False,
+            public_title="Mail to one recipient domain is held back or slow",
         )
 
 

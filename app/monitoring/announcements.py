@@ -19,8 +19,9 @@ from app.base import db, http
 from app.base.settings import Settings
 from app.dispatch.models import RaisedAlert
 from app.dispatch.wakeups import wakeups_of
-from app.monitoring.alerts import DATABASE_DOWN, current_alerts
+from app.monitoring.alerts import DATABASE_DOWN, DATABASE_FULL, current_alerts
 from app.monitoring.definitions import Alert
+from app.monitoring.room import has_room
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
@@ -48,7 +49,10 @@ def watch(app: Flask) -> None:
 
     def check() -> None:
         outage.asked()
-        announce(engine, own.settings, outage.answered)
+        with engine.connect() as conn:
+            outage.alert = DATABASE_DOWN if has_room(conn) else DATABASE_FULL
+        if outage.alert is DATABASE_DOWN:
+            announce(engine, own.settings, outage.answered)
 
     def repeat(action: Callable[[], None]) -> None:
         while True:
@@ -64,12 +68,13 @@ def watch(app: Flask) -> None:
 
 
 class DatabaseOutage:
-    """The one alert that no row can keep. Redis picks the process that tells of it."""
+    """The alerts that no row can keep. Redis picks the process that tells of them."""
 
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self._redis, self._settings = redis, settings
         self._unanswered_since = inf
         self._is_told = False
+        self.alert = self._told_of = DATABASE_DOWN
 
     def asked(self) -> None:
         self._unanswered_since = min(self._unanswered_since, time.monotonic())
@@ -79,13 +84,14 @@ class DatabaseOutage:
 
     def announce(self) -> None:
         if self._is_told and self._unanswered_since == inf:
-            self._is_told = not _post(self._settings, _cleared(DATABASE_DOWN.title, self._settings))
+            self._is_told = not _post(self._settings, _cleared(self._told_of.title, self._settings))
             with suppress(RedisError):
                 self._redis.delete(_TELLER)
         elif time.monotonic() - self._unanswered_since >= MUST_LAST.total_seconds():
             is_teller = self._take_turn()
             if is_teller and not self._is_told:
-                self._is_told = _post(self._settings, _raised(DATABASE_DOWN, self._settings))
+                self._told_of = self.alert
+                self._is_told = _post(self._settings, _raised(self._told_of, self._settings))
 
     def _take_turn(self) -> bool:
         try:

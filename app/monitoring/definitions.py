@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, exists, select, true
+from sqlalchemy import ColumnElement, and_, select, true
 from sqlalchemy.orm import InstrumentedAttribute
 
 from app.base.languages import N_
@@ -23,12 +23,7 @@ Bound = datetime | None
 
 LACKS_CONTEXT = Job.user_id.is_(None) | Job.trigger.is_(None)
 NEVER_LEFT = Job.reason.is_not(None) & ~Job.maybe_sent
-REPEATS_UNSENT = exists().where(Job.id == SkippedRequest.job_id, NEVER_LEFT)
 IS_EXHAUSTED = and_(IS_FAILED, Job.reason == Reason.EXHAUSTED)
-
-
-class UnknownFigure(ValueError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -42,6 +37,10 @@ class Figure:
 
 def within(time: Time, since: Bound, until: Bound) -> Condition:
     return and_(time >= since if since else time.is_not(None), time < until if until else true())
+
+
+def jobs_of(kind: str | None = None, source: str | None = None) -> list[Condition]:
+    return [column == name for column, name in ((Job.kind, kind), (Job.source, source)) if name]
 
 
 def duplicate_requests(since: Bound, until: Bound) -> Condition:
@@ -164,9 +163,6 @@ FIGURES = {
 
 def jobs_behind(figure: str, since: Bound, until: Bound) -> Condition:
     """The jobs that a figure counts from `since` up to, but not including, `until`."""
-    if figure not in FIGURES:
-        known = ", ".join(FIGURES)
-        raise UnknownFigure(f"There is no figure {figure[:40]!r}. The figures are: {known}.")
     if figure == "duplicates_avoided":
         repeated = select(SkippedRequest.job_id).where(duplicate_requests(since, until))
         return Job.id.in_(repeated) & ~NEVER_LEFT
@@ -186,3 +182,5 @@ class Alert:
     what_was_tried: str
     what_to_do: str
     stops_mail: bool
+    # For a `name` and a `title` that say what the public may not know.
+    public_title: str | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
-from app.monitoring.definitions import FIGURES, within
+from app.monitoring.definitions import FIGURES, jobs_of, within
 from app.outbox.models import Job
 
 # A report can come days after its mail, so these figures are never rolled up. Reading only the
@@ -48,12 +48,13 @@ def deliveries(
     since: datetime,
     until: datetime,
     kind: str | None = None,
+    source: str | None = None,
     *,
     domains: int = MOST_DOMAINS,
 ) -> Deliveries:
     latest = select(Job.sent_at).where(within(Job.sent_at, since, until))
     cut = conn.scalar(latest.order_by(Job.sent_at.desc()).offset(MOST_MAILS - 1).limit(1))
-    mails = [within(Job.sent_at, cut or since, until), *([Job.kind == kind] if kind else [])]
+    mails = [within(Job.sent_at, cut or since, until), *jobs_of(kind, source)]
 
     def counted_by(name: Any) -> Select[*tuple[Any, ...]]:
         return select(name.label("name"), _SENT, *_COUNTS).where(*mails).group_by("name")

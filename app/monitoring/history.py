@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from app.monitoring import rollups
-from app.monitoring.definitions import REPEATS_UNSENT
+from app.monitoring.definitions import NEVER_LEFT, Condition, jobs_of
 from app.monitoring.scans import Cells, scan
 from app.monitoring.tallies import DURATIONS, Percentiles, Tally, percentiles
 from app.monitoring.windows import EPOCH, Stretch, Window
@@ -52,38 +52,47 @@ class History:
     steps: list[Step]
 
 
-def history(conn: Connection, window: Window, now: datetime, kind: str | None = None) -> History:
-    """With `kind`, the total and the steps are that kind's; `kinds` always has them all."""
-    stretch = Stretch(now - window.length, now, window.step)
-    cells = scan(conn, stretch, _CHANGING, rollups.read(conn, stretch))
+def history(
+    conn: Connection,
+    window: Window,
+    now: datetime,
+    kind: str | None = None,
+    source: str | None = None,
+) -> History:
+    """With `source`, all is that source's. `kind` narrows the total and the steps, not `kinds`."""
+    stretch, only = Stretch(now - window.length, now, window.step), jobs_of(source=source)
+    cells = scan(conn, stretch, _CHANGING, rollups.read(conn, stretch, source), *only)
     # A repeat of a mail that never left avoided nothing. That can turn out after it was rolled up.
-    futile = scan(conn, stretch, ["duplicates_avoided"], defaultdict(Tally), only=REPEATS_UNSENT)
+    futile = scan(conn, stretch, ["duplicates_avoided"], defaultdict(Tally), NEVER_LEFT, *only)
     for cell, tally in futile.items():
         cells[cell]["duplicates_avoided"] -= tally["duplicates_avoided"]
-    exact = [figure for figure in DURATIONS if _make_exact(conn, stretch, figure, cells)]
+    exact = [figure for figure in DURATIONS if _make_exact(conn, stretch, figure, cells, *only)]
+    total = Tally()
     by_kind: dict[str, Tally] = defaultdict(Tally)
     by_step: dict[int, Tally] = defaultdict(Tally)
-    for (number, name), tally in cells.items():
+    for (number, name, _source), tally in cells.items():
         by_kind[name].add(tally)
         if kind in (None, name):
             by_step[number].add(tally)
+            total.add(tally)
 
     steps = []
     for number in range(stretch.step_of(stretch.since), stretch.step_of(now) + 1):
         start = EPOCH + number * window.step
         since, until = max(start, stretch.since), min(start + window.step, now)
         steps.append(Step(number, since, until, _figures(by_step[number], exact)))
-    total = Tally(tally for name, tally in by_kind.items() if kind in (None, name))
     kinds = {name: _figures(by_kind[name], exact) for name in sorted(by_kind)}
     return History(window, stretch.since, now, _figures(total, exact), kinds, steps)
 
 
-def _make_exact(conn: Connection, stretch: Stretch, figure: str, cells: Cells) -> bool:
+def _make_exact(
+    conn: Connection, stretch: Stretch, figure: str, cells: Cells, *only: Condition
+) -> bool:
     """Put milliseconds in place of a duration's buckets, if there are few."""
     count = sum(tally.count(figure) for tally in cells.values())
     if count > EXACT_UP_TO:
         return False
-    found = scan(conn, stretch, [figure], defaultdict(Tally), exact=True)
+    found = scan(conn, stretch, [figure], defaultdict(Tally), *only, exact=True)
     # Fewer means that jobs were deleted, and only the rollups remember them.
     if sum(tally.count(figure) for tally in found.values()) < count:
         return False

@@ -31,7 +31,7 @@ class Rollup(Base):
     step_seconds: Mapped[int]
     starts_at: Mapped[datetime]
     ends_at: Mapped[datetime]
-    # A Tally for each kind.
+    # A Tally for each kind and source, under "KIND SOURCE", or "KIND" for mail with no source.
     tallies: Mapped[dict[str, Any]] = mapped_column(JSON)
 
 

@@ -16,7 +16,7 @@ from app.dispatch import breaker
 from app.dispatch.heartbeats import live_workers
 from app.dispatch.models import ProviderState
 from app.dispatch.pauses import paused_kinds
-from app.monitoring.definitions import jobs_behind
+from app.monitoring.definitions import jobs_behind, jobs_of
 from app.outbox.models import IS_FAILED, IS_PROCESSING, Job
 from app.providers.replies.verdicts import explain
 
@@ -77,19 +77,23 @@ class Present:
 
 
 def present(
-    conn: Connection, settings: Settings, now: datetime, kind: str | None = None
+    conn: Connection,
+    settings: Settings,
+    now: datetime,
+    kind: str | None = None,
+    source: str | None = None,
 ) -> Present:
-    """With `kind`, every count is that kind's, but for `backlog_by_kind`."""
-    of_kind = [Job.kind == kind] if kind else []
+    """With `source` or `kind`, every count is theirs, but `backlog_by_kind` keeps all kinds."""
+    chosen = jobs_of(kind, source)
     due = conn.execute(
         select(Job.priority, Job.kind, func.count().label("jobs"))
         .add_columns(func.min(Job.next_attempt_at).label("oldest"))
-        .where(jobs_behind("backlog", None, now))
+        .where(jobs_behind("backlog", None, now), *jobs_of(source=source))
         .group_by(Job.priority, Job.kind)
     ).all()
     wanted = [row for row in due if kind in (None, row.kind)]
-    count = select(func.count()).select_from(Job).where(*of_kind)
-    failed = select(Job.reason, func.count()).where(IS_FAILED, *of_kind).group_by(Job.reason)
+    count = select(func.count()).select_from(Job).where(*chosen)
+    failed = select(Job.reason, func.count()).where(IS_FAILED, *chosen).group_by(Job.reason)
     states = breaker.states(conn)
     return Present(
         backlog=_backlog(wanted, now),

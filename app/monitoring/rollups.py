@@ -11,10 +11,10 @@ from sqlalchemy import ColumnElement, Connection, Engine, delete, func, insert, 
 
 from app.base import db
 from app.base.settings import Settings
-from app.monitoring.definitions import duplicate_requests, within
+from app.monitoring.definitions import duplicate_requests, jobs_of, within
 from app.monitoring.models import Rollup
 from app.monitoring.scans import Cells, scan
-from app.monitoring.tallies import COUNTS, DURATIONS, Tally
+from app.monitoring.tallies import ROLLED_UP, Tally
 from app.monitoring.windows import DAY, HOUR, MONTH, WINDOWS, Stretch, step_start
 from app.outbox.models import Job, SkippedRequest
 
@@ -41,18 +41,21 @@ def roll_up(engine: Engine, settings: Settings) -> bool:
         return stretch is not None
 
 
-def read(conn: Connection, stretch: Stretch) -> Cells:
-    """The facts of a stretch that ends now."""
+def read(conn: Connection, stretch: Stretch, source: str | None) -> Cells:
+    """The facts of a stretch that ends now: of all mail, or of one source's."""
+    only = jobs_of(source=source)
     chosen = select(Rollup).where(Rollup.id.in_(_widest_spans(conn, stretch)))
     spans = conn.execute(chosen.order_by(Rollup.starts_at)).all()
     cells: Cells = defaultdict(Tally)
     for span in spans:
-        for kind, stored in span.tallies.items():
-            cells[stretch.step_of(span.starts_at), kind].add_json(stored)
+        for name, stored in span.tallies.items():
+            kind, _, its_source = name.partition(" ")
+            if not source or source == its_source:
+                cells[stretch.step_of(span.starts_at), kind, its_source].add_json(stored)
     if spans:
-        scan(conn, stretch._replace(until=spans[0].starts_at), COUNTS + DURATIONS, cells)
+        scan(conn, stretch._replace(until=spans[0].starts_at), ROLLED_UP, cells, *only)
         stretch = stretch._replace(since=spans[-1].ends_at)
-    return scan(conn, stretch, COUNTS + DURATIONS, cells)
+    return scan(conn, stretch, ROLLED_UP, cells, *only)
 
 
 def _widest_spans(conn: Connection, stretch: Stretch) -> list[int]:
@@ -108,7 +111,7 @@ def _next_stretch(conn: Connection, oldest: datetime, now: datetime) -> Stretch 
 
 
 def _add_to_spans(conn: Connection, stretch: Stretch) -> None:
-    news = scan(conn, stretch, COUNTS + DURATIONS, defaultdict(Tally))
+    news = scan(conn, stretch, ROLLED_UP, defaultdict(Tally))
     steps = [window.step for window in WINDOWS.values() if window.step >= stretch.step]
     may_extend = True
     for step in reversed(steps):
@@ -121,10 +124,10 @@ def _add_to_spans(conn: Connection, stretch: Stretch) -> None:
         may_extend = latest is not None
 
         sums: dict[str, Tally] = defaultdict(Tally)
-        for kind, stored in (latest.tallies if latest else {}).items():
-            sums[kind].add_json(stored)
-        for (_, kind), tally in news.items():
-            sums[kind].add(tally)
+        for name, stored in (latest.tallies if latest else {}).items():
+            sums[name].add_json(stored)
+        for (_, kind, source), tally in news.items():
+            sums[f"{kind} {source}" if source else kind].add(tally)
         values = {"ends_at": stretch.until, "tallies": {k: t.as_json() for k, t in sums.items()}}
         if latest:
             conn.execute(update(Rollup).where(Rollup.id == latest.id).values(values))

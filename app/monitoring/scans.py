@@ -1,4 +1,4 @@
-"""Reads the figures' facts from the jobs themselves, by step of a chart and by kind."""
+"""Reads the figures' facts from the jobs themselves, by step of a chart, kind and source."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,7 +11,6 @@ from sqlalchemy import (
     Float,
     cast,
     func,
-    literal,
     literal_column,
     select,
 )
@@ -22,8 +21,8 @@ from app.monitoring.windows import Stretch
 from app.outbox import batches
 from app.outbox.models import Job, SkippedRequest
 
-# By the number of a step, and a kind.
-Cells = defaultdict[tuple[int, str], Tally]
+# By the number of a step, a kind, and a source or "".
+Cells = defaultdict[tuple[int, str, str], Tally]
 
 
 def scan(
@@ -31,28 +30,27 @@ def scan(
     stretch: Stretch,
     figures: Iterable[str],
     into: Cells,
-    *,
+    *only: Condition,
     exact: bool = False,
-    only: Condition | None = None,
 ) -> Cells:
-    """One query a figure, so that each count comes from an index alone."""
+    """One query a figure, as each is dated by a time of its own, and found by that one's index."""
     since, until, _ = stretch
     # After a burst of mail, PostgreSQL would read all history to count the last minutes.
     batches.begin_on_indexes(conn)
     for figure in figures:
-        time = FIGURES[figure].dated_by
+        time, bucket = FIGURES[figure].dated_by, cast(_number(0), BigInteger)
         query = select(Job.kind, func.count()).where(jobs_behind(figure, since, until))
         if figure == "duplicates_avoided":
             query = select(SkippedRequest.kind, func.sum(SkippedRequest.count))
+            query = query.outerjoin(Job, Job.id == SkippedRequest.job_id)
             query = query.where(duplicate_requests(since, until))
-        query = query if only is None else query.where(only)
-        bucket = cast(_number(0), BigInteger).label("bucket")
-        if figure in DURATIONS:
+        elif figure in DURATIONS:
             elapsed = milliseconds_between(conn, Job.due_at, time)
-            bucket = (elapsed if exact else bucket_of(elapsed)).label("bucket")
-        by_cell = query.add_columns(_step_of(conn, stretch, time).label("step"), bucket)
-        for kind, times, step, key in conn.execute(by_cell.group_by("step", "kind", "bucket")):
-            into[step, kind][figure][key] += times
+            bucket = cast(elapsed if exact else bucket_of(elapsed), BigInteger)
+        cell = Job.source, _step_of(conn, stretch, time).label("step"), bucket.label("bucket")
+        query = query.add_columns(*cell).where(*only).group_by(query.selected_columns[0], *cell)
+        for kind, times, source, step, key in conn.execute(query):
+            into[step, kind, source or ""][figure][key] += times
     return into
 
 
@@ -63,7 +61,7 @@ def milliseconds_between(conn: Connection, start: Time, end: Time) -> ColumnElem
 def _step_of(conn: Connection, stretch: Stretch, time: Time) -> ColumnElement[int]:
     if (first := stretch.step_of(stretch.since)) == stretch.step_of(stretch.until):
         # The usual case for the latest minutes, which can hold a whole burst of mail.
-        return cast(literal(first), BigInteger)
+        return cast(_number(first), BigInteger)
     return _microseconds(conn, time) // _number(stretch.step // timedelta(microseconds=1))
 
 

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 from math import log
@@ -10,10 +9,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Float, Integer, case, cast, func
 
-# The figures that never change once they have happened, and so are rolled up. Workers of every
-# release read a rollup's keys, so neither list can grow.
-COUNTS = ("without_context", "created", "duplicates_avoided")
 DURATIONS = ("queue_time", "time_to_sent")
+# The figures that never change once they have happened.
+ROLLED_UP = ("created", "without_context", "duplicates_avoided", *DURATIONS)
 
 ERROR = 0.01
 # Bucket n holds (GROWTH ** (n - 1), GROWTH ** n] ms, and one value is within ERROR of all that.
@@ -24,10 +22,8 @@ _UNDER_A_MILLISECOND = -1
 class Tally(defaultdict[str, Counter[int]]):
     """For each figure, how many mails fell in each bucket. A plain count has the one bucket 0."""
 
-    def __init__(self, parts: Iterable["Tally"] = ()) -> None:
+    def __init__(self) -> None:
         super().__init__(Counter)
-        for part in parts:
-            self.add(part)
 
     def add(self, other: "Tally") -> None:
         for figure, buckets in other.items():
@@ -39,13 +35,11 @@ class Tally(defaultdict[str, Counter[int]]):
     def as_json(self) -> dict[str, Any]:
         # Two flat lists parse several times faster than an object with numbers for keys.
         histograms = {name: [[*self[name]], [*self[name].values()]] for name in DURATIONS}
-        return histograms | {name: self.count(name) for name in COUNTS}
+        return {name: self.count(name) for name in ROLLED_UP} | histograms
 
     def add_json(self, stored: dict[str, Any]) -> None:
-        for name in COUNTS:
-            self[name][0] += stored[name]
-        for name in DURATIONS:
-            self[name].update(dict(zip(*stored[name], strict=True)))
+        for name, value in stored.items():
+            self[name].update(dict(zip(*value, strict=True)) if name in DURATIONS else {0: value})
 
 
 @dataclass(frozen=True)

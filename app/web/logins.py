@@ -70,16 +70,14 @@ class Logins:
     cookie: str
     lasts: timedelta
     owner: InstrumentedAttribute[str]
-    time: InstrumentedAttribute[datetime]
-    # Whether `time` is when a login ends, or when it began.
-    time_is_end: bool = False
+    began: InstrumentedAttribute[datetime]
 
     def start(self, conn: Connection, owner: str) -> str:
         """Returns the token for the cookie."""
         token, now, table = new_token(), db.now(conn), self.owner.class_
         conn.execute(delete(table).where(self.owner == owner, self.lapsed(now)))
-        row = {self.owner: owner, self.time: now + self.lasts if self.time_is_end else now}
-        conn.execute(insert(table).values(row | {table.token_hash: token_hash(token)}))
+        row = {self.owner: owner, self.began: now, table.token_hash: token_hash(token)}
+        conn.execute(insert(table).values(row))
         return token
 
     def current_owner(self, conn: Connection) -> str | None:
@@ -94,7 +92,7 @@ class Logins:
         conn.execute(delete(self.owner.class_).where(self.owner == owner))
 
     def lapsed(self, now: datetime) -> ColumnElement[bool]:
-        return self.time <= (now if self.time_is_end else now - self.lasts)
+        return self.began <= now - self.lasts
 
     def _current(self) -> ColumnElement[bool]:
         return self.owner.table.c.token_hash == token_hash(read_cookie(self.cookie))  # type: ignore[no-any-return]

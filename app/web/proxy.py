@@ -8,14 +8,15 @@ from flask import Flask, Response, redirect, request
 from flask.typing import ResponseReturnValue
 from werkzeug.middleware.proxy_fix import ProxyFix
 
+from app.base.settings import Settings
 from app.web.errors import is_for_programs
 from app.web.logins import read_cookie, write_cookie
 
 
-def init_app(app: Flask, base_url: str) -> None:
-    base = urlsplit(base_url)
-    # One hop for address and scheme, and never X-Forwarded-Host.
-    inner = ProxyFix(app.wsgi_app, x_for=1, x_proto=1, x_host=0)
+def init_app(app: Flask, settings: Settings) -> None:
+    base = urlsplit(settings.base_url)
+    # Each proxy adds an address, but only one scheme comes through. Never X-Forwarded-Host.
+    inner = ProxyFix(app.wsgi_app, x_for=settings.trusted_proxies, x_proto=1, x_host=0)
 
     def under_base_path(environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         # Some proxies take the path off, and some pass it on.

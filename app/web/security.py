@@ -63,7 +63,7 @@ def init_app(app: Flask, settings: Settings) -> None:
     app.request_class, app.session_interface = _Request, _Sessions()
     app.before_request(_identify_request)
     app.teardown_request(lambda _error: structlog.contextvars.clear_contextvars())
-    proxy.init_app(app, settings.base_url)
+    proxy.init_app(app, settings)
     csrf.init_app(app)
     app.jinja_env.globals.update(htmx_url=settings.htmx_url, htmx_integrity=HTMX_INTEGRITY)
 

@@ -5,8 +5,10 @@ import json
 import pytest
 from flask import Flask
 from flask_sqlalchemy import SQLAlchemy
+from sqlalchemy.exc import IntegrityError
 
 from app import send_email
+from app.dispatch.models import Pause
 from app.runtime.database import database
 
 
@@ -64,3 +66,13 @@ def test_exactly_the_jobs_that_were_rolled_back_are_taken_back(site, taken_back)
 
     assert taken_back() == {inner.id: "warning", outer.id: "warning"}
     assert [job.id for job in site.jobs()] == [kept.id]
+
+
+def test_a_commit_that_fails_on_the_callers_own_rows_takes_the_job_back(site, taken_back):
+    with site.app.app_context():
+        job = send_email("welcome", "ana@example.com")
+        database.session.add(Pause(kind="a row with no actor"))
+        with pytest.raises(IntegrityError):
+            database.session.commit()
+
+    assert (taken_back(), site.jobs()) == ({job.id: "warning"}, [])

@@ -45,6 +45,8 @@ class Past:
             "message_id": f"<{name}@example.com>",
             "user_id": "7",
             "trigger": "signup",
+            "source": None,
+            "delivery": None,
             "dedupe_key": name,
             "key_is_derived": False,
             "fingerprint": name,

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from app.dispatch import heartbeats, pauses
+from app.dispatch import domains, heartbeats, pauses
 from app.dispatch.wakeups import wakeups_of
 from app.monitoring import announcements
 from app.monitoring.announcements import DatabaseOutage, announce, slack_compatible
@@ -179,3 +179,18 @@ def test_with_redis_away_too_a_database_outage_is_still_told_once(site, webhook,
         outage.announce()
 
     assert [text.partition(" ")[0] for text in webhook.texts] == ["Alert", "Cleared"]
+
+
+def test_the_public_check_names_no_domain_and_no_kind(site, smtp, tmp_path):
+    (tmp_path / "mails/secret_launch").mkdir(parents=True)
+    (tmp_path / "mails/secret_launch/kind.toml").write_text("priority = ")
+    site.configure(EMAIL_TEMPLATES_DIR=tmp_path / "mails")
+    with site.transaction() as conn:
+        domains.note_slow(conn, ["big-customer.example", "other-customer.example"])
+    beat(site)
+
+    public = site.app.test_client().get("/healthz/queue").text
+
+    assert health(site) == (200, ["domain_trouble", "broken_kind"])
+    for private in ("big-customer.example", "other-customer.example", "secret_launch"):
+        assert (private in public, private in site.cli("stats", "--json").output) == (False, True)

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from app.base.vocabulary import Ending, Stage
 from app.dispatch import breaker, heartbeats
-from app.monitoring.definitions import UnknownFigure, jobs_behind
+from app.monitoring.definitions import jobs_behind
 from app.monitoring.history import Figures, history
 from app.monitoring.present import Backlog, present
 from app.monitoring.tallies import Percentiles
@@ -126,11 +126,6 @@ def test_the_jobs_behind_a_figure_are_the_ones_it_counted(site):
         return " ".join(id[4:] for (id,) in site.rows(select(Job.id).where(behind).order_by("id")))
 
     assert {figure: names(figure) for figure in expected} == expected
-
-
-def test_an_unknown_figure_is_refused_with_the_known_ones():
-    with pytest.raises(UnknownFigure, match=r"no figure 'speed'.*queue_time"):
-        jobs_behind("speed", None, None)
 
 
 def test_a_window_holds_its_first_microsecond_and_no_earlier_one(site):

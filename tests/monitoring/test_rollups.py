@@ -9,7 +9,9 @@ from app import send_email
 from app.base import db
 from app.dispatch import actions
 from app.monitoring import history
+from app.monitoring.delivery import deliveries
 from app.monitoring.models import Rollup
+from app.monitoring.present import present
 from app.monitoring.rollups import roll_up
 from app.monitoring.windows import WINDOWS
 from app.outbox import transitions
@@ -183,3 +185,32 @@ def test_rollups_go_when_no_window_needs_them(site, retention_days, kept_days):
     assert steps_kept(seconds=0) == {2 * MINUTE, HOUR, 6 * HOUR, DAY}
     assert steps_kept(days=kept_days - 1) == {HOUR, 6 * HOUR, DAY}
     assert steps_kept(days=1) == set()
+
+
+@pytest.mark.parametrize("exact_up_to", [0, 5_000])
+def test_a_sources_figures_are_its_own_before_and_after_the_rollup(site, monkeypatch, exact_up_to):
+    monkeypatch.setattr(history, "EXACT_UP_TO", exact_up_to)
+    past = Past(site)
+    past.job("ana", "welcome", 5 * HOUR, waited=1, sent=2, source="shop two", delivery="bounced")
+    past.job("ben", "reset", 20, source="shop two", user_id=None)
+    past.job("cai", "welcome", 5 * HOUR, waited=9, failed=10, attempts=2, source="shop")
+    past.job("dee", "welcome", 5 * HOUR, waited=20, sent=30)
+    past.skipped("ana", "welcome", 5 * HOUR, 3)
+    past.skipped("cai", "welcome", 5 * HOUR, 2)
+    past.skipped("dee", "welcome", 5 * HOUR, 1)
+    past.write()
+
+    def figures(source):
+        with site.transaction() as conn:
+            total = history.history(conn, WINDOWS["24h"], past.now, source=source).total
+            now = present(conn, runtime().settings, past.now, source=source)
+            delivery = deliveries(conn, past.now - timedelta(days=1), past.now, source=source)
+        counts = total.created, total.without_context, total.duplicates_avoided, total.exhausted
+        queue = now.backlog.due, sum(now.in_review.values())
+        return *counts, round(total.queue_time.p95), *queue, delivery.total.sent
+
+    for _ in ("from the jobs", "from the rollups"):
+        assert figures("shop two") == (2, 1, 3, 0, 1, 1, 0, 1)
+        assert figures("shop") == (1, 0, 0, 1, 9, 0, 1, 0)
+        assert figures(None) == (4, 1, 4, 1, 20, 1, 1, 2)
+        roll_up_everything(site)

@@ -2,10 +2,10 @@
 
 import html
 import re
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from flask import request
 from werkzeug.test import Client
 
 from tests.accounts.visitor import ANA, PASSWORD
@@ -126,7 +126,12 @@ def test_a_proxy_that_ends_tls_in_silence_costs_one_redirect_and_no_loop(site):
     assert client.get("/login").status_code == 200
 
 
-def test_gunicorn_keeps_a_connection_for_longer_than_herokus_router():
-    procfile = (Path(__file__).parents[2] / "Procfile").read_text()
+@pytest.mark.parametrize(
+    ("proxies", "client"), [(0, "127.0.0.1"), (1, "127.0.0.4"), (2, "127.0.0.3")]
+)
+def test_the_client_is_the_address_before_those_of_the_trusted_proxies(site, proxies, client):
+    app = site.configure(TRUSTED_PROXIES=proxies).app
+    app.add_url_rule("/who", view_func=lambda: f"{request.remote_addr} {request.scheme}")
+    headers = {"X-Forwarded-For": "127.0.0.2, 127.0.0.3, 127.0.0.4", "X-Forwarded-Proto": "https"}
 
-    assert int(re.search(r"--keep-alive (\d+)", procfile)[1]) > 90
+    assert app.test_client().get("/who", headers=headers).text == f"{client} https"
