@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import re
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -27,6 +28,8 @@ _SHORTEST_PUBLIC_KEY = 16
 _REQUIRED = ("database_url", "redis_url", "mail_server", "mail_default_sender")
 # What the fallback and the bulk provider take from the first, unless they have their own.
 _INHERITED = ("default_sender", "timeout")
+# What botocore, urllib and OpenSSL read from the environment by themselves.
+_OF_LIBRARIES = re.compile(r"AWS_\w+|SSL_CERT_(FILE|DIR)|(?i:(HTTPS?|NO)_PROXY)")
 
 ProviderName = Literal["smtp", "ses", "sendgrid", "mailgun", "postmark", "resend"]
 
@@ -48,10 +51,16 @@ class ProviderSettings:
     mailgun_domain: types.Host | None = None
     server: types.Host = "127.0.0.1"
     port: types.Port = 25
-    use_tls: bool = False
-    use_ssl: bool = False
+    # Unset: STARTTLS wherever it is offered, and TLS from the first byte on port 465.
+    use_tls: bool | None = None
+    use_ssl: bool | None = None
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    oauth_token_url: types.WebUrl | None = None
+    oauth_client_id: types.OneLine | None = None
+    oauth_client_secret: str | None = field(default=None, repr=False)
+    oauth_scope: types.OneLine | None = None
+    oauth_refresh_token: str | None = field(default=None, repr=False)
     default_sender: types.Sender = "no-reply@example.com"
     timeout: types.Seconds = 30
     rate_limit: types.Rate | None = None
@@ -176,9 +185,13 @@ NAMES = [name.upper() for name in Settings.model_fields if name not in _ROLES] +
 def settings_found() -> dict[str, Any]:
     """What `.env` and, over it, the environment set: by name, and not yet checked."""
     try:
-        pairs = [*dotenv_values(".env", encoding="utf-8-sig").items(), *os.environ.items()]
+        in_file = dotenv_values(".env", encoding="utf-8-sig")
     except (OSError, UnicodeError):
         raise SettingsError(".env: must be a readable file, saved as UTF-8") from None
+    for name, value in in_file.items():
+        if value and _OF_LIBRARIES.fullmatch(name) and not os.environ.get(name):
+            os.environ[name] = value
+    pairs = [*in_file.items(), *os.environ.items()]
     return {name.upper(): value for name, value in pairs if value and name.upper() in NAMES}
 
 
@@ -231,19 +244,36 @@ def _misfits(settings: Settings, typed: Container[str]) -> Iterator[str]:
     oidc = (settings.oidc_issuer, settings.oidc_client_id, settings.oidc_client_secret)
     if any(oidc) and not all(oidc):
         yield "OIDC_ISSUER, OIDC_CLIENT_ID and OIDC_CLIENT_SECRET must be set together"
-    issuer = urlsplit(settings.oidc_issuer or "")
-    if issuer.scheme == "http" and issuer.hostname not in _LOOPBACK_HOSTS:
+    if _is_in_the_clear(settings.oidc_issuer):
         yield "OIDC_ISSUER must begin with https://"
     for provider in settings.providers:
-        prefix = provider.prefix
-        if provider.transport == "http":
-            if provider.name == "smtp":
-                yield f"{prefix}PROVIDER must name a provider when {prefix}TRANSPORT is http"
-            elif provider.name != "ses" and provider.api_key is None:
-                yield f"{prefix}API_KEY is not set"
-        elif provider is not settings.mail and f"{prefix.lower()}server" not in typed:
-            yield f"{prefix}SERVER is not set, but other {prefix}* are"
-        if provider.use_tls and provider.use_ssl:
-            yield f"{prefix}USE_TLS and {prefix}USE_SSL cannot both be true"
-        if (provider.username is None) != (provider.password is None):
-            yield f"{prefix}USERNAME and {prefix}PASSWORD must be set together"
+        yield from (misfit.format(provider.prefix) for misfit in _misfits_of(provider, typed))
+
+
+def _misfits_of(provider: ProviderSettings, typed: Container[str]) -> Iterator[str]:
+    """In each, {0} stands for the provider's prefix."""
+    if provider.transport == "http":
+        if provider.name == "smtp":
+            yield "{0}PROVIDER must name a provider when {0}TRANSPORT is http"
+        elif provider.name != "ses" and provider.api_key is None:
+            yield "{0}API_KEY is not set"
+    elif provider.role != "primary" and f"{provider.prefix.lower()}server" not in typed:
+        yield "{0}SERVER is not set, but other {0}* are"
+    if provider.use_tls and provider.use_ssl:
+        yield "{0}USE_TLS and {0}USE_SSL cannot both be true"
+    proof = provider.oauth_client_secret or provider.oauth_refresh_token
+    oauth = (provider.oauth_token_url, provider.oauth_client_id, proof)
+    if any(oauth) and not (all(oauth) and provider.username):
+        yield (
+            "A login by OAuth takes {0}USERNAME, {0}OAUTH_TOKEN_URL, {0}OAUTH_CLIENT_ID, "
+            "and {0}OAUTH_CLIENT_SECRET or {0}OAUTH_REFRESH_TOKEN"
+        )
+    elif not any(oauth) and (provider.username is None) != (provider.password is None):
+        yield "{0}USERNAME and {0}PASSWORD must be set together"
+    if _is_in_the_clear(provider.oauth_token_url):
+        yield "{0}OAUTH_TOKEN_URL must begin with https://"
+
+
+def _is_in_the_clear(url: str | None) -> bool:
+    parts = urlsplit(url or "")
+    return parts.scheme == "http" and parts.hostname not in _LOOPBACK_HOSTS

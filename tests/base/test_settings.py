@@ -12,7 +12,7 @@ from tests.support.processes import ROOT, Process
 LOOPBACK = {"SECRET_KEY": "a key for tests, long enough", "BASE_URL": "http://127.0.0.1:8000"}
 SECRET = "hunter2"
 # Any text at all will do for these.
-FREE_TEXT = r"SECRET_KEY|OIDC_CLIENT_SECRET|MAIL_\w*(USERNAME|PASSWORD|WEBHOOK_SECRET)"
+FREE_TEXT = r"SECRET_KEY|OIDC_CLIENT_SECRET|MAIL_\w*(USERNAME|PASSWORD|_SECRET|REFRESH_TOKEN)"
 MALFORMED = [
     *((name, f"{SECRET}\n<oops") for name in NAMES if not re.match(FREE_TEXT, name)),
     ("BASE_URL", f"{SECRET}.example.com"),
@@ -95,6 +95,8 @@ def test_a_public_site_that_sends_over_http_needs_no_smtp_server():
         ({"MAIL_USE_TLS": "true", "MAIL_USE_SSL": "true"}, "MAIL_USE_TLS and MAIL_USE_SSL"),
         ({"MAIL_PASSWORD": SECRET}, "MAIL_USERNAME and MAIL_PASSWORD"),
         ({"MAIL_FALLBACK_PORT": "587"}, "MAIL_FALLBACK_SERVER is not set"),
+        ({"MAIL_USERNAME": "ana", "MAIL_OAUTH_CLIENT_ID": "app"}, "MAIL_OAUTH_TOKEN_URL"),
+        ({"MAIL_OAUTH_TOKEN_URL": "http://example.com/token"}, "must begin with https://"),
         ({"MAIL_BULK_PORT": "587"}, "MAIL_BULK_SERVER is not set"),
         ({"MAIL_TRANSPORT": "http"}, "MAIL_PROVIDER must name a provider"),
         ({"MAIL_TRANSPORT": "http", "MAIL_PROVIDER": "resend"}, "MAIL_API_KEY is not set"),
@@ -147,6 +149,17 @@ def test_a_dotenv_file_is_read_as_people_save_it_and_the_environment_wins(tmp_pa
     assert (settings.base_url, settings.product_name) == ("http://localhost:8000", "Café")
     assert (settings.mail.use_tls, settings.mail.use_ssl, settings.mail.port) == (True, False, 25)
     assert settings.retry_intervals == (1, 2)
+
+
+def test_what_libraries_read_for_themselves_is_taken_from_a_dotenv_file_too(tmp_path, monkeypatch):
+    lines = ["AWS_REGION=eu-west-1", "AWS_PROFILE=file", "https_proxy=127.0.0.1:1", "OTHER=1"]
+    (tmp_path / ".env").write_text("\n".join(lines))
+    monkeypatch.setattr(os, "environ", LOOPBACK | {"AWS_PROFILE": "own"})
+
+    load_settings()
+
+    taken = {"AWS_REGION": "eu-west-1", "AWS_PROFILE": "own", "https_proxy": "127.0.0.1:1"}
+    assert os.environ == LOOPBACK | taken
 
 
 def test_a_dotenv_file_in_another_encoding_is_named(tmp_path):

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import trustme
 
-from app.providers.smtp import connection
+from app.base.http import verifying_context
 from tests.support.ports import free_port
 from tests.support.requirements import need
 from tests.support.smtp import ACCEPT_THEN_DROP, ScriptedSmtp
@@ -21,10 +21,10 @@ on_sqlite = pytest.mark.backend("sqlite")
 def trust(monkeypatch):
     def trust(server):
         monkeypatch.setenv("SSL_CERT_FILE", server.ca_file or "")
-        connection._verifying_context.cache_clear()
+        verifying_context.cache_clear()
 
     yield trust
-    connection._verifying_context.cache_clear()
+    verifying_context.cache_clear()
 
 
 def failure(result):
@@ -101,7 +101,7 @@ def test_a_self_signed_redis_works_once_the_setting_it_names_is_set(site, tmp_pa
 
 
 @on_sqlite
-@pytest.mark.parametrize("prefix", ["MAIL_", "MAIL_FALLBACK_"])
+@pytest.mark.parametrize("prefix", ["MAIL_", "MAIL_FALLBACK_", "MAIL_BULK_"])
 @pytest.mark.parametrize(
     ("server", "settings", "named"),
     [
@@ -109,7 +109,7 @@ def test_a_self_signed_redis_works_once_the_setting_it_names_is_set(site, tmp_pa
         ({}, {"USE_TLS": "true"}, "Check {0}USE_TLS and {0}USE_SSL"),
         ({}, {"USE_SSL": "true"}, "Check {0}USE_TLS and {0}USE_SSL"),
         ({"tls": "implicit"}, {"TIMEOUT": "0.5"}, "Check {0}USE_TLS and {0}USE_SSL"),
-        (STARTTLS, LOGIN, "Check {0}USE_TLS and {0}USE_SSL"),
+        (STARTTLS, LOGIN | {"USE_TLS": "false"}, "Check {0}USE_TLS and {0}USE_SSL"),
         (STARTTLS | {"wrong_host": True}, LOGIN | {"USE_TLS": "true"}, "{0}SERVER must be a name"),
         (STARTTLS, LOGIN | {"USE_TLS": "true", "USERNAME": "bo"}, "Check {0}USERNAME and {0}PASS"),
         (STARTTLS, {"USE_TLS": "true"}, "Check {0}USERNAME and {0}PASSWORD"),

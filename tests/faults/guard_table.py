@@ -164,7 +164,7 @@ GUARDS = [
           becomes(lambda _self, text: sys.stderr.write(text)), "test_log_outage::log_reader"),
 
     # The SMTP connection.
-    Guard("the certificate check", "app.providers.smtp.connection:_verifying_context",
+    Guard("the certificate check", "app.base.http:verifying_context",
           becomes(ssl._create_unverified_context), "test_bad_servers::bad_certificate"),
     Guard("the socket's timeout", f"{CLIENT}._get_socket",
           around(lambda connect, *given: connect(*given[:-1], None)),

@@ -44,7 +44,7 @@ RARE = [
     (Stage.DATA, 550, "Template alias not found", "account_restricted"),
     (Stage.DATA, 550, "Unknown account", "account_unnamed"),
     (Stage.DATA, 554, "Reply address does not exist", "sender_refused"),
-    (Stage.DATA, 554, "Message to recipient deleted by filter", "policy"),
+    (Stage.DATA, 554, "Message to recipient deleted by filter", "filtered"),
     (Stage.RCPT, 550, "Your email address does not exist", "sender_refused"),
     (Stage.RCPT, 550, "Bad user authentication", "login_required"),
     (Stage.RCPT, 550, "5.1.1 Mail rejected by recipient", "recipient_refuses"),
@@ -109,6 +109,44 @@ def test_words_in_addresses_hosts_and_links_count_for_nothing(quoted, text, rule
 )
 def test_a_phrase_is_read_across_lines_and_run_on_sentences(text):
     assert classify(Stage.RCPT, 550, text).rule == "mailbox_full"
+
+
+@pytest.mark.parametrize("stage", [Stage.RCPT, Stage.DATA])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Refused due to recipient preferences",
+        "User unknown (rejected by content filter)",
+        "No such user: stopped by a Sieve script",
+        "User unknown: blocked by policy",
+        "Mailbox unavailable due to user settings",
+        "Recipient has opted out",
+        "Recipient not accepting messages",
+        "Rechazado por las preferencias del destinatario",
+        "<No-Reply@acme.test>: user unknown",
+        "From 'no-reply@acme.test' to <ana@example.org>: no such user",
+        "Host unknown: mail.acme.test",
+        "acme.test: domain not found",
+        "Unknown host [203.0.113.9]",
+    ],
+)
+def test_a_filter_a_preference_or_our_own_name_is_no_proof_against_the_address(stage, text):
+    verdict = classify(stage, 550, f"5.1.1 {text}", "no-reply@acme.test", "ana@example.org")
+    assert verdict.ending is not Ending.RECIPIENT
+
+
+@pytest.mark.parametrize(
+    ("recipient", "text"),
+    [
+        ("ana@example.org", "<xno-reply@acme.test>: User unknown"),
+        ("ana@example.org", "User unknown - relay.acme.test"),
+        ("ana@acme.test", "No such user at acme.test"),
+        ("no-reply@acme.test", "<no-reply@acme.test>: User unknown"),
+    ],
+)
+def test_a_name_that_only_looks_like_ours_leaves_the_proof_standing(recipient, text):
+    verdict = classify(Stage.RCPT, 550, text, "no-reply@acme.test", recipient)
+    assert verdict.ending is Ending.RECIPIENT
 
 
 @pytest.mark.parametrize("stage", Stage)

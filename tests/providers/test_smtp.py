@@ -3,6 +3,7 @@ from base64 import b64decode
 import flask_mail
 import pytest
 
+from app.base.http import verifying_context
 from app.providers.smtp import connection
 from app.providers.smtp.transport import accepted
 from tests.support.smtp import DROP, SILENT, ScriptedSmtp
@@ -25,7 +26,7 @@ def secure(site, monkeypatch):
         server = ScriptedSmtp(tls=tls, login=("acuse", "hunter2"), **options)
         if is_trusted:
             monkeypatch.setenv("SSL_CERT_FILE", server.ca_file)
-        connection._verifying_context.cache_clear()
+        verifying_context.cache_clear()
         site.configure(
             MAIL_PORT=server.port,
             MAIL_USE_TLS=tls == "starttls",
@@ -36,7 +37,7 @@ def secure(site, monkeypatch):
         return server
 
     yield start
-    connection._verifying_context.cache_clear()
+    verifying_context.cache_clear()
 
 
 def deliver_one(site, to="ana@example.com"):

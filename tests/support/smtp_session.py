@@ -67,7 +67,7 @@ class Session:
         if self.server.tls and not self.line.encrypted:
             offers.append("STARTTLS")
         elif self.server.login:
-            offers.append("AUTH PLAIN LOGIN")
+            offers.append("AUTH PLAIN LOGIN XOAUTH2")
         self._greet("".join(f"250-{offer}\n" for offer in offers) + "250 ENHANCEDSTATUSCODES")
 
     def _on_helo(self, argument):
@@ -88,6 +88,11 @@ class Session:
             given = self._challenge("", first).split("\0")[1:]
         elif mechanism.upper() == "LOGIN":
             given = [self._challenge("VXNlcm5hbWU6", first), self._challenge("UGFzc3dvcmQ6")]
+        elif mechanism.upper() == "XOAUTH2":
+            # Here the server's password is the token.
+            found = re.fullmatch("user=(.*)\1auth=Bearer (.*)\1\1", self._challenge("", first))
+            if (given := list(found.groups())) != list(self.server.login):
+                self._challenge("eyJzdGF0dXMiOiI0MDEifQ==")
         else:
             self.line.write("504 5.5.4 Unrecognized authentication type")
             return

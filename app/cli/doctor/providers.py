@@ -25,19 +25,24 @@ from app.providers.replies.causes import Cause
 from app.providers.replies.scrubbing import scrub
 from app.providers.replies.verdicts import explain
 from app.providers.smtp.client import describe
+from app.providers.smtp.connection import UNENCRYPTED
 from app.runtime.installation import Runtime
 
 _LONGEST_WAIT = 10
 
-# In each, {0} stands for MAIL_ or MAIL_FALLBACK_.
+_SUBJECTS = {"primary": "Mail", "fallback": "Fallback", "bulk": "Bulk mail"}
+
+# In each, {0} stands for the provider's prefix, such as MAIL_FALLBACK_.
 _PLACE = "Check {0}SERVER and {0}PORT, and that this network lets that port out."
 _ENCRYPTION = (
-    "Check {0}USE_TLS and {0}USE_SSL against {0}PORT: "
-    "587 usually takes {0}USE_TLS=true, and 465 {0}USE_SSL=true."
+    "Check {0}USE_TLS and {0}USE_SSL against {0}PORT: 587 and 465 need neither. "
+    "Only {0}USE_TLS=false lets a login travel unencrypted."
 )
 _CERTIFICATE = (
-    "{0}USE_TLS and {0}USE_SSL need a trusted certificate: {0}SERVER must be a name that is on it."
+    "{0}SERVER must be a name on a trusted certificate: name a private CA in SSL_CERT_FILE. "
+    "Only {0}USE_TLS=false does without."
 )
+_OAUTH = "Check {0}USERNAME and the {0}OAUTH_* settings."
 _LOGIN = "Check {0}USERNAME and {0}PASSWORD."
 _SENDER = "Check {0}DEFAULT_SENDER: the provider must have verified its address or domain."
 _SANDBOX = " An account in a sandbox also needs the recipient verified."
@@ -54,7 +59,7 @@ _Line = tuple[Level, str, str]
 def check_provider(
     runtime: Runtime, provider: ProviderSettings, send_to: str | None
 ) -> Iterator[Finding]:
-    subject = "Mail" if provider.role == "primary" else "Fallback"
+    subject = _SUBJECTS[provider.role]
     provider = replace(provider, timeout=min(provider.timeout, _LONGEST_WAIT))
     with closing(transport_for(provider)) as transport:
         for level, text, remedy in _try(runtime, provider, transport, send_to):
@@ -89,11 +94,9 @@ def _try_smtp(provider: ProviderSettings, transport: Transport) -> Generator[_Li
     if outcome.ending is not Ending.ACCEPTED:
         yield Level.FAIL, f"{place}: {outcome.reply}", _remedy(provider, outcome)
         return False
-    is_encrypted = provider.use_tls or provider.use_ssl
-    how = "over verified TLS" if is_encrypted else "unencrypted"
     login = "logged in" if provider.username else "with no login"
-    yield Level.OK, f"Connected to {place} {how}, {login}, and named the sender.", ""
-    if provider.password and not is_encrypted:
+    yield Level.OK, f"Connected to {place} {outcome.reply}, {login}, and named the sender.", ""
+    if provider.username and outcome.reply == UNENCRYPTED:
         yield Level.NOTE, "The password travels unencrypted.", _ENCRYPTION
     return True
 
@@ -132,16 +135,17 @@ def _api_remedy(provider: ProviderSettings, outcome: Outcome) -> str:
 
 def _remedy(provider: ProviderSettings, outcome: Outcome) -> str:
     reply, sentence = outcome.reply or "", explain(outcome.rule or "")
-    is_encrypted = provider.use_tls or provider.use_ssl
     if outcome.ending is Ending.UNKNOWN:
         return "It may have arrived. If the provider is slow, raise {0}TIMEOUT."
+    if outcome.stage is Stage.AUTH and provider.oauth_token_url:
+        return _OAUTH
     if "CERTIFICATE_VERIFY_FAILED" in reply:
         return _CERTIFICATE
     if outcome.rule == "encryption_required" or "STARTTLS" in reply.upper():
         return _ENCRYPTION
     if outcome.stage is Stage.CONNECT:
         return f"{sentence} {_PLACE}" if outcome.answered else _ENCRYPTION
-    if outcome.stage is Stage.AUTH and not outcome.answered and not is_encrypted:
+    if outcome.stage is Stage.AUTH and not outcome.answered and provider.use_tls is False:
         # Most servers offer a login only over TLS.
         return f"{_ENCRYPTION} {_LOGIN}"
     if outcome.stage is Stage.AUTH or outcome.rule in ("login_required", "relay_denied"):

@@ -144,13 +144,18 @@ RULES = (
         "ours."),
         words=says.SOME_ACCOUNT, unless=says.A_MAILBOX),
 
+    # Before any evidence against the address: some filters pretend that the mailbox is missing.
+    Rule("spam_or_virus", Ending.MESSAGE,
+        N_("A filter took the mail for spam, or found something unsafe in it."),
+        words=says.CONTENT),
+    Rule("filtered", Ending.MESSAGE,
+        N_("A rule on the receiving side refused this mail. The address may well be right."),
+        words=says.FILTER),
+
     # Evidence against the address, strongest first. The weaker kinds give way to any other blame.
     Rule("no_such_mailbox", Ending.RECIPIENT,
         N_("This address does not exist. Check its spelling with the person."),
         AT_RCPT, words=says.NO_MAILBOX),
-    Rule("spam_or_virus", Ending.MESSAGE,
-        N_("A filter took the mail for spam, or found something unsafe in it."),
-        words=says.CONTENT),
     Rule("mailbox_closed", Ending.RECIPIENT,
         N_("This mailbox has been closed or suspended. Ask the person for another address."),
         AT_RCPT, statuses=r"1\.6", words=says.CLOSED_MAILBOX),

@@ -7,9 +7,13 @@ from app.base.languages import N_
 from app.base.vocabulary import Ending, Stage
 from app.providers.replies import causes
 from app.providers.replies.table import JOINED, RULES, Rule, Severity
-from app.providers.replies.wording import own_words
+from app.providers.replies.wording import names_us, own_words
 
 MAX_REPLY = 2000
+# Under these rules a provider's own label for a bounce decides. We have no account with a
+# receiving server, so the one that it leaves unnamed is not ours.
+BLAME_NOBODY = ("refused", "account_unnamed")
+_RULES = {rule.slug: rule for rule in RULES}
 _SENTENCES = {rule.slug: rule.sentence for rule in RULES} | causes.SENTENCES
 # No reply either: the rule of a job that `acuse db restored` put in review.
 RESTORED = "restored"
@@ -25,7 +29,9 @@ class Verdict:
     sentence: str
 
 
-def classify(stage: Stage, code: int | None, text: str) -> Verdict:
+def classify(
+    stage: Stage, code: int | None, text: str, sender: str = "", recipient: str = ""
+) -> Verdict:
     """The first rule that fits. With no `code` there was no reply, and `text` is the error's."""
     status, words = own_words(text[:MAX_REPLY])
     # smtplib gives -1 for a line that is not SMTP.
@@ -46,6 +52,11 @@ def classify(stage: Stage, code: int | None, text: str) -> Verdict:
         )
 
     rule = next(filter(fits, RULES))
+    may_suppress = rule.ending is Ending.RECIPIENT or rule.slug in BLAME_NOBODY
+    if may_suppress and sender and names_us(text[:MAX_REPLY], sender, recipient):
+        # What it calls unknown may be us.
+        names_both = recipient and recipient.lower() in text.lower()
+        rule = _RULES["policy" if names_both else "sender_refused"]
     return Verdict(rule.ending, rule.slug, rule.sentence)
 
 

@@ -35,6 +35,20 @@ def own_words(text: str) -> tuple[str, str]:
     return status, " ".join([*re.sub(r"[<>\"_]", " ", _HOST.sub(" ", text)).split(), status])
 
 
+def names_us(text: str, sender: str, recipient: str) -> bool:
+    """Whether it quotes our sender, or a host in that domain, which is our name at HELO too."""
+    text, sender, recipient = _URL.sub(" ", text).lower(), sender.lower(), recipient.lower()
+    if sender != recipient and re.search(rf"(?<![\w.+-]){re.escape(sender)}(?!\.?[\w-])", text):
+        return True
+    ours = "." + sender.partition("@")[2]
+    if recipient.replace("@", ".").endswith(ours):
+        return False
+    hosts = [f".{host}" for host in _HOST.findall(_ADDRESS.sub(" ", _RELAYS_REMARK.sub(" ", text)))]
+    # Beside words about a mailbox, one of our machines is only the relay that signs them.
+    is_signature = NO_MAILBOX.search(own_words(text)[1])
+    return ours in hosts or (not is_signature and any(host.endswith(ours) for host in hosts))
+
+
 def _reason_in(url: re.Match[str]) -> str:
     reason = _REASON_IN_URL.search(url[0])
     return " " if reason is None else " spf " if reason[0] == "spf" else " blocklist "
@@ -156,6 +170,7 @@ REPUTATION = _any(
     rf"{_LISTED}|\w*(?:dns|r)bl\b|spamhaus|spamcop|sorbs|reputation|lista negra",
     r"(?<!not )listed|dul\b|pbl\b|dial-?up|dynamic|(?:blocked|rejected|refused) using",
     r"ips?\b|client(?: host|~(?:blocked|rejected|denied))|helo|ehlo|hostname|invalid domain name",
+    rf"(?:unknown|invalid|bad) host\W+{_IP}",
     rf"{_IP}\W+(?:is |has been )?(?:blocked|banned|refused|rejected|denied|not allowed)",
     rf"(?:mail|messages?|connections?|access) from \W?{_IP}|(?<![a-z] )(?:blocked|refused)\W+see\b",
     r"ptr\b|rdns|reverse[ -](?:dns|look|host)|sending (?:mta|server|spam)|spam source|spammer",
@@ -183,7 +198,12 @@ RECIPIENT_REFUSES = _any(
     rf"(?:recipient|user)'?s? (?:\w+ )?{_LISTED}|recipient's list|(?:manually|personal)[ -]block",
     r"(?:blocked|blacklisted|refused|rejected) by (?:the )?(?:recipient|user)\b",
     r"restrictedtogroup|(?:group|list)~restricted|members.only|(?:not allowed|permission) to post",
-    r"closed mailing list|not subscribed",
+    r"closed mailing list|not subscribed|unsubscribed|opt(?:ed|s)?[ -]?out|pr[ae]feren[cz]",
+    rf"(?:{_OWNER}|personal|privacy)'?s?[ -](?:\w+ )?(?:settings?|rules?|choice|contacts)",
+    r"(?:not|n't) (?:want|wish)|unwanted|(?:chosen?|elected|asked|requested|prefers) not",
+    r"(?:not|n't|no longer) accept\w* (?:e-?mail|mail|message)s? from (?:you|th|addr|unk|ext)",
+    r"(?:user|recipient)(?: is)? not accepting",
+    r"only accepts?|accepts?~only from|declined by|(?:user|recipient) (?:has )?blocked (?:you|th)",
 )
 MALFORMED = _any(
     r"(?:duplicate|multiple|repeated)~(?:header|addresses)|header~(?:duplicate|more than once)",
@@ -196,8 +216,12 @@ CONTENT = _any(
     r"(?:anti)?spam|junk|unsolicited|ube\b|bulk|virus|malware|infected|phish|attachment|content",
     r"suspicious|scam",
 )
+FILTER = _any(
+    r"\w*filt(?:er|r[eoa])|sieve|(?:allow|white|safe)[ -]?list|(?:by|per|due to)~(?:polic|rule)",
+    r"(?:blocked|rejected|refused) by (?:the |an? )?(?:admin|owner|postmaster)",
+)
 POLICY = _any(
-    r"\w*polic(?:y|ies)|abuse|blocked|denied|prohibit|banned|security|not (?:allow|author)|filter"
+    r"\w*polic(?:y|ies)|abuse|blocked|denied|prohibit|banned|security|not (?:allow|author)"
 )
 OTHER_TROUBLE = _any(
     r"loop|hops?\b|rout(?:e|ing)\b|unreachable|not reachable|timed? ?out|connect|dns|name server",

@@ -4,20 +4,29 @@ import smtplib
 import ssl
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
+from ipaddress import ip_address
 from typing import Any
 
 import flask_mail
 
+from app.base.http import verifying_context
 from app.base.settings import ProviderSettings, split_sender
 from app.base.vocabulary import Stage
 from app.providers.interface import Mail
+from app.providers.smtp import oauth
 from app.providers.smtp.client import Client, SmtpFailure, describe
+
+_TLS_PORT = 465
+VERIFIED, UNVERIFIED, UNENCRYPTED = "over verified TLS", "over unverified TLS", "unencrypted"
 
 
 @cache
-def _verifying_context() -> ssl.SSLContext:
-    return ssl.create_default_context()
+def _trusting_context() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 class GivenMessage(flask_mail.Message):
@@ -38,6 +47,8 @@ class GivenMessage(flask_mail.Message):
 
 class Connection(flask_mail.Connection):
     host: Client | None
+    # How the open connection travels, in words for the doctor.
+    encryption = UNENCRYPTED
 
     def __init__(self, provider: ProviderSettings) -> None:
         # Built from nothing, so no MAIL_DEBUG prints the password and nothing suppresses a send.
@@ -53,11 +64,14 @@ class Connection(flask_mail.Connection):
     def configure_host(self) -> Client:
         """Flask-Mail's own sets no timeout and checks no certificate."""
         provider = self._provider
+        begins_with_tls = provider.use_ssl or (
+            provider.use_ssl is None and provider.port == _TLS_PORT
+        )
         host = self.host = Client(
             timeout=provider.timeout,
             # A container's bare host name is refused by strict servers.
             helo_name=split_sender(provider.default_sender)[1].partition("@")[2],
-            wrap=_verifying_context() if provider.use_ssl else None,
+            wrap=verifying_context() if begins_with_tls else None,
         )
         stage = Stage.CONNECT
         try:
@@ -65,16 +79,37 @@ class Connection(flask_mail.Connection):
             if code != 220:
                 raise smtplib.SMTPConnectError(code, greeting)
             host.ehlo_or_helo_if_needed()
-            if provider.use_tls:
-                host.starttls(context=_verifying_context())
-                host.ehlo_or_helo_if_needed()
-            if provider.username and provider.password:
-                stage = Stage.AUTH
+            self.encryption = VERIFIED if begins_with_tls else _start_tls(host, provider)
+            host.ehlo_or_helo_if_needed()
+            stage = Stage.AUTH
+            if provider.oauth_token_url:
+                oauth.log_in(host, provider)
+            elif provider.username and provider.password:
                 host.login(provider.username, provider.password)
         except (OSError, UnicodeError) as error:
             host.close()
             raise _failure(stage, error) from None
         return host
+
+
+def _start_tls(host: Client, provider: ProviderSettings) -> str:
+    """Wherever it is offered, unless the operator has said no."""
+    is_offered = provider.use_tls is None and host.has_extn("starttls")
+    if provider.use_tls or (is_offered and provider.username):
+        host.starttls(context=verifying_context())
+        return VERIFIED
+    if is_offered:
+        # With no login at stake, any TLS beats none: a relay often signs its own certificate.
+        with suppress(smtplib.SMTPResponseException):
+            host.starttls(context=_trusting_context())
+            return UNVERIFIED
+    if provider.username and provider.use_tls is None and not _is_loopback(host):
+        raise smtplib.SMTPNotSupportedError("It offers no STARTTLS, so the login was not sent.")
+    return UNENCRYPTED
+
+
+def _is_loopback(host: Client) -> bool:
+    return host.sock is not None and ip_address(host.sock.getpeername()[0]).is_loopback
 
 
 def _failure(stage: Stage, error: Exception) -> SmtpFailure:

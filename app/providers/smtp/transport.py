@@ -34,7 +34,7 @@ class SmtpTransport:
         try:
             return accepted(self._deliver(message, lambda: not self._is_aborted and hand_over()))
         except SmtpFailure as failure:
-            return ABORTED if self._is_aborted else _refused(failure)
+            return ABORTED if self._is_aborted else _refused(failure, mail)
         except NoReplyAfterDot as error:
             return no_reply(str(error))
         except NotHandedOver:
@@ -51,7 +51,7 @@ class SmtpTransport:
                 client.offer_sender(sender)
         except SmtpFailure as failure:
             return _refused(failure)
-        return Outcome(Ending.ACCEPTED, "", answered=True)
+        return Outcome(Ending.ACCEPTED, self._connection.encryption, answered=True)
 
     def close(self) -> None:
         # The reply is not awaited: it could change nothing.
@@ -110,8 +110,9 @@ def accepted(reply: str) -> Outcome:
     )
 
 
-def _refused(failure: SmtpFailure) -> Outcome:
-    verdict = classify(failure.stage, failure.code, failure.text)
+def _refused(failure: SmtpFailure, mail: Mail | None = None) -> Outcome:
+    addresses = (mail.sender, mail.recipient) if mail else ()
+    verdict = classify(failure.stage, failure.code, failure.text, *addresses)
     ending = verdict.ending
     if ending is Ending.TEMPORARY and failure.stage in CONNECTING:
         # No mail was in question yet, so the job goes again as soon as a provider works.
