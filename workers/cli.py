@@ -1,9 +1,7 @@
 """`acuse worker`"""
 
-import contextlib
 import gc
 import os
-import sys
 
 import click
 
@@ -23,15 +21,6 @@ def worker(burst: bool) -> None:
     announcements.watch(app)
     # What is loaded by now stays for good, so no collection need walk it again.
     gc.freeze()
-    _let_threads_finish_their_turn()
-    process.run(burst=burst)
+    ended_well = process.run(burst=burst)
     # Idle threads still wait on Redis; tearing the interpreter down under them can crash.
-    os._exit(0)
-
-
-def _let_threads_finish_their_turn() -> None:
-    """A thread that wakes would otherwise take the core from the GIL's holder, and then wait."""
-    if sys.platform == "linux":
-        # Some sandboxes refuse this, which costs only speed.
-        with contextlib.suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    os._exit(0 if ended_well else 1)

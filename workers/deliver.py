@@ -3,8 +3,6 @@
 import threading
 import time
 from dataclasses import dataclass, field, replace
-from functools import partial
-from queue import SimpleQueue
 
 import structlog
 from flask import current_app
@@ -15,8 +13,8 @@ from app.base.settings import ProviderSettings
 from app.base.vocabulary import Ending
 from app.content.rendering import RenderError
 from app.dispatch.breaker import Contact
-from app.dispatch.claims import Assignment
-from app.dispatch.stalls import Stalls
+from app.dispatch.holds import Mark
+from app.dispatch.in_hand import Assignment
 from app.dispatch.wakeups import Wakeup, wakeups_of
 from app.mime.headers import addresses_in, head_of
 from app.outbox.attempts import Attempt, ClaimedJob
@@ -28,7 +26,7 @@ from app.providers.replies.causes import Cause
 from app.runtime.installation import Runtime
 from workers.compose import compose
 from workers.hand_over import CANNOT_ASK, WITHDRAWN, hand_over, provider_to_ask, raised
-from workers.shared_commits import Answer, SharedCommits
+from workers.shared_commits import Report, SharedCommits
 
 # An RQ job then ends and leaves a successor, so that RQ's own heartbeat keeps going.
 TURN_SECONDS = 10
@@ -45,20 +43,16 @@ class SendingContext:
 
     runtime: Runtime
     commits: SharedCommits
-    actor: str
     stopping: threading.Event
     # By the provider's role.
     transports: dict[str, Transport] = field(init=False)
-    is_busy: bool = False
-    # A claim that was made before its RQ job began.
-    early_claim: SimpleQueue[Answer] | None = None
 
     def __post_init__(self) -> None:
         self.transports = {p.role: transport_for(p) for p in self.runtime.settings.providers}
 
-    def claim(self) -> Answer:
-        claim, self.early_claim = self.early_claim or self.commits.claim(), None
-        return claim.get()
+    def close_connections(self) -> None:
+        for transport in self.transports.values():
+            transport.close()
 
 
 def deliver_due() -> None:
@@ -66,30 +60,28 @@ def deliver_due() -> None:
     if context is None:
         raise RuntimeError("These jobs run under `acuse worker`, not under `rq worker`.")
     turn_ends = time.monotonic() + TURN_SECONDS
-    while context.early_claim or not context.stopping.is_set():
+    while deliver_one(context):
         if time.monotonic() > turn_ends:
-            wakeups_of(current_app).send([Wakeup("successor", context.actor)])
+            wakeups_of(current_app).send([Wakeup("successor", context.commits.claims.actor)])
             return
-        match context.claim():
-            case None:
-                return
-            case Assignment() as assignment:
-                _carry_out(context, assignment)
-            case seconds:
-                context.stopping.wait(min(seconds, TURN_SECONDS))
 
 
-def deliver_past_a_jam(context: SendingContext, stalls: Stalls) -> None:
-    """The spare connection takes other domains' mail, and only while all others are stalled."""
-    while stalls.is_jammed() and isinstance(assignment := context.claim(), Assignment):
-        _carry_out(context, assignment)
-    if not stalls.is_jammed():
-        for transport in context.transports.values():
-            transport.close()
+def deliver_one(context: SendingContext) -> bool:
+    """False when there was nothing to send."""
+    assignment = context.commits.claim()
+    if assignment is None:
+        return False
+    try:
+        report = _carry_out(context, assignment)
+    except BaseException:
+        # Its lease now runs out. The sweeper tells from the mark whether the mail may have gone.
+        context.commits.claims.in_hand.remove(assignment)
+        raise
+    context.commits.report(report)
+    return True
 
 
-def _carry_out(context: SendingContext, assignment: Assignment) -> None:
-    context.is_busy = True
+def _carry_out(context: SendingContext, assignment: Assignment) -> Report:
     job = assignment.job
     provider: ProviderSettings | None = assignment.provider
     if job and job.doubt_since:
@@ -101,17 +93,25 @@ def _carry_out(context: SendingContext, assignment: Assignment) -> None:
     elif job is None:
         outcome = context.transports[provider.role].probe().without(provider.password_forms)
     else:
-        outcome = _render_and_send(context, job, provider)
+        outcome = _render_and_send(context, job, provider, assignment.is_probe)
     duration_ms = round((time.monotonic() - started) * 1000)
     if provider and outcome.is_provider_fault:
         context.transports[provider.role].close()
-    _record(context, assignment, provider.role if provider else None, outcome, duration_ms)
-    context.is_busy = False
+
+    role, actor, attempt = provider.role if provider else None, context.commits.claims.actor, None
+    if job:
+        attempt = Attempt(job.lease, outcome, actor, role, duration_ms, assignment.is_probe)
+        _log(job, attempt)
+    return Report(assignment, attempt, _contact(assignment, role, outcome))
 
 
 def _render_and_send(
-    context: SendingContext, job: ClaimedJob, provider: ProviderSettings
+    context: SendingContext, job: ClaimedJob, provider: ProviderSettings, is_probe: bool
 ) -> Outcome:
+    def mark(request_key: str | None) -> bool | None:
+        role = None if is_probe or job.doubt_since else provider.role
+        return context.commits.mark_handing_over(Mark(job.lease, request_key, role))
+
     secrets: dict[str, str] = {}
     try:
         secrets = context.runtime.outbox.vault.open(job.secrets)
@@ -123,17 +123,23 @@ def _render_and_send(
     except Exception as error:
         outcome = raised(Ending.BROKEN, error)
     else:
-        mark = partial(context.commits.mark_handing_over, job.lease)
         outcome = hand_over(job, mail, provider, context.transports[provider.role], mark)
         if outcome.rule in _SENDER_RULES and not _senders_of(mail) <= context.runtime.senders:
-            # One caller's From says nothing of the provider, and no retry would mend it.
-            outcome = replace(outcome, ending=Ending.MESSAGE, blocks_for=None)
+            outcome = _callers_sender_refused(outcome, provider)
     return outcome.without([*secrets.values(), *provider.password_forms])
 
 
 def _senders_of(mail: Mail) -> set[str]:
     senders = [mail.sender, *addresses_in(head_of(mail.mime), "From")]
     return {*map(str.lower, senders)}
+
+
+def _callers_sender_refused(outcome: Outcome, provider: ProviderSettings) -> Outcome:
+    """One caller's From says nothing of the provider, and no retry there would mend it."""
+    if provider.role == "fallback":
+        rule = Cause.WAITS_FOR_PRIMARY.value
+        return replace(outcome, ending=Ending.INTERRUPTED, rule=rule, blocks_for=None)
+    return replace(outcome, ending=Ending.MESSAGE, blocks_for=None)
 
 
 def _contact(assignment: Assignment, role: str | None, outcome: Outcome) -> Contact | None:
@@ -148,31 +154,19 @@ def _contact(assignment: Assignment, role: str | None, outcome: Outcome) -> Cont
     return None
 
 
-def _record(
-    context: SendingContext,
-    assignment: Assignment,
-    role: str | None,
-    outcome: Outcome,
-    duration_ms: int,
-) -> None:
-    job, contact = assignment.job, _contact(assignment, role, outcome)
-    if job is None:
-        context.commits.report(None, contact)
-        return
-    attempt = Attempt(job.lease, outcome, context.actor, role, duration_ms, assignment.is_probe)
-    context.commits.report(attempt, contact)
-    if outcome == WITHDRAWN:
+def _log(job: ClaimedJob, attempt: Attempt) -> None:
+    if attempt.outcome == WITHDRAWN:
         log.info("withdrawn", job_id=job.id, kind=job.kind, attempt=job.attempts)
         return
-    is_sent = outcome.ending is Ending.ACCEPTED
+    is_sent = attempt.outcome.ending is Ending.ACCEPTED
     (log.info if is_sent else log.warning)(
         "sent" if is_sent else "not_sent",
         job_id=job.id,
         kind=job.kind,
         attempt=job.attempts,
         to=mask(job.recipient),
-        provider=role,
-        ending=outcome.ending.value,
-        reply=outcome.reply,
-        duration_ms=duration_ms,
+        provider=attempt.provider,
+        ending=attempt.outcome.ending.value,
+        reply=attempt.outcome.reply,
+        duration_ms=attempt.duration_ms,
     )

@@ -24,7 +24,7 @@ from app.runtime.installation import runtime
 from app.wiring.factory import stop_signals, wait_for_stop
 from workers import webhooks
 from workers.chores import Chores
-from workers.deliver import SendingContext, deliver_past_a_jam
+from workers.deliver import SendingContext, deliver_one
 from workers.rq_thread import REDIS_TIMEOUT, SendingThread
 from workers.shared_commits import SharedCommits
 from workers.sweeper import Sweeper
@@ -69,11 +69,9 @@ def _limit_idle_transactions(engine: Engine, seconds: float) -> None:
 class WorkerProcess:
     def __init__(self, app: Flask) -> None:
         self._app, own = app, runtime(app)
-        self._settings = own.settings
         self.name = f"{socket.gethostname()[:20]}.{os.getpid()}.{secrets.token_hex(2)}"
-        actor = f"worker:{self.name}"
         self._engine = worker_engine(own.settings)
-        self._claims = Claims(own, actor)
+        self._claims = Claims(own, f"worker:{self.name}")
         self._commits = SharedCommits(self._engine, self._claims, own.settings)
         self._stopping = threading.Event()
         self._stopped = threading.Event()
@@ -88,51 +86,63 @@ class WorkerProcess:
                 f"{self.name}.{number}",
                 app,
                 redis,
-                SendingContext(own, self._commits, actor, self._stopping),
+                SendingContext(own, self._commits, self._stopping),
             )
             for number in range(1, concurrency + 1)
         ]
-        self._spare = SendingContext(own, self._commits, actor, self._stopping)
+        self._spare = SendingContext(own, self._commits, self._stopping)
         self._contexts = [self._spare, *(sender.context for sender in self._senders)]
         self._sweeper = Sweeper(
-            self.name,
-            own,
-            wakeups.wakeups_of(app),
-            self._engine,
-            self._claims,
-            self._commits,
-            self._count_threads,
+            self.name, own, wakeups.wakeups_of(app), self._engine, self._claims, self._count_threads
         )
         self._webhooks = webhooks.Webhooks(self.name, own, self._engine)
         self._sweeping = self._repeating("sweeper", self._sweeper.sweep, self._sweeper.pause)
+        self._threads = [
+            threading.Thread(target=self._commits.run, name="commits", daemon=True),
+            *self._senders,
+            self._sweeping,
+            self._repeating("spare", self._pass_a_jam, _TICK),
+            self._repeating("chores", Chores(self._engine, own.settings).do_next, _TICK),
+            self._repeating("webhooks", self._webhooks.run_once, webhooks.PAUSE),
+        ]
 
-    def run(self, *, burst: bool = False) -> None:
-        """From the main thread. Returns after a signal or, with `burst`, when nothing is due."""
+    def run(self, *, burst: bool = False) -> bool:
+        """From the main thread. Returns after a signal or, with `burst`, when nothing is due.
+
+        False when a thread has died: the process must then end, so that its supervisor restarts it.
+        """
+
+        def dead_threads() -> list[str]:
+            return [thread.name for thread in self._threads if not thread.is_alive()]
+
+        def is_done() -> bool:
+            return burst and self.has_nothing_to_do() and not self._webhooks.run_once()
+
         signals = stop_signals()
         if burst:
             self._sweeper.sweep()
         self.start()
-        wait_for_stop(
-            signals, lambda: burst and self.has_nothing_to_do() and not self._webhooks.run_once()
-        )
-        self.stop()
+        wait_for_stop(signals, lambda: bool(dead_threads()) or is_done())
+        if dead := dead_threads():
+            log.error("worker_thread_died", worker=self.name, threads=dead)
+        # Without that thread nothing more can be written, so there is nothing to wait for.
+        if "commits" not in dead:
+            self.stop()
+        return not dead
 
     def start(self) -> None:
-        threading.Thread(target=self._commits.run, name="commits", daemon=True).start()
-        for sender in self._senders:
-            sender.start()
-        self._sweeping.start()
-        self._repeating("spare", self._pass_a_jam, _TICK).start()
-        self._repeating("chores", Chores(self._engine, self._settings).do_next, _TICK).start()
-        self._repeating("webhooks", self._webhooks.run_once, webhooks.PAUSE).start()
+        for thread in self._threads:
+            thread.start()
         log.info("worker_started", worker=self.name, threads=len(self._senders))
 
     def has_nothing_to_do(self) -> bool:
         with self._engine.connect() as conn:
-            return self._is_idle() and not self._claims.waiting(conn, 1) and self._is_idle()
+            is_idle = self._commits.is_idle
+            # Asked twice, since a claim may commit while we look.
+            return is_idle() and not self._claims.waiting(conn, 1) and is_idle()
 
     def stop(self) -> None:
-        log.info("worker_stopping", worker=self.name, in_hand=len(self._commits.in_hand()))
+        log.info("worker_stopping", worker=self.name, in_hand=len(self._claims.in_hand))
         self._commits.close()
         self._stopping.set()
         if not self._wait_until_idle(_FINISH_SECONDS):
@@ -145,17 +155,21 @@ class WorkerProcess:
         signing_off = threading.Thread(target=self._sign_off, daemon=True)
         signing_off.start()
         signing_off.join(_SIGN_OFF_SECONDS)
-        log.info("worker_stopped", worker=self.name, left_to_sweeper=len(self._commits.in_hand()))
+        log.info("worker_stopped", worker=self.name, left_to_sweeper=len(self._claims.in_hand))
 
     def _pass_a_jam(self) -> None:
+        """The spare connection takes other domains' mail, and only while all others are stalled."""
+        is_jammed = self._claims.stalls.is_jammed
         with self._app.app_context():
-            deliver_past_a_jam(self._spare, self._claims.stalls)
+            while is_jammed() and deliver_one(self._spare):
+                pass
+        if not is_jammed():
+            self._spare.close_connections()
 
     def _sign_off(self) -> None:
-        for context in self._contexts:
-            if not context.is_busy:
-                for transport in context.transports.values():
-                    transport.close()
+        if self._commits.is_idle():
+            for context in self._contexts:
+                context.close_connections()
         self._sweeping.join()
         with contextlib.suppress(*DATABASE_AWAY), self._engine.begin() as conn:
             heartbeats.sign_off(conn, self.name)
@@ -165,12 +179,9 @@ class WorkerProcess:
         with contextlib.suppress(*DATABASE_AWAY):
             self._webhooks.close(_WEBHOOK_SECONDS)
 
-    def _is_idle(self) -> bool:
-        return not any(context.is_busy for context in self._contexts) and self._commits.is_idle()
-
     def _wait_until_idle(self, seconds: float) -> bool:
         give_up_at = time.monotonic() + seconds
-        while not self._is_idle():
+        while not self._commits.is_idle():
             if time.monotonic() > give_up_at:
                 return False
             time.sleep(_TICK / 5)

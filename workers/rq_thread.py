@@ -3,8 +3,6 @@
 import contextlib
 import secrets
 import threading
-import time
-from typing import Any
 
 import structlog
 from flask import Flask
@@ -22,24 +20,8 @@ from workers.deliver import SendingContext, deliver_due, this_thread
 DEQUEUE_SECONDS = 5
 REDIS_TIMEOUT = DEQUEUE_SECONDS + 2
 _POLL_SECONDS = 0.5
-_HEAD_START = 0.00001
 
 log = structlog.get_logger()
-
-
-class _QueueThatClaimsEarly(Queue):
-    """Asks for the first claim once it has a job's id: RQ's reading and listing take as long."""
-
-    @classmethod
-    def _fetch_dequeued_job(cls, *given: Any, **named: Any) -> tuple[Job, Queue]:
-        context: SendingContext = this_thread.context
-        context.early_claim = context.commits.claim()
-        # The committing thread needs the GIL to send it.
-        time.sleep(_HEAD_START)
-        if taken := super()._fetch_dequeued_job(*given, **named):
-            return taken
-        # Redis has lost the job. RQ would wait for the next, with the claim in hand.
-        raise DequeueTimeout
 
 
 class ThreadWorker(SimpleWorker):
@@ -66,13 +48,6 @@ class ThreadWorker(SimpleWorker):
     def subscribe(self) -> None:
         """RQ's command channel costs a connection a thread, and can hang the exit for a minute."""
 
-    def prepare_job_execution(self, job: Job, remove_from_intermediate_queue: bool = False) -> None:
-        """RQ has already listed the job as started. The mail need not wait for a second record."""
-
-    def handle_execution_ended(self, job: Job, queue: Queue, heartbeat_ttl: int) -> None:
-        super().handle_execution_ended(job, queue, heartbeat_ttl)
-        queue.intermediate_queue.remove(job.id)
-
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, Queue] | None:
@@ -80,23 +55,16 @@ class ThreadWorker(SimpleWorker):
         with contextlib.suppress(RedisError):
             self.set_state(WorkerStatus.IDLE)
             while not self._context.stopping.is_set():
-                self._carry_out_early_claim()
                 with contextlib.suppress(DequeueTimeout):
                     return self._dequeue()
                 # After a flush, only a new start puts the worker back in `rq info`.
                 if not self.connection.sismember(self.redis_workers_keys, self.key):
                     break
                 self.heartbeat()
-        self._carry_out_early_claim()
         raise StopRequested
 
-    def _carry_out_early_claim(self) -> None:
-        """One is left only when RQ did not get as far as running its job."""
-        if self._context.early_claim:
-            deliver_due()
-
     def _dequeue(self) -> tuple[Job, Queue] | None:
-        taken = _QueueThatClaimsEarly.dequeue_any(
+        taken = Queue.dequeue_any(
             self.queues,
             DEQUEUE_SECONDS,
             connection=self.connection,

@@ -3,235 +3,210 @@
 Whatever the sending threads ask for while a commit is under way shares the next one. No mail
 starts before its claim is committed, nor leaves before its mark is. So the guarantees are those of
 one commit each, at a fraction of the cost, and on one connection however many threads there are.
+
+The thread never waits for one request's sake: what cannot be done now is put off.
 """
 
 import contextlib
+import math
 import threading
 import time
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
 
 import structlog
 from sqlalchemy import Connection, Engine
 
-from app.base.engines import DATABASE_AWAY, cause_of
+from app.base.engines import DATABASE_AWAY, cause_of, is_lock_refusal
 from app.base.settings import Settings
-from app.base.vocabulary import Ending
 from app.dispatch import breaker
 from app.dispatch.breaker import Contact
-from app.dispatch.claims import MARK, Assignment, Claims, Grant
-from app.dispatch.due import large_size
-from app.outbox import batches, transitions
+from app.dispatch.claims import Claims, Grant
+from app.dispatch.holds import Mark
+from app.dispatch.in_hand import Assignment
+from app.outbox import batches, outcomes, transitions
 from app.outbox.attempts import Attempt, Lease
-from app.providers.interface import Outcome
-from workers.ahead import LONGEST_WAIT, ClaimedAhead
 
-# How long a mail waits at the final dot for the database to come back.
+# How long a thread waits for a claim, such as under a rate limit, before it goes back to RQ.
+_CLAIM_PATIENCE = 2.0
+# How long a mail waits at the final dot: for the database, and for a lock on its own job.
 _MARK_PATIENCE = 10.0
-_RETRY_AFTER = 0.25
-# Over HTTP a thread's next mark follows its outcome this soon, and would wait for that commit.
-_HTTP_MARK_FOLLOWS = 0.002
-GIVEN_BACK = Outcome(Ending.INTERRUPTED, "The worker claimed it ahead, and gave it back unsent.")
+_LOCKED_MARK_PATIENCE = 1.0
+# An outcome is kept through any outage.
+_OUTCOME_PATIENCE = math.inf
+_SOON = 0.05
+_AFTER_A_FAULT = 0.5
 
 log = structlog.get_logger()
 
-# An assignment; or seconds until it is worth asking again; or None when nothing is due.
-Answer = Assignment | float | None
 
+class Report(NamedTuple):
+    """How an assignment ended, for its job and for the breaker."""
 
-@dataclass(frozen=True)
-class _Claim:
-    answer: SimpleQueue[Answer] = field(default_factory=SimpleQueue)
-
-
-@dataclass(frozen=True)
-class _Mark:
-    lease: Lease
-    request_key: str | None
-    asked_at: float = field(default_factory=time.monotonic)
-    answer: SimpleQueue[bool | None] = field(default_factory=SimpleQueue)
-
-
-@dataclass(frozen=True)
-class _Report:
+    assignment: Assignment
     attempt: Attempt | None
     contact: Contact | None
 
 
-class _Refill:
-    """A thread has taken a mail that was claimed ahead."""
+@dataclass(eq=False)
+class _Request:
+    # None asks for a claim.
+    subject: Mark | Report | None
+    patience: float
+    job_id: str | None = None
+    asked_at: float = field(default_factory=time.monotonic)
+    retry_at: float = 0.0
+    answer: SimpleQueue[Any] = field(default_factory=SimpleQueue)
 
 
-_Entry = _Claim | _Mark | _Report | _Refill
+class _Committed(NamedTuple):
+    # The jobs that another transaction has locked, about which nothing was written.
+    locked_ids: set[str]
+    marked: set[Lease]
+    grant: Grant
 
 
 class SharedCommits:
     def __init__(self, engine: Engine, claims: Claims, settings: Settings) -> None:
-        self.engine = engine
+        self.engine, self.claims, self._settings = engine, claims, settings
         self._conn: Connection | None = None
-        self._claims = claims
-        self._settings = settings
-        self._entries: SimpleQueue[_Entry] = SimpleQueue()
-        # With the bytes of each that holds a large message.
-        self._in_hand: dict[Lease, int] = {}
-        self._ahead = ClaimedAhead(settings.worker_concurrency)
-        self._is_http = settings.providers[0].transport == "http"
-        self._claimed_ahead: set[Lease] = set()
-        self._is_closed = False
+        self._requests: SimpleQueue[_Request] = SimpleQueue()
+        self._put_off: list[_Request] = []
         self._writing = threading.Lock()
-        self._is_away = False
+        self._is_closed = self._is_away = False
 
-    def claim(self) -> SimpleQueue[Answer]:
-        """Returns at once, with the place to wait for the answer."""
-        if self._is_http:
-            self._ahead.keep_apart()
-        entry = _Claim()
-        if not self._serve_ahead(entry):
-            self._entries.put(entry)
-        return entry.answer
+    # For the sending threads.
 
-    def mark_handing_over(self, lease: Lease, request_key: str | None = None) -> bool | None:
+    def claim(self) -> Assignment | None:
+        """None when there is nothing to send."""
+        self._requests.put(request := _Request(None, _CLAIM_PATIENCE))
+        assignment: Assignment | None = request.answer.get()
+        return assignment
+
+    def mark_handing_over(self, mark: Mark) -> bool | None:
         """False when the job is not this attempt's to send; None when nothing could be written."""
-        entry = _Mark(lease, request_key)
-        self._entries.put(entry)
-        return entry.answer.get()
+        self._requests.put(request := _Request(mark, _MARK_PATIENCE, mark.lease.job_id))
+        is_marked: bool | None = request.answer.get()
+        return is_marked
 
-    def report(self, attempt: Attempt | None, contact: Contact | None) -> None:
-        """Returns at once. It is written in the next round, through any outage."""
-        if contact and contact.outcome.blocks_provider:
-            self._ahead.rest()
-        if attempt:
-            self._claims.stalls.end(attempt.lease)
-        self._entries.put(_Report(attempt, contact))
-
-    def in_hand(self) -> set[Lease]:
-        """The leases whose outcome has not been committed yet."""
-        return {*self._in_hand.copy()}
+    def report(self, report: Report) -> None:
+        """Returns at once, so that the thread's next claim shares the commit."""
+        self.claims.stalls.note_end(report.assignment)
+        job_id = report.attempt.lease.job_id if report.attempt else None
+        self._requests.put(_Request(report, _OUTCOME_PATIENCE, job_id))
 
     def close(self) -> None:
-        """Grant no more claims, and give back those made ahead. The rest is still written."""
+        """Grant no more claims. Marks and outcomes are still written."""
         self._is_closed = True
-        self._ahead.close()
 
     def is_idle(self) -> bool:
-        return not (self._writing.locked() or self._in_hand) and self._entries.empty()
+        return not (self._writing.locked() or self.claims.in_hand)
+
+    # The thread itself.
 
     def run(self) -> None:
-        kept: list[_Entry] = []
         while True:
-            batch = kept or [self._next_entry()]
+            batch = self._next_batch()
             with self._writing:
-                self._gather(batch)
-                batch = [entry for entry in batch if not self._serve_ahead(entry)]
-                kept = [entry for part in _urgent_first(batch) for entry in self._write(part)]
-            if kept:
-                time.sleep(_RETRY_AFTER)
+                self._write(batch)
 
-    def _gather(self, batch: list[_Entry]) -> None:
-        """Add what is queued, and a mark that is about to be."""
-        expects_mark = self._is_http and self._ahead.is_busy()
-        until = time.monotonic() + (_HTTP_MARK_FOLLOWS if expects_mark else 0)
+    def _next_batch(self) -> list[_Request]:
+        """What was put off until now, and then all that is new."""
+        new, timeout = [], None
+        if self._put_off:
+            timeout = max(min(one.retry_at for one in self._put_off) - time.monotonic(), 0)
         with contextlib.suppress(Empty):
+            new.append(self._requests.get(timeout=timeout))
             while True:
-                if isinstance(batch[-1], _Claim | _Mark):
-                    until = 0
-                batch.append(self._entries.get(timeout=max(until - time.monotonic(), 0)))
+                new.append(self._requests.get_nowait())
+        now = time.monotonic()
+        again = [one for one in self._put_off if one.retry_at <= now]
+        self._put_off = [one for one in self._put_off if one.retry_at > now]
+        return again + new
 
-    def _serve_ahead(self, entry: _Entry) -> bool:
-        if isinstance(entry, _Claim) and (assignment := self._ahead.take()):
-            entry.answer.put(assignment)
-            self._entries.put(_Refill())
-            return True
-        return False
-
-    def _next_entry(self) -> _Entry:
-        while self._ahead:
-            for job in (one.job for one in self._ahead.take_overdue() if one.job):
-                self.report(Attempt(job.lease, GIVEN_BACK, self._claims.actor), None)
-            with contextlib.suppress(Empty):
-                return self._entries.get(timeout=LONGEST_WAIT / 5)
-        return self._entries.get()
-
-    def _write(self, batch: list[_Entry]) -> list[_Entry]:
-        """Returns the entries to try again."""
+    def _write(self, batch: list[_Request]) -> None:
         try:
-            marked, grant = self._commit(batch)
-        except DATABASE_AWAY as error:
-            if not self._is_away:
-                log.warning("database_unreachable", error=cause_of(error))
-            self._is_away = True
-            kept = [entry for entry in batch if _can_wait(entry)]
-            self._answer([entry for entry in batch if entry not in kept], None, Grant())
-            return kept
-        except Exception:
-            if len(batch) > 1:
-                # One bad entry must not take the others with it.
-                return [again for entry in batch for again in self._write([entry])]
-            # Its lease will run out, and the sweeper will deal with the job.
-            log.exception("worker_write_refused")
-            marked, grant = None, Grant()
-        self._is_away = False
-        self._answer(batch, marked, grant)
-        return []
+            committed = self._commit(batch)
+        except Exception as error:
+            self._after_failure(batch, error)
+        else:
+            self._is_away = False
+            self._answer(batch, committed)
 
-    def _commit(self, batch: list[_Entry]) -> tuple[set[Lease], Grant]:
+    def _commit(self, batch: list[_Request]) -> _Committed:
         # Kept for good. After an outage, SQLAlchemy reconnects it by itself.
         conn = self._conn = self._conn or self.engine.connect()
         try:
-            batches.stay_on_indexes(conn)
-            answers = self._apply(conn, batch)
+            batches.begin_shared_commit(conn)
+            committed = self._apply(conn, batch)
             conn.commit()
         except Exception:
             conn.rollback()
             raise
-        return answers
+        return committed
 
-    def _apply(self, conn: Connection, batch: list[_Entry]) -> tuple[set[Lease], Grant]:
-        reports = [entry for entry in batch if isinstance(entry, _Report)]
-        if attempts := [report.attempt for report in reports if report.attempt]:
-            transitions.settle(conn, attempts, self._settings.retry_intervals)
-        keys = {entry.lease: entry.request_key for entry in batch if isinstance(entry, _Mark)}
-        ahead = self._claimed_ahead
-        marked = transitions.mark_handing_over(conn, [*keys], keys, ahead, MARK) if keys else set()
-        for report in reports:
-            if report.contact:
-                breaker.record(conn, report.contact, self._settings.providers)
-        wanted = 0 if self._is_closed else sum(isinstance(entry, _Claim) for entry in batch)
-        ended = {attempt.lease for attempt in attempts}
-        held = sum(size for lease, size in self._in_hand.items() if lease not in ended)
-        asks = wanted or any(isinstance(entry, _Refill) for entry in batch)
-        more = self._ahead.room(len(self._in_hand) - len(ended) + wanted) if asks else 0
-        return marked, self._claims.grant(conn, wanted, held, more) if wanted + more else Grant()
+    def _apply(self, conn: Connection, batch: list[_Request]) -> _Committed:
+        locked_ids = transitions.try_to_lock(conn, {one.job_id for one in batch if one.job_id})
+        subjects = [one.subject for one in batch if one.job_id not in locked_ids]
+        reports = [one for one in subjects if isinstance(one, Report)]
+        marks = [one for one in subjects if isinstance(one, Mark)]
+        wanted = 0 if self._is_closed else subjects.count(None)
 
-    def _answer(self, batch: list[_Entry], marked: set[Lease] | None, grant: Grant) -> None:
-        assignments = iter(sorted(grant.assignments, key=lambda one: one.priority))
-        jobs = [assignment.job for assignment in grant.assignments if assignment.job]
-        self._in_hand |= {job.lease: large_size(job.message_size) for job in jobs}
-        self._claims.stalls.begin(jobs)
-        self._ahead.note_claims(len(jobs))
-        for entry in batch:
-            if isinstance(entry, _Claim):
-                entry.answer.put(next(assignments, grant.ask_again_in))
-            elif isinstance(entry, _Mark):
-                entry.answer.put(None if marked is None else entry.lease in marked)
-            elif isinstance(entry, _Report) and entry.attempt:
-                self._in_hand.pop(entry.attempt.lease, None)
-                self._claimed_ahead.discard(entry.attempt.lease)
-        if left := [*assignments]:
-            self._claimed_ahead.update(one.job.lease for one in left if one.job)
-            self._ahead.add(left)
+        attempts = [report.attempt for report in reports if report.attempt]
+        outcomes.settle(conn, attempts, self._settings.retry_intervals)
+        for contact in (report.contact for report in reports if report.contact):
+            lane = self._settings.providers_for(is_bulk=contact.role == "bulk")
+            breaker.record(conn, contact, lane)
+        marked = self.claims.mark(conn, marks) if marks else set()
+        grant = self.claims.grant(conn, wanted) if wanted else Grant()
+        return _Committed(locked_ids, marked, grant)
 
+    def _answer(self, batch: list[_Request], committed: _Committed) -> None:
+        locked_ids, marked, grant = committed
+        self.claims.in_hand.add(grant.assignments)
+        assignments, now = iter(grant.assignments), time.monotonic()
+        for request in batch:
+            if request.job_id in locked_ids:
+                if isinstance(request.subject, Mark):
+                    request.patience = _LOCKED_MARK_PATIENCE
+                self._retry(request, now + _SOON)
+            elif isinstance(request.subject, Mark):
+                self._finish(request, request.subject.lease in marked)
+            elif isinstance(request.subject, Report):
+                self._finish(request)
+            elif (assignment := next(assignments, None)) or grant.ask_again_in is None:
+                self._finish(request, assignment)
+            else:
+                # Never for long: more urgent mail may come, which another provider takes.
+                self._retry(request, now + min(grant.ask_again_in, 2 * _SOON))
 
-def _urgent_first(batch: list[_Entry]) -> list[list[_Entry]]:
-    """Marks alone make a short commit, so they go first when no thread waits for the rest."""
-    if any(isinstance(entry, _Claim) for entry in batch):
-        return [batch]
-    marks: list[_Entry] = [entry for entry in batch if isinstance(entry, _Mark)]
-    rest: list[_Entry] = [entry for entry in batch if not isinstance(entry, _Mark)]
-    return [part for part in (marks, rest) if part]
+    def _after_failure(self, batch: list[_Request], error: Exception) -> None:
+        if isinstance(error, DATABASE_AWAY) and not is_lock_refusal(error):
+            if not self._is_away:
+                log.warning("database_unreachable", error=cause_of(error))
+            self._is_away = True
+            for request in batch:
+                self._retry(request, time.monotonic() + _AFTER_A_FAULT)
+        elif len(batch) > 1:
+            # One request must not take the others with it.
+            for request in batch:
+                self._write([request])
+        elif is_lock_refusal(error):
+            self._retry(batch[0], time.monotonic() + _AFTER_A_FAULT)
+        else:
+            # Its lease will run out, and the sweeper will deal with the job.
+            log.exception("worker_write_refused")
+            self._finish(batch[0])
 
+    def _retry(self, request: _Request, at: float) -> None:
+        if at - request.asked_at > request.patience:
+            self._finish(request)
+        else:
+            request.retry_at = at
+            self._put_off.append(request)
 
-def _can_wait(entry: _Entry) -> bool:
-    if isinstance(entry, _Mark):
-        return time.monotonic() - entry.asked_at < _MARK_PATIENCE
-    return isinstance(entry, _Report)
+    def _finish(self, request: _Request, answer: Assignment | bool | None = None) -> None:
+        if isinstance(request.subject, Report):
+            self.claims.in_hand.remove(request.subject.assignment)
+        request.answer.put(answer)

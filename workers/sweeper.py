@@ -10,9 +10,8 @@ from app.base import db
 from app.dispatch import domains, heartbeats
 from app.dispatch.claims import Claims
 from app.dispatch.wakeups import Wakeups
-from app.outbox import transitions
+from app.outbox import leases, outcomes, transitions
 from app.runtime.installation import Runtime
-from workers.shared_commits import SharedCommits
 
 _LONGEST_PAUSE = 0.5
 _BEAT_EVERY = 2.0
@@ -26,7 +25,6 @@ class Sweeper:
         wakeups: Wakeups,
         engine: Engine,
         claims: Claims,
-        commits: SharedCommits,
         count_threads: Callable[[], int],
     ) -> None:
         self._name = name
@@ -34,7 +32,6 @@ class Sweeper:
         self._wakeups = wakeups
         self._engine = engine
         self._claims = claims
-        self._commits = commits
         self._count_threads = count_threads
         self.pause = min(_LONGEST_PAUSE, self._settings.lease_seconds / 4)
         self._renew_at = self._beat_at = 0.0
@@ -49,15 +46,15 @@ class Sweeper:
         self._beat()
 
     def _renew_leases(self) -> None:
-        if time.monotonic() >= self._renew_at and (leases := self._commits.in_hand()):
+        if time.monotonic() >= self._renew_at and (held := self._claims.in_hand.leases()):
             with self._engine.begin() as conn:
-                transitions.renew_leases(conn, leases, self._settings.lease_seconds)
+                leases.renew(conn, held, self._settings.lease_seconds)
             self._renew_at = time.monotonic() + self._settings.lease_seconds / 5
 
     def _end_abandoned_and_overdue(self) -> None:
         with self._engine.begin() as conn:
             if self._may_judge_leases(conn):
-                transitions.recover_expired_leases(conn, self._settings.retry_intervals)
+                outcomes.recover_expired_leases(conn, self._settings.retry_intervals)
             transitions.expire_overdue(conn)
 
     def _may_judge_leases(self, conn: Connection) -> bool:
@@ -82,7 +79,7 @@ class Sweeper:
                     conn,
                     self._name,
                     threads=self._count_threads(),
-                    in_hand=len(self._commits.in_hand()),
+                    in_hand=len(self._claims.in_hand.leases()),
                     reaches_redis=self._wakeups.reaches_redis,
                 )
                 domains.note_slow(conn, self._claims.stalls.slow())

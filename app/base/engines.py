@@ -45,6 +45,10 @@ def prepare_engine(engine: Engine) -> None:
     if engine.dialect.name == "sqlite":
         _prepare_sqlite(engine)
     else:
+        # Imported here, so that SQLite needs no PostgreSQL driver in memory.
+        from app.base import dead_lines
+
+        dead_lines.watch(engine)
         event.listen(engine, "connect", _look_for_pooler)
 
 
@@ -83,6 +87,11 @@ def _prepare_sqlite(engine: Engine) -> None:
     def begin_before_writing(conn: Connection, _cursor: object, sql: str, *_rest: object) -> None:
         if not sql.lstrip().upper().startswith(("SELECT", "PRAGMA", "EXPLAIN", "VACUUM")):
             take_sqlite_write_lock(conn)
+
+
+def is_lock_refusal(error: Exception) -> bool:
+    """A statement waited too long for a lock, or met a deadlock. The database itself is well."""
+    return getattr(getattr(error, "orig", None), "sqlstate", None) in ("55P03", "40P01")
 
 
 def cause_of(error: exc.SQLAlchemyError) -> str:

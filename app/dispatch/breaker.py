@@ -1,12 +1,12 @@
 """The breaker: when a provider, or one recipient domain at it, is blocked, probed and trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import structlog
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, select, update
 
 from app.base import db
 from app.base.settings import ProviderSettings
@@ -23,7 +23,6 @@ SILENCES_THAT_BLOCK = 20
 # Not two, as one company often has two domains.
 DOMAINS_THAT_BLOCK = 3
 LONGEST_PROBE_INTERVAL = 60
-IS_IN_TROUBLE = ProviderState.blocked_since.is_not(None) | (ProviderState.faults_in_a_row > 0)
 _ACTOR = "breaker"
 _STATES = select(ProviderState)
 
@@ -48,8 +47,13 @@ def is_blocked(state: ProviderState | None) -> bool:
     return state is not None and state.blocked_since is not None
 
 
-def is_probe_due(state: ProviderState, now: datetime) -> bool:
-    return state.next_probe_at is not None and state.next_probe_at <= now
+def due_for_probe(conn: Connection, known: Mapping[str, ProviderState]) -> set[str]:
+    """Which of these blocked providers and domains may be tried again now."""
+    due_at = {s.role: s.next_probe_at for s in known.values() if is_blocked(s) and s.next_probe_at}
+    if not due_at:
+        return set()
+    now = db.now(conn)
+    return {role for role, at in due_at.items() if at <= now}
 
 
 def lock_state(conn: Connection, role: str) -> ProviderState:
@@ -64,12 +68,12 @@ def set_state(conn: Connection, role: str, **values: Any) -> None:
     conn.execute(update(ProviderState).where(ProviderState.role == role).values(values))
 
 
-def take_probe(conn: Connection, role: str, now: datetime) -> bool:
+def take_probe(conn: Connection, role: str) -> bool:
     """One worker wins. If it dies, the probe falls due again after the longest interval."""
     taken = conn.execute(
         update(ProviderState)
-        .where(ProviderState.role == role, ProviderState.next_probe_at <= now)
-        .values(next_probe_at=now + timedelta(seconds=LONGEST_PROBE_INTERVAL))
+        .where(ProviderState.role == role, ProviderState.next_probe_at <= db.NOW)
+        .values(next_probe_at=db.SecondsFromNow(LONGEST_PROBE_INTERVAL))
         .returning(ProviderState.role)
     )
     return taken.first() is not None
@@ -81,11 +85,13 @@ def domains_of(conn: Connection, job_ids: Sequence[str | None]) -> set[str]:
 
 
 def record(conn: Connection, contact: Contact, providers: Sequence[ProviderSettings]) -> None:
+    """`providers` are those that the same mail can leave by."""
+    their_mail = Job.provider.in_([provider.role for provider in providers])
     state = lock_state(conn, contact.role)
     domain = next(iter(domains_of(conn, [contact.job_id])), None)
     of_domain = states(conn).get(domains.key(contact.role, domain)) if domain else None
     if of_domain and contact.is_probe:
-        _record_domain_probe(conn, of_domain, contact)
+        _record_domain_probe(conn, of_domain, contact, their_mail)
 
     if is_blocked(state) and not contact.is_probe:
         # It began before the block, so it says nothing about the present.
@@ -96,7 +102,7 @@ def record(conn: Connection, contact: Contact, providers: Sequence[ProviderSetti
     elif contact.outcome.is_provider_fault:
         _record_fault(conn, state, contact, domain)
     elif contact.outcome.answered:
-        _trust(conn, state)
+        _trust(conn, state, their_mail)
     elif is_blocked(state):
         _block(conn, state)
 
@@ -108,13 +114,15 @@ def record(conn: Connection, contact: Contact, providers: Sequence[ProviderSetti
             schedule.release_delayed(conn, Job.provider == contact.role, actor=_ACTOR)
 
 
-def _record_domain_probe(conn: Connection, state: ProviderState, contact: Contact) -> None:
+def _record_domain_probe(
+    conn: Connection, state: ProviderState, contact: Contact, their_mail: ColumnElement[bool]
+) -> None:
     if contact.outcome.is_provider_fault or not contact.outcome.answered:
         _block(conn, state)
         return
     conn.execute(delete(ProviderState).where(ProviderState.role == state.role))
-    theirs = Job.recipient.endswith(f"@{domain_of(state.role)}")
-    released = schedule.release_delayed(conn, theirs, actor=_ACTOR)
+    to_domain = Job.recipient.endswith(f"@{domain_of(state.role)}")
+    released = schedule.release_delayed(conn, their_mail, to_domain, actor=_ACTOR)
     log.info("provider_works_again", provider=state.role, jobs_made_due=released)
 
 
@@ -160,7 +168,7 @@ def _block(conn: Connection, state: ProviderState, least_wait: float = 0) -> Non
     log.warning("provider_blocked", provider=state.role, next_probe_in=wait)
 
 
-def _trust(conn: Connection, state: ProviderState) -> None:
+def _trust(conn: Connection, state: ProviderState, their_mail: ColumnElement[bool]) -> None:
     set_state(
         conn,
         state.role,
@@ -172,5 +180,5 @@ def _trust(conn: Connection, state: ProviderState) -> None:
         last_job_id=None,
     )
     if is_blocked(state):
-        released = schedule.release_delayed(conn, actor=_ACTOR)
+        released = schedule.release_delayed(conn, their_mail, actor=_ACTOR)
         log.info("provider_works_again", provider=state.role, jobs_made_due=released)

@@ -1,49 +1,27 @@
 """Hands due jobs to a worker: by priority, to a provider that works, within its rate limit."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import timedelta
 
-from sqlalchemy import Connection, Executable, exists, literal_column, select
+from sqlalchemy import Connection
 
 from app.base import db
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import CONNECTING
-from app.dispatch import breaker, domains
+from app.content.kinds import Priority
+from app.dispatch import breaker, domains, due, holds
 from app.dispatch.domains import domain_of
-from app.dispatch.due import LARGE_MESSAGE, DueJob, DueJobs, Holds, is_to, large_size, not_to
-from app.dispatch.models import Pause, ProviderState
+from app.dispatch.due import DueJob, DueJobs, Route, as_many_as_fit, is_to, large_size, not_to
+from app.dispatch.in_hand import Assignment, InHand
+from app.dispatch.models import ProviderState
 from app.dispatch.pacing import Slots
-from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.stalls import Stalls
 from app.dispatch.wakeups import Wakeup
-from app.outbox import batches, transitions
-from app.outbox.attempts import ClaimedJob
-from app.outbox.models import Job
-from app.outbox.suppressions import IS_LISTED, stop_reason
+from app.outbox import batches, leases
+from app.outbox.attempts import ClaimedJob, Lease
 from app.providers.replies.table import BEFORE_RCPT
 from app.runtime.installation import Runtime
-
-# What would have stopped the usual claim, had it come before it.
-MARK = transitions.mark_statement(
-    IS_LISTED.element
-    | exists().where((Pause.kind == Job.kind) | (Pause.kind == EVERYTHING))
-    | exists().where(ProviderState.role == Job.provider, ProviderState.blocked_since.is_not(None))
-)
-
-
-@dataclass(frozen=True)
-class Assignment:
-    provider: ProviderSettings
-    # None for a probe while no mail is due: the worker only connects and logs in.
-    job: ClaimedJob | None
-    is_probe: bool = False
-    # The provider has faults on record, which a success must clear.
-    is_suspect: bool = False
-
-    @property
-    def priority(self) -> int:
-        return self.job.priority if self.job else 0
 
 
 @dataclass(frozen=True)
@@ -54,191 +32,161 @@ class Grant:
 
 
 @dataclass(frozen=True)
-class _Way:
-    """A provider, and what stands between it and the due mail."""
+class _Provider:
+    """A provider as the breaker sees it now, and the mail that it may take."""
 
-    provider: ProviderSettings
+    settings: ProviderSettings
+    route: Route
+    # None while it has never failed or been paced.
     state: ProviderState | None
+    is_probe_due: bool
     blocked_domains: dict[str, ProviderState]
-    holds: Holds
-
-    @property
-    def blocked(self) -> ProviderState | None:
-        return self.state if breaker.is_blocked(self.state) else None
 
 
 class Claims:
     def __init__(self, runtime: Runtime, actor: str) -> None:
+        self.actor = actor
+        self.in_hand = InHand()
+        self.stalls = Stalls(runtime.settings.worker_concurrency, self.in_hand)
         self._settings = runtime.settings
         self._allow_list = runtime.outbox.allow_list
-        self.actor = actor
-        self._lease = runtime.settings.lease_seconds
-        self._renderer = runtime.outbox.renderer
-        self.stalls = Stalls(runtime.settings.worker_concurrency)
-        # As last seen: a domain is blocked, or a large backlog is held back.
-        self._is_unusual = False
-        self._kinds: object = None
-        self._follow_kinds()
+        self._due = DueJobs(runtime.outbox.renderer)
+        # Each list of providers, in order of preference, with the priorities that leave by it.
+        self._lanes: dict[tuple[ProviderSettings, ...], list[int]] = {}
+        for priority in Priority:
+            providers = self._settings.providers_for(is_bulk=priority is Priority.BULK)
+            self._lanes.setdefault(providers, []).append(priority.value)
 
-    def _follow_kinds(self) -> None:
-        """The queries name the kinds that this worker has, which a folder's change can add to."""
-        if self._renderer.kinds is self._kinds:
-            return
-        self._kinds = known = self._renderer.kinds
-        kinds = known.values()
-        # Version 0 is ready-made mail, which needs no template.
-        self._due = DueJobs([(kind.name, v) for kind in kinds for v in (0, *kind.versions)])
-        self._usual_claim = self._build_usual_claim()
+    def grant(self, conn: Connection, wanted: int) -> Grant:
+        """Claims a job for each of `wanted` free connections, as far as there is mail for them."""
+        room, crowded = self.stalls.room(wanted)
+        assignments: list[Assignment] = []
+        waits: list[float | None] = []
+        for provider in self._providers(conn, crowded):
+            if provider.state and breaker.is_blocked(provider.state):
+                grant = self._probe_provider(conn, provider, provider.state)
+            else:
+                grant = self._grant_from(conn, provider, room - len(assignments))
+            assignments += grant.assignments
+            waits.append(grant.ask_again_in)
+            if len(assignments) == room:
+                return Grant(assignments, ask_again_in=0)
+        return Grant(assignments, min((wait for wait in waits if wait is not None), default=None))
 
-    def grant(self, conn: Connection, wanted: int, bytes_in_hand: int = 0, ahead: int = 0) -> Grant:
-        """Up to `ahead` more than `wanted`, but only while nothing is out of the usual."""
-        self._follow_kinds()
-        room, crowded = self.stalls.room(wanted + ahead)
-        grant = Grant([] if crowded else self._claim_as_usual(conn, room, room > wanted))
-        if wanted and not grant.assignments:
-            grant = self._grant_step_by_step(conn, min(room, wanted), bytes_in_hand, crowded)
-        if len(grant.assignments) == room < wanted:
-            return replace(grant, ask_again_in=0)
-        return grant
-
-    def _claim_as_usual(self, conn: Connection, limit: int, may_wait: bool) -> list[Assignment]:
-        if self._usual_claim is None or self._is_unusual or conn.dialect.name != "postgresql":
-            return []
-        primary = self._settings.providers[0]
-        given = {"limit": limit, "role": primary.role, "actor": self.actor, "may_wait": may_wait}
-        jobs = conn.execute(self._usual_claim, given | {"lease_seconds": self._lease})
-        return [Assignment(primary, ClaimedJob(*job)) for job in jobs]
-
-    def _build_usual_claim(self) -> Executable | None:
-        """The claim as one statement, for a healthy provider with no rate limit or allow list.
-
-        The statement itself checks the breaker and the suppressions, so neither can change
-        between a check and the claim. If either has a say, or a message is large, it claims
-        nothing, and the caller decides step by step.
-        """
-        primary = self._settings.providers[0]
-        if primary.rate_limit or self._allow_list.entries:
-            return None
-        due = self._due.to_lock.cte("due").prefix_with("MATERIALIZED")
-        is_unusual = due.c.is_listed | (due.c.message_size >= literal_column(str(LARGE_MESSAGE)))
-        any_unusual = select(due.c.id).where(is_unusual).correlate(None).exists()
-        in_trouble = exists().where(ProviderState.role == primary.role, breaker.IS_IN_TROUBLE)
-        return transitions.claim_statement((Job.id == due.c.id) & ~any_unusual & ~in_trouble)
-
-    def _grant_step_by_step(
-        self, conn: Connection, wanted: int, bytes_in_hand: int, crowded: frozenset[str]
-    ) -> Grant:
-        now = batches.begin_on_indexes(conn)
-        for way in self._ways(conn, now, crowded):
-            if way.blocked:
-                if probe := self._probe_provider(conn, way, way.blocked, now):
-                    return Grant([probe], ask_again_in=0)
-            elif (grant := self._grant_paced(conn, way, wanted, now, bytes_in_hand)) != Grant():
-                return grant
-        return Grant()
+    def mark(self, conn: Connection, marks: Sequence[holds.Mark]) -> set[Lease]:
+        return holds.mark_unless_held_back(conn, marks, self._allow_list, actor=self.actor)
 
     def waiting(self, conn: Connection, limit: int) -> list[Wakeup]:
-        """What `grant` could hand out now. Takes nothing and locks nothing."""
-        self._follow_kinds()
+        """For the sweeper: what `grant` could hand out soon. Takes nothing and locks nothing."""
         now = batches.begin_on_indexes(conn)
-        for way in self._ways(conn, now, self.stalls.room(limit)[1]):
-            if way.blocked and not breaker.is_probe_due(way.blocked, now):
-                continue
-            holds = Holds(way.holds.paused_kinds) if way.blocked else way.holds
-            if due := self._due.look(conn, 1 if way.blocked else limit, holds):
-                return [Wakeup(job.kind, job.dedupe_key) for job in due]
-            if way.blocked and way.blocked.last_stage in CONNECTING:
-                return [Wakeup("probe", way.provider.role)]
-        return []
+        providers = [*self._providers(conn, self.stalls.room(limit)[1])]
+        working = [one for one in providers if not breaker.is_blocked(one.state)]
+        self._due.renew_bookmarks(conn, [one.route for one in working])
+        jobs: list[DueJob] = []
+        for provider in working:
+            count = limit
+            if rate := provider.settings.rate_limit:
+                # More threads than the next second has slots for would only wait.
+                slots = Slots.of(rate, provider.state.next_slot_at if provider.state else None, now)
+                count = max(slots.open_at(now + timedelta(seconds=1)), 1)
+            jobs += self._due.find(conn, provider.route, min(count, limit), locks=False)
+        # A thread that is woken for a large message beyond these would only ask and get nothing.
+        fitting = as_many_as_fit(jobs, 0)
+        fitting += [job for job in jobs[len(fitting) :] if not large_size(job.message_size)]
+        probes = [
+            Wakeup("probe", one.route.role)
+            for one in providers
+            if one.is_probe_due
+            and (_needs_no_mail(one.state) or self._due.find(conn, one.route, 1, locks=False))
+        ]
+        return (probes + [Wakeup(job.kind, job.dedupe_key) for job in fitting])[:limit]
 
-    def _ways(self, conn: Connection, now: datetime, crowded: frozenset[str]) -> Iterator[_Way]:
-        """The providers in order, up to the first that takes all mail."""
-        states, paused = breaker.states(conn), frozenset(paused_kinds(conn))
-        for provider in self._settings.providers:
-            state = states.get(provider.role)
-            blocked_domains = domains.blocked_at(states, provider.role)
-            held = {d for d, one in blocked_domains.items() if not breaker.is_probe_due(one, now)}
-            holds = Holds(paused, crowded | held)
-            if provider is self._settings.providers[0]:
-                self._is_unusual = bool(blocked_domains) or self._due.has_floors(holds)
-            way = _Way(provider, state, blocked_domains, holds)
-            yield way
-            if not (way.blocked or held):
-                return
+    def _providers(self, conn: Connection, crowded: frozenset[str]) -> Iterator[_Provider]:
+        """Those that have mail to take: a fallback only while something before it is blocked."""
+        states = breaker.states(conn)
+        probes_due = breaker.due_for_probe(conn, states)
+        for lane, priorities in self._lanes.items():
+            instead_of = None
+            for settings in lane:
+                role = settings.role
+                blocked = domains.blocked_at(states, role)
+                closed = {domain for domain, one in blocked.items() if one.role not in probes_due}
+                route = Route(role, tuple(priorities), crowded | closed, instead_of)
+                yield _Provider(settings, route, states.get(role), role in probes_due, blocked)
+                if not breaker.is_blocked(states.get(role)):
+                    if not closed:
+                        break
+                    instead_of = role
 
-    def _grant_paced(
-        self, conn: Connection, way: _Way, wanted: int, now: datetime, bytes_in_hand: int
-    ) -> Grant:
-        provider, allowed, slots = way.provider, wanted, None
-        if provider.rate_limit:
-            next_slot_at = breaker.lock_state(conn, provider.role).next_slot_at
-            now = db.now(conn)
-            slots = Slots.of(provider.rate_limit, next_slot_at, now)
+    def _grant_from(self, conn: Connection, provider: _Provider, wanted: int) -> Grant:
+        role, under_way = provider.route.role, self.in_hand.under_way()
+        if role == "bulk":
+            # However slowly it answers, some connections stay free for the other mail.
+            used = sum(one.provider.role == role for _, one in under_way)
+            if (wanted := min(wanted, self.stalls.share - used)) <= 0:
+                return Grant()
+        allowed, slots = wanted, None
+        if rate := provider.settings.rate_limit:
+            next_slot_at, now = breaker.lock_state(conn, role).next_slot_at, db.now(conn)
+            slots = Slots.of(rate, next_slot_at, now)
             allowed = min(wanted, slots.open_at(now))
 
-        # One job more than the limit allows shows whether any is left to wait for.
-        due = self._due.lock(conn, min(allowed + 1, wanted), bytes_in_hand, way.holds)
-        for domain in (domain_of(job.recipient) for job in due[:allowed]):
-            if state := way.blocked_domains.get(domain):
-                # Its mail is due, and so is its probe.
-                chosen = self._due.lock_for_probe(conn, state.failed_probes, is_to(domain))
-                probe = self._probe(conn, provider, state, chosen, now) if chosen else None
-                return Grant([probe] if probe else [], ask_again_in=0)
-        jobs = self._claim(conn, provider, due[:allowed], now)
-        if slots and jobs:
-            breaker.set_state(conn, provider.role, next_slot_at=slots.after(len(jobs)))
+        held_bytes = sum(large_size(job.message_size) for job, _ in under_way)
+        is_full = held_bytes >= due.MOST_BYTES_IN_HAND
+        # One job more than the rate allows shows whether any is left to wait for.
+        limit = min(allowed + 1, wanted)
+        found = self._due.find(conn, provider.route, limit, locks=True, only_small=is_full)
+        chosen = (found if is_full else as_many_as_fit(found, held_bytes))[:allowed]
+        for domain in (domain_of(job.recipient) for job in chosen):
+            if state := provider.blocked_domains.get(domain):
+                # A blocked domain's mail is found only once its probe is due.
+                turn = state.failed_probes
+                theirs = self._due.lock_for_probe(conn, provider.route, turn, is_to(domain))
+                return self._probe(conn, provider, state, theirs)
 
-        ask_again_in = None
-        if len(due) > len(jobs) or any(large_size(job.message_size) for job in due):
-            wait = (slots.after(len(jobs)) - now).total_seconds() if slots else 0
-            ask_again_in = max(wait, 0)
-        is_suspect = way.state is not None and way.state.faults_in_a_row > 0
-        return Grant([Assignment(provider, job, False, is_suspect) for job in jobs], ask_again_in)
+        jobs = self._claim(conn, role, chosen)
+        wait = 0.0
+        if slots:
+            wait = max((slots.after(len(jobs)) - now).total_seconds(), 0)
+            if jobs:
+                breaker.set_state(conn, role, next_slot_at=slots.after(len(jobs)))
+        is_suspect = provider.state is not None and provider.state.faults_in_a_row > 0
+        assignments = [Assignment(provider.settings, job, is_suspect=is_suspect) for job in jobs]
+        return Grant(assignments, wait if len(found) > len(jobs) else None)
 
-    def _probe_provider(
-        self, conn: Connection, way: _Way, state: ProviderState, now: datetime
-    ) -> Assignment | None:
-        if not breaker.is_probe_due(state, now):
-            return None
-        due = []
+    def _probe_provider(self, conn: Connection, provider: _Provider, state: ProviderState) -> Grant:
+        if not provider.is_probe_due:
+            return Grant()
+        chosen, turn = [], state.failed_probes
         if state.last_stage not in BEFORE_RCPT:
-            just_failed = breaker.domains_of(conn, state.faulted_job_ids) | way.holds.domains
-            due = self._due.lock_for_probe(conn, state.failed_probes, *not_to(just_failed))
-        due = due or self._due.lock_for_probe(conn, state.failed_probes)
-        if not due and state.last_stage not in CONNECTING:
-            return None
-        return self._probe(conn, way.provider, state, due, now)
+            # The faults may be those domains' own, so another domain says more.
+            others = not_to(breaker.domains_of(conn, state.faulted_job_ids))
+            chosen = self._due.lock_for_probe(conn, provider.route, turn, *others)
+        chosen = chosen or self._due.lock_for_probe(conn, provider.route, turn)
+        if chosen or _needs_no_mail(state):
+            return self._probe(conn, provider, state, chosen)
+        return Grant()
 
     def _probe(
-        self,
-        conn: Connection,
-        provider: ProviderSettings,
-        state: ProviderState,
-        due: Sequence[DueJob],
-        now: datetime,
-    ) -> Assignment | None:
-        if not breaker.take_probe(conn, state.role, now):
-            return None
-        jobs = self._claim(conn, provider, due, now)
-        if due and not jobs:
-            breaker.set_state(conn, state.role, next_probe_at=now)
-            return None
-        return Assignment(provider, jobs[0] if jobs else None, is_probe=True)
+        self, conn: Connection, provider: _Provider, state: ProviderState, chosen: list[DueJob]
+    ) -> Grant:
+        """With the chosen job, or with a bare connection when none is chosen."""
+        if not breaker.take_probe(conn, state.role):
+            return Grant(ask_again_in=0)
+        jobs = self._claim(conn, provider.route.role, chosen)
+        if chosen and not jobs:
+            # That job was suppressed, so the next one may probe.
+            breaker.set_state(conn, state.role, next_probe_at=db.NOW)
+            return Grant(ask_again_in=0)
+        probe = Assignment(provider.settings, jobs[0] if jobs else None, is_probe=True)
+        return Grant([probe], ask_again_in=0)
 
-    def _claim(
-        self, conn: Connection, provider: ProviderSettings, due: Sequence[DueJob], now: datetime
-    ) -> list[ClaimedJob]:
-        sendable = []
-        for job in due:
-            if reason := stop_reason(conn, self._allow_list, job, is_listed=job.is_listed):
-                transitions.cancel(conn, job.id, reason, actor=self.actor)
-            else:
-                sendable.append(job.id)
-        return transitions.claim(
-            conn,
-            sendable,
-            now,
-            actor=self.actor,
-            provider=provider.role,
-            lease_seconds=self._lease,
-        )
+    def _claim(self, conn: Connection, role: str, chosen: Sequence[DueJob]) -> list[ClaimedJob]:
+        ids = holds.cancel_stopped(conn, chosen, self._allow_list, actor=self.actor)
+        seconds = self._settings.lease_seconds
+        return leases.claim(conn, ids, actor=self.actor, provider=role, lease_seconds=seconds)
+
+
+def _needs_no_mail(state: ProviderState | None) -> bool:
+    """A provider that could not be reached, or refused our login, can be probed without a mail."""
+    return state is not None and state.last_stage in CONNECTING

@@ -19,7 +19,7 @@ class ProviderState(Base):
     blocked_since: Mapped[datetime | None]
     next_probe_at: Mapped[datetime | None]
     failed_probes: Mapped[int] = mapped_column(default=0)
-    # The latest different jobs to meet a fault since the last success. The claim reads the count.
+    # The latest different jobs to meet a fault since the last success.
     faults_in_a_row: Mapped[int] = mapped_column(default=0)
     faulted_job_ids: Mapped[list[str | None]] = mapped_column(JSON, default=list)
     last_job_id: Mapped[str | None]

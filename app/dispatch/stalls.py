@@ -2,10 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
 
 from app.dispatch.domains import domain_of
-from app.outbox.attempts import ClaimedJob, Lease
+from app.dispatch.in_hand import Assignment, InHand
 
 SLOW_SECONDS = 5.0
 _JAMMED_SECONDS = 1.0
@@ -15,69 +14,67 @@ _MOST_REMEMBERED = 5000
 
 
 class Stalls:
-    """Any thread may call it: each method works on copies, or makes one-step changes."""
-
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._share = max(threads - max(threads // 4, 1), 1)
-        self._in_hand: dict[Lease, tuple[str, float]] = {}
+    def __init__(self, threads: int, in_hand: InHand) -> None:
+        self._threads, self._in_hand = threads, in_hand
+        # The connections that slow mail may use: three quarters, and never all of several.
+        self.share = max(threads - max(threads // 4, 1), 1)
         # When each domain last answered quickly, and those whose last answer was slow.
         self._quick_at: dict[str, float] = {}
-        self._slow: set[str] = set()
+        self._was_slow: set[str] = set()
 
-    def begin(self, jobs: Iterable[ClaimedJob]) -> None:
-        now = time.monotonic()
-        self._in_hand.update({job.lease: (domain_of(job.recipient), now) for job in jobs})
-
-    def end(self, lease: Lease) -> None:
-        if lease not in self._in_hand:
+    def note_end(self, assignment: Assignment) -> None:
+        assignment.has_ended = True
+        if assignment.job is None:
             return
-        domain, began = self._in_hand.pop(lease)
-        if len(self._quick_at) + len(self._slow) > _MOST_REMEMBERED:
-            self._quick_at, self._slow = {}, set()
-        if (now := time.monotonic()) - began > SLOW_SECONDS:
-            self._slow.add(domain)
+        if len(self._quick_at) + len(self._was_slow) > _MOST_REMEMBERED:
+            self._quick_at, self._was_slow = {}, set()
+        domain, now = domain_of(assignment.job.recipient), time.monotonic()
+        if now - assignment.began_at > SLOW_SECONDS:
+            self._was_slow.add(domain)
         else:
-            self._slow.discard(domain)
+            self._was_slow.discard(domain)
             self._quick_at[domain] = now
 
     def room(self, wanted: int) -> tuple[int, frozenset[str]]:
         """How many jobs may be claimed at once, and the domains that get no more for now.
 
-        The slow domains have three quarters of the connections between them. So has a domain that
-        has not answered yet while another has, or it would have them all before it proved slow.
+        The slow domains have one share between them. So has a domain that has not answered yet
+        while another has, or it would have every connection before it proved slow.
         """
-        counts = Counter(domain for domain, _ in self._in_hand.copy().values())
+        counts = Counter(domain for domain, _ in self._attempts())
         if self.is_jammed():
             # Only the spare connection can be asking.
             return wanted, frozenset(counts)
         unproven = [domain for domain in counts if self._quick_at and domain not in self._quick_at]
         crowded: set[str] = set()
-        for group in (self._slow_in_hand(), *([domain] for domain in unproven)):
-            if (left := self._share - sum(counts[domain] for domain in group)) <= 0:
+        for group in (self._slow_now(), *([domain] for domain in unproven)):
+            if (left := self.share - sum(counts[domain] for domain in group)) <= 0:
                 crowded.update(group)
-            elif group or self._slow:
+            elif group or self._was_slow:
                 wanted = min(wanted, left)
         return wanted, frozenset(crowded)
 
     def slow(self) -> set[str]:
         """The slow domains, when they have used up their share."""
-        slow = self._slow_in_hand()
-        held = sum(domain in slow for domain, _ in self._in_hand.copy().values())
-        return slow if held >= self._share else set()
+        slow = self._slow_now()
+        held = sum(domain in slow for domain, _ in self._attempts())
+        return slow if held >= self.share else set()
 
     def is_jammed(self) -> bool:
         """Every connection waits on a few domains, which gave no warning."""
-        in_hand = self._in_hand.copy().values()
         since = time.monotonic() - _JAMMED_SECONDS
-        stalled = [domain for domain, began in in_hand if began < since]
+        stalled = [domain for domain, began in self._attempts() if began < since]
         return len(stalled) >= self._threads and len({*stalled}) <= _FEW
 
-    def _slow_in_hand(self) -> set[str]:
+    def _slow_now(self) -> set[str]:
         since = time.monotonic() - SLOW_SECONDS
         slow = {
             domain
-            for domain, began in self._in_hand.copy().values()
-            if domain in self._slow or (began < since and self._quick_at.get(domain, 0) < since)
+            for domain, began in self._attempts()
+            if domain in self._was_slow or (began < since and self._quick_at.get(domain, 0) < since)
         }
         return slow if len(slow) <= _FEW else set()
+
+    def _attempts(self) -> list[tuple[str, float]]:
+        """The domain of each mail under way, and when its attempt began."""
+        return [(domain_of(job.recipient), one.began_at) for job, one in self._in_hand.under_way()]

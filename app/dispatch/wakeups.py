@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import structlog
 from flask import Flask
@@ -11,9 +11,8 @@ from redis import BlockingConnectionPool, Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 from rq import Queue
-from rq.job import Job
+from rq.queue import EnqueueData
 from rq.serializers import JSONSerializer
-from rq.utils import now, utcformat
 
 from app.outbox.dedupe import key_hash
 
@@ -35,9 +34,13 @@ class Wakeup(NamedTuple):
     kind: str
     dedupe_key: str
 
-    def rq_job_id(self) -> str:
-        # RQ allows few characters in an id, and breaks when one is used twice.
-        return f"{self.kind}-{key_hash(self.dedupe_key)[:16]}-{secrets.token_hex(4)}"
+
+def _rq_job(wakeup: Wakeup) -> EnqueueData:
+    # RQ allows few characters in an id, and breaks when one is used twice.
+    id = f"{wakeup.kind}-{key_hash(wakeup.dedupe_key)[:16]}-{secrets.token_hex(4)}"
+    return Queue.prepare_data(
+        DELIVER, job_id=id, timeout=-1, result_ttl=0, failure_ttl=_FAILED_KEPT
+    )
 
 
 def connect(url: str, *, timeout: float, connections: int) -> Redis:
@@ -57,12 +60,7 @@ class Wakeups:
     def __init__(self, redis_url: str) -> None:
         self.redis = connect(redis_url, timeout=_TIMEOUT, connections=_CONNECTIONS)
         self._queue = Queue(QUEUE, connection=self.redis, serializer=JSONSerializer)
-        # These jobs differ only in their id and time.
-        job = self._queue.create_job(DELIVER, timeout=-1, result_ttl=0, failure_ttl=_FAILED_KEPT)
-        self._job_fields: dict[Any, Any] = {k: v for k, v in job.to_dict().items() if v != ""}
         self._resting_until = 0.0
-        # As last seen.
-        self._waiting = 0
         self.reaches_redis = True
 
     def send(self, wakeups: Sequence[Wakeup], *, most_waiting: int = MOST_WAITING) -> None:
@@ -70,13 +68,11 @@ class Wakeups:
         if time.monotonic() < self._resting_until:
             return
         try:
-            waiting = self._waiting
-            if waiting + len(wakeups) > most_waiting // 2:
-                waiting = self._waiting = self._queue.count
+            waiting = self._queue.count
             if wakeups and waiting >= MOST_WAITING:
                 self._resting_until = time.monotonic() + _REST_WHEN_FULL
             if wanted := wakeups[: max(most_waiting - waiting, 0)]:
-                self._waiting = self._enqueue([wakeup.rq_job_id() for wakeup in wanted])
+                self._queue.enqueue_many([*map(_rq_job, wanted)])
             else:
                 # A full Redis, or a replica, still answers a read.
                 self.redis.set("acuse:writable", 1, ex=1)
@@ -87,17 +83,6 @@ class Wakeups:
             self.reaches_redis = False
         else:
             self.reaches_redis = True
-
-    def _enqueue(self, job_ids: Sequence[str]) -> int:
-        """What `Queue.enqueue` writes, in half its time. Returns the queue's length."""
-        at = utcformat(now())
-        fields = self._job_fields | {"created_at": at, "enqueued_at": at}
-        with self.redis.pipeline(transaction=False) as pipeline:
-            pipeline.sadd(Queue.redis_queues_keys, self._queue.key)
-            for job_id in job_ids:
-                pipeline.hset(Job.key_for(job_id), mapping=fields)
-            pipeline.rpush(self._queue.key, *job_ids)
-            return int(pipeline.execute()[-1])
 
 
 def init_app(app: Flask, redis_url: str) -> None:

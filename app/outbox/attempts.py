@@ -55,5 +55,3 @@ class Attempt:
     provider: str | None = None
     duration_ms: int | None = None
     is_probe: bool = False
-    # Its worker died, and that spends no retry.
-    is_spared: bool = False

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, Text, bindparam, literal_column, text
+from sqlalchemy import Connection, Select, Text, bindparam, func, literal_column, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -30,10 +30,16 @@ _PLANNER = {
     "jit": "off",
     "plan_cache_mode": "force_generic_plan",
 }
-_SET_PLANNER = text(
-    "SELECT clock_timestamp() AS now, "
-    + " || ".join(f"set_config('{name}', '{value}', :local)" for name, value in _PLANNER.items())
-).columns(now=UtcDateTime)
+# A commit that many mails share gives up on a lock, such as that of an import of suppressions.
+_SHARED_COMMIT = _PLANNER | {"lock_timeout": "100ms"}
+
+
+def _setting(settings: dict[str, str]) -> Select[*tuple[Any, ...]]:
+    changes = (func.set_config(name, to, bindparam("local")) for name, to in settings.items())
+    return select(func.clock_timestamp(type_=UtcDateTime), *changes)
+
+
+_SET_PLANNER, _SET_FOR_SHARED_COMMITS = _setting(_PLANNER), _setting(_SHARED_COMMIT)
 
 
 def begin_on_indexes(conn: Connection) -> datetime:
@@ -44,17 +50,17 @@ def begin_on_indexes(conn: Connection) -> datetime:
     return now
 
 
-def stay_on_indexes(conn: Connection) -> None:
+def begin_shared_commit(conn: Connection) -> None:
     """The same for each transaction of a connection that never goes back to the engine's pool.
 
-    Call it as each begins. Only behind a pooler does it cost a statement every time.
+    Only behind a pooler, which lends the session to others, does it cost a statement every time.
     """
     if is_pooled(conn):
-        begin_on_indexes(conn)
-    elif conn.dialect.name != "sqlite" and not conn.info.get("on_indexes"):
-        conn.execute(_SET_PLANNER, {"local": False})
+        conn.execute(_SET_FOR_SHARED_COMMITS, {"local": True})
+    elif conn.dialect.name != "sqlite" and not conn.info.get("is_set_up"):
+        conn.execute(_SET_FOR_SHARED_COMMITS, {"local": False})
         conn.commit()
-        conn.info["on_indexes"] = True
+        conn.info["is_set_up"] = True
 
 
 class _Rows(FunctionElement[Any]):
@@ -85,10 +91,12 @@ def _field(element: _Field, compiler: SQLCompiler, **options: Any) -> str:
     return f"CAST({row} ->> {position} AS {element.type.compile(compiler.dialect)})"
 
 
+_BATCH = _Rows(bindparam("batch", type_=Text)).table_valued("value", name="batch")
+
+
 def fields(*types: TypeEngine[Any]) -> list[FunctionElement[Any]]:
-    """The columns of a table whose rows `parameters` supplies."""
-    table = _Rows(bindparam("batch", type_=Text)).table_valued("value", name="batch")
-    return [_Field(table.c.value, position, type_) for position, type_ in enumerate(types)]
+    """The columns of the one table whose rows `parameters` supplies."""
+    return [_Field(_BATCH.c.value, position, type_) for position, type_ in enumerate(types)]
 
 
 def parameters(rows: Iterable[Sequence[Any]], **others: Any) -> dict[str, Any]:

@@ -19,11 +19,7 @@ class Retry(Enum):
     AT_ONCE = auto()
     # Not the job's fault: spends nothing.
     FREE = auto()
-    # Claimed ahead by a worker that died: at once, and spends nothing.
-    SPARED = auto()
 
-
-_SPEND_NOTHING = (Retry.FREE, Retry.SPARED)
 
 POLICY: dict[Ending, Retry | Reason] = {
     Ending.RECIPIENT: Reason.BAD_ADDRESS,
@@ -48,13 +44,7 @@ class Step:
 
 
 def next_step(
-    job: Job,
-    ending: Ending,
-    now: datetime,
-    intervals: Sequence[float],
-    *,
-    is_probe: bool = False,
-    is_spared: bool = False,
+    job: Job, ending: Ending, now: datetime, intervals: Sequence[float], *, is_probe: bool = False
 ) -> Step:
     if job.cancel_reason is not None:
         return Step(Status.CANCELLED, job.cancel_reason)
@@ -62,15 +52,13 @@ def next_step(
     if is_probe and rule is Retry.NEXT_INTERVAL:
         # The breaker chose this mail to try a provider that was known to be failing.
         rule = Retry.FREE
-    if is_spared and rule is Retry.AT_ONCE:
-        rule = Retry.SPARED
     if ending is Ending.UNKNOWN and job.resend_unknown and not job.maybe_sent:
         return _retry(job, Retry.AT_ONCE, now, intervals) or Step(
             Status.FAILED, Reason.UNKNOWN_OUTCOME
         )
     if isinstance(rule, Reason):
         return Step(Status.FAILED, rule)
-    out_of_time = Reason.EXPIRED if rule in _SPEND_NOTHING else Reason.EXHAUSTED
+    out_of_time = Reason.EXPIRED if rule is Retry.FREE else Reason.EXHAUSTED
     return _retry(job, rule, now, intervals) or Step(Status.FAILED, out_of_time)
 
 
@@ -78,8 +66,6 @@ def _retry(job: Job, rule: Retry, now: datetime, intervals: Sequence[float]) -> 
     if rule is Retry.FREE:
         # The wait grows, so that one mail which is always turned back cannot hold the queue.
         wait = min(2.0 ** min(job.attempts - 1, 10), LONGEST_FREE_WAIT)
-    elif rule is Retry.SPARED:
-        wait = 0
     elif job.retries_used >= len(intervals):
         return None
     elif rule is Retry.AT_ONCE:
@@ -89,7 +75,7 @@ def _retry(job: Job, rule: Retry, now: datetime, intervals: Sequence[float]) -> 
     due = now + timedelta(seconds=wait)
     if due >= job.deadline_at:
         return None
-    return Step(Status.PENDING, next_attempt_at=due, spends_retry=rule not in _SPEND_NOTHING)
+    return Step(Status.PENDING, next_attempt_at=due, spends_retry=rule is not Retry.FREE)
 
 
 def deadline(start: datetime, deadline_seconds: int, expires_at: datetime | None) -> datetime:

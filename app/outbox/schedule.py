@@ -16,7 +16,7 @@ from app.providers.replies.causes import Cause
 from app.providers.replies.table import CONNECTION_LOST
 
 FAILED_SECRETS_KEPT = timedelta(days=7)
-_OUTAGE_RULES = (CONNECTION_LOST, Cause.PROVIDER_ERROR.value)
+_OUTAGE_RULES = (CONNECTION_LOST, Cause.PROVIDER_ERROR.value, Cause.WAITS_FOR_PRIMARY.value)
 
 
 def _make_due(

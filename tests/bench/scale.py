@@ -14,7 +14,7 @@ from app.dashboard.staff import Role, add_staff
 from app.dispatch.claims import Claims
 from app.monitoring.rollups import roll_up
 from app.monitoring.windows import WINDOWS
-from app.outbox import batches, transitions
+from app.outbox import batches, outcomes, transitions
 from app.outbox.models import Job
 from app.runtime.installation import runtime
 from tests.bench import history
@@ -53,7 +53,7 @@ def _connection_for_claims(site, stack):
     """Set up as a worker's shared commits have theirs."""
     conn = stack.enter_context(site.engine.connect())
     conn.detach()
-    batches.stay_on_indexes(conn)
+    batches.begin_shared_commit(conn)
     return conn
 
 
@@ -72,7 +72,7 @@ def _operations(site, stack):
 
     def sweep():
         with site.engine.begin() as conn:
-            transitions.recover_expired_leases(conn, own.settings.retry_intervals)
+            outcomes.recover_expired_leases(conn, own.settings.retry_intervals)
             transitions.expire_overdue(conn)
             assert claims.waiting(conn, 8)
 

@@ -143,10 +143,10 @@ def claimed(site, claims, wanted):
     jobs = []
     while len(jobs) < wanted:
         with site.transaction() as conn:
-            more = [one.job for one in claims.grant(conn, wanted - len(jobs)).assignments]
+            more = claims.grant(conn, wanted - len(jobs)).assignments
         if not more:
             break
-        claims.stalls.begin(more)
+        claims.in_hand.add(more)
         jobs += more
     return jobs
 
@@ -162,8 +162,8 @@ def test_a_healthy_domain_gets_every_connection(site, claims):
     send_to(site, "big.example", 8)
 
     first = claimed(site, claims, 4)
-    for job in first:
-        claims.stalls.end(job.lease)
+    for assignment in first:
+        claims.stalls.note_end(assignment)
 
     assert len(first) == len(claimed(site, claims, 4)) == 4
 
@@ -171,17 +171,17 @@ def test_a_healthy_domain_gets_every_connection(site, claims):
 def test_a_slow_domain_leaves_a_connection_to_the_others(site, claims, monkeypatch):
     monkeypatch.setattr(stalls, "SLOW_SECONDS", 0)
     send_to(site, "slow.example", 8)
-    for job in claimed(site, claims, 4):
-        claims.stalls.end(job.lease)
+    for assignment in claimed(site, claims, 4):
+        claims.stalls.note_end(assignment)
 
     assert len(claimed(site, claims, 4)) == 3
     assert claims.stalls.slow() == {"slow.example"}
     (other,) = send_to(site, "good.example")
-    assert [job.id for job in claimed(site, claims, 1)] == [other.id]
+    assert [one.job.id for one in claimed(site, claims, 1)] == [other.id]
 
 
 def test_claims_pass_a_held_backlog_and_miss_nothing_around_it(site, claims, monkeypatch):
-    monkeypatch.setattr(due, "_WORTH_A_FLOOR", 1)
+    monkeypatch.setattr(due, "_WORTH_A_BOOKMARK", 1)
     paused = send_to(site, "example.com", 2)
     (among,) = send_to(site, "example.com", kind="payment_notice")
     paused += send_to(site, "example.org")
@@ -191,7 +191,8 @@ def test_claims_pass_a_held_backlog_and_miss_nothing_around_it(site, claims, mon
         assert len(claims.waiting(conn, 9)) == 1
     (later,) = send_to(site, "example.org", kind="payment_notice")
 
-    assert {job.id for job in claimed(site, claims, 3)} == {among.id, later.id}
+    assert {one.job.id for one in claimed(site, claims, 3)} == {among.id, later.id}
     with site.transaction() as conn:
         pauses.resume(conn, "welcome")
-    assert [job.id for job in claimed(site, claims, 1)] == [paused[0].id]
+        assert len(claims.waiting(conn, 9)) == 3
+    assert [one.job.id for one in claimed(site, claims, 1)] == [paused[0].id]

@@ -75,19 +75,6 @@ def test_the_rq_job_follows_the_commit_and_is_keyed_by_the_dedupe_key(site, queu
 
 
 @pytest.mark.backend("sqlite")
-def test_the_rq_job_is_stored_as_rq_itself_would(site, queue):
-    site.send()
-    assert Queue.all(queue.connection) == [queue]
-    queue.enqueue("workers.deliver.deliver_due", job_timeout=-1, result_ttl=0, failure_ttl=3600)
-
-    ours, theirs = (job.to_dict() for job in queue.jobs)
-
-    times = {"created_at": None, "enqueued_at": None}
-    assert ours | times == theirs | times
-    assert all(ours[name] <= theirs[name] for name in times)
-
-
-@pytest.mark.backend("sqlite")
 def test_no_more_rq_jobs_are_added_while_a_hundred_wait(site, queue):
     with site.transaction():
         for number in range(MOST_WAITING + 5):

@@ -92,10 +92,10 @@ def with_no_reset(refusal, client, *others):
 
 
 @around
-def least_urgent_first(by_priority, *arguments):
-    with mock.patch.dict(by_priority.__globals__) as names:
-        names["Priority"] = [*reversed(names["Priority"])]
-        return by_priority(*arguments)
+def least_urgent_first(most_urgent, *arguments, **named):
+    from app.outbox.models import Job
+
+    return most_urgent(*arguments, **named).order_by(None).order_by(Job.priority.desc())
 
 
 @around
@@ -104,22 +104,23 @@ def taken_for_direct(look, driver, record):
     driver.prepare_threshold, record.info["is_pooled"] = 5, False
 
 
-TRANSITIONS = "app.outbox.transitions"
+LEASES = "app.outbox.leases"
+OUTCOMES = "app.outbox.outcomes"
 CLIENT = "app.providers.smtp.client:Client"
 TOKEN_SEARCH = "test_token_search::no_token"
 
 # fmt: off
 GUARDS = [
     # One mail, once.
-    Guard("the handing-over mark", f"{TRANSITIONS}:_MARK",
+    Guard("the handing-over mark", f"{LEASES}:_MARK",
           lambda mark: mark.values(handing_over=False), "test_kill::each_smtp_step"),
     Guard("the dot waits for the mark", "workers.shared_commits:SharedCommits.mark_handing_over",
           around(lambda mark, *given: mark(*given) or True), "test_leases::frozen_before_the_dot"),
-    Guard("the fence on the mark", f"{TRANSITIONS}:_IS_HELD",
+    Guard("the fence on the mark", f"{LEASES}:IS_HELD",
           without_check_of("attempts"), "test_leases::frozen_before_the_dot"),
-    Guard("the fence on an outcome", f"{TRANSITIONS}:settle",
+    Guard("the fence on an outcome", f"{OUTCOMES}:settle",
           as_the_current_attempt, "test_leases::frozen_before_the_dot"),
-    Guard("the claim's guard", f"{TRANSITIONS}:_IS_WAITING",
+    Guard("the claim's guard", f"{LEASES}:_IS_WAITING",
           without_check_of("next_attempt_at"), "test_state_machine::no_order_of_events"),
     Guard("the dedupe key", "app.outbox.dedupe:holds_key",
           returns(False), "test_signups::fifty_identical"),
@@ -127,13 +128,13 @@ GUARDS = [
           as_temporary, "test_bad_servers::a_dropped_line"),
     Guard("resending only once", "app.outbox.policy:next_step",
           blind_to(maybe_sent=False), "test_bad_servers::a_dropped_line"),
-    Guard("late proof", f"{TRANSITIONS}:_settle_late",
+    Guard("late proof", f"{OUTCOMES}:_settle_late",
           blind_to(status="cancelled"), "test_leases::reads_late"),
 
     # Leases.
-    Guard("lease renewal", f"{TRANSITIONS}:renew_leases",
+    Guard("lease renewal", f"{LEASES}:renew",
           SKIPPED, "test_leases::slow_send"),
-    Guard("lease recovery", f"{TRANSITIONS}:recover_expired_leases",
+    Guard("lease recovery", f"{OUTCOMES}:recover_expired_leases",
           returns(0), "test_kill::each_smtp_step"),
     Guard("no recovery just after an outage", "workers.sweeper:Sweeper._may_judge_leases",
           returns(True), "test_database_outages::longer_than_the_lease"),
@@ -144,15 +145,15 @@ GUARDS = [
           SKIPPED, "test_leases::inside_a_transaction"),
 
     # Outages, deploys and shutdown.
-    Guard("an outcome kept through an outage", "workers.shared_commits:_can_wait",
-          returns(False), "test_database_outages::while_postgresql_is_down"),
+    Guard("an outcome kept through an outage", "workers.shared_commits:_OUTCOME_PATIENCE",
+          becomes(0), "test_database_outages::while_postgresql_is_down"),
     Guard("the sweeper's wake-up", "workers.sweeper:Sweeper._wake_workers",
           SKIPPED, "test_redis_outages::were_flushed"),
     Guard("sending without Redis", "workers.rq_thread:SendingThread._work",
           waiting_for_redis, "test_signups::without_redis"),
     Guard("the web's short wait for Redis", "app.dispatch.wakeups:_TIMEOUT",
           becomes(2), "test_signups::without_redis"),
-    Guard("no session state behind a pooler", "app.base.db:_look_for_pooler",
+    Guard("no session state behind a pooler", "app.base.engines:_look_for_pooler",
           taken_for_direct, "test_pooler::leave_nothing"),
     Guard("an upgrade gives way", "app.migrations:_lock",
           SKIPPED, "test_upgrade::during_and_after"),
@@ -181,7 +182,7 @@ GUARDS = [
           returns(False), "test_providers::fail_over"),
     Guard("the shared rate limit", "app.dispatch.pacing:Slots.open_at",
           returns(1000), "test_providers::one_rate_limit"),
-    Guard("priority", "app.dispatch.due:_by_priority",
+    Guard("priority", "app.dispatch.due:_most_urgent",
           least_urgent_first, "test_providers::one_rate_limit"),
     Guard("one process posts an alert", "app.monitoring.announcements:_nobody_is_posting",
           returns(true()), "test_alerts::a_dead_worker_once"),

@@ -18,9 +18,8 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import delete, select
 
-from app.base import db
 from app.base.vocabulary import Ending, Reason
-from app.outbox import transitions
+from app.outbox import leases, outcomes, transitions
 from app.outbox.attempts import Attempt as Ended
 from app.outbox.attempts import Lease
 from app.outbox.models import Event, Job, Suppression
@@ -111,8 +110,8 @@ class Outbox(RuleBasedStateMachine):
 
     def claim_job(self, job_id):
         with self.site.transaction() as conn:
-            claimed = transitions.claim(
-                conn, [job_id], db.now(conn), actor="w", provider="p", lease_seconds=LEASE_SECONDS
+            claimed = leases.claim(
+                conn, [job_id], actor="w", provider="p", lease_seconds=LEASE_SECONDS
             )
         self.attempts += [Attempt(Lease(job.id, job.attempts)) for job in claimed]
 
@@ -125,7 +124,7 @@ class Outbox(RuleBasedStateMachine):
         if not attempt.is_marked:
             job = self.jobs[attempt.lease.job_id]
             with self.site.transaction() as conn:
-                attempt.is_marked = bool(transitions.mark_handing_over(conn, [attempt.lease]))
+                attempt.is_marked = bool(leases.mark_handing_over(conn, {attempt.lease: None}))
             holds_lease = (job.status, job.attempts) == ("processing", attempt.lease.attempt)
             assert attempt.is_marked == holds_lease
             if not attempt.is_marked:
@@ -153,9 +152,7 @@ class Outbox(RuleBasedStateMachine):
         attempt = pick(self.ended(), number)
         before = self.jobs[attempt.lease.job_id]
         with self.site.transaction() as conn:
-            transitions.settle(
-                conn, [Ended(attempt.lease, Outcome(attempt.ending), "w")], INTERVALS
-            )
+            outcomes.settle(conn, [Ended(attempt.lease, Outcome(attempt.ending), "w")], INTERVALS)
         if attempt.ending is Ending.ACCEPTED:
             self.acknowledged.add(before.id)
         elif (before.status, before.attempts) != ("processing", attempt.lease.attempt):
@@ -166,7 +163,7 @@ class Outbox(RuleBasedStateMachine):
     def sweep_after_a_silence(self, seconds, then_claim):
         self.site.travel(seconds=seconds)
         with self.site.transaction() as conn:
-            transitions.recover_expired_leases(conn, INTERVALS)
+            outcomes.recover_expired_leases(conn, INTERVALS)
             transitions.expire_overdue(conn)
         assert self.site.jobs(status="processing") == []
         if then_claim:

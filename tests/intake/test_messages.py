@@ -446,8 +446,9 @@ def test_a_worker_holds_few_large_messages_and_small_mail_passes_them(site, monk
     claims = Claims(runtime(site.app), "worker:a")
 
     with site.transaction() as conn:
-        first = claims.grant(conn, 8, 0)
-        second = claims.grant(conn, 8, sum(one.job.message_size for one in first.assignments))
+        first = claims.grant(conn, 8)
+        claims.in_hand.add(first.assignments)
+        second = claims.grant(conn, 8)
 
     assert ([one.job.id for one in first.assignments], first.ask_again_in) == (large[:2], 0)
     assert [one.job.id for one in second.assignments] == [small.id]

@@ -5,10 +5,9 @@ import pytest
 from sqlalchemy import update
 from sqlalchemy.exc import IntegrityError
 
-from app.base import db
 from app.base.vocabulary import Ending, Reason, SuppressionReason
 from app.dispatch import actions
-from app.outbox import transitions
+from app.outbox import leases, outcomes
 from app.outbox.attempts import Attempt, Lease
 from app.outbox.models import Job
 from app.outbox.refusals import Refused
@@ -22,15 +21,15 @@ INTERVALS = [60, 120]
 
 def claim(site, job):
     with site.transaction() as conn:
-        (row,) = transitions.claim(
-            conn, [job.id], db.now(conn), actor="worker:a", provider="primary", lease_seconds=30
+        (row,) = leases.claim(
+            conn, [job.id], actor="worker:a", provider="primary", lease_seconds=30
         )
     return Lease(row.id, row.attempts)
 
 
 def mark(site, lease):
     with site.transaction() as conn:
-        return transitions.mark_handing_over(conn, [lease]) == {lease}
+        return leases.mark_handing_over(conn, {lease: None}) == {lease}
 
 
 def outcome_of(ending, reply):
@@ -39,13 +38,13 @@ def outcome_of(ending, reply):
 
 def settle(site, lease, ending, reply="250 Ok: queued as ABC123"):
     with site.transaction() as conn:
-        transitions.settle(conn, [Attempt(lease, outcome_of(ending, reply), "worker:a")], INTERVALS)
+        outcomes.settle(conn, [Attempt(lease, outcome_of(ending, reply), "worker:a")], INTERVALS)
 
 
 def let_leases_run_out(site):
     site.travel(seconds=31)
     with site.transaction() as conn:
-        return transitions.recover_expired_leases(conn, INTERVALS)
+        return outcomes.recover_expired_leases(conn, INTERVALS)
 
 
 def failed(site, kind="welcome", **fields):
@@ -77,7 +76,7 @@ def test_a_renewed_lease_is_left_alone(site):
     lease = claim(site, site.send())
     site.travel(seconds=25)
     with site.transaction() as conn:
-        transitions.renew_leases(conn, [lease], 60)
+        leases.renew(conn, [lease], 60)
 
     assert let_leases_run_out(site) == 0
 
@@ -127,7 +126,7 @@ def test_outcomes_that_share_a_commit_each_keep_their_own_reply(site):
 
     with site.transaction() as conn:
         attempts = map(Attempt, leases, map(outcome_of, endings, replies), ["worker:a"] * 4)
-        transitions.settle(conn, [*attempts], INTERVALS)
+        outcomes.settle(conn, [*attempts], INTERVALS)
 
     assert [job.provider_reply or job.last_error for job in site.jobs()] == replies
     assert [job.provider_message_id for job in site.jobs()] == ["id-0", None, None, "id-3"]

@@ -132,9 +132,8 @@ class Site:
                 own = runtime()
                 commits = SharedCommits(database.engine, Claims(own, "worker:test"), own.settings)
                 threading.Thread(target=commits.run, daemon=True).start()
-                self._context = SendingContext(own, commits, "worker:test", threading.Event())
-                for transport in self._context.transports.values():
-                    self._cleanup.callback(transport.close)
+                self._context = SendingContext(own, commits, threading.Event())
+                self._cleanup.callback(self._context.close_connections)
             this_thread.context = self._context
             deliver_due()
             wait_for(self._context.commits.is_idle, what="the outcomes to be written")

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from app.outbox import transitions
+from app.outbox import outcomes
 from tests.support.site import LINK
 from tests.support.smtp import ScriptedSmtp
 from workers import deliver
@@ -98,14 +98,14 @@ def test_a_job_that_makes_the_worker_raise_goes_to_review_without_its_secret(
 
 def test_an_outcome_that_cannot_be_written_leaves_its_job_to_the_sweeper(site, smtp, monkeypatch):
     poison, other = site.send("reset"), site.send()
-    settle = transitions.settle
+    settle = outcomes.settle
 
-    def settle_or_raise(conn, outcomes, *others):
-        if any(outcome.lease.job_id == poison.id for outcome in outcomes):
+    def settle_or_raise(conn, attempts, *others):
+        if any(attempt.lease.job_id == poison.id for attempt in attempts):
             raise ZeroDivisionError
-        settle(conn, outcomes, *others)
+        settle(conn, attempts, *others)
 
-    monkeypatch.setattr(transitions, "settle", settle_or_raise)
+    monkeypatch.setattr(outcomes, "settle", settle_or_raise)
 
     site.deliver()
 

@@ -68,7 +68,7 @@ def test_a_finished_rq_job_leaves_nothing_in_redis(site, smtp, redis_server):
     wait_for(lambda: not any(map(redis_server.client.keys, leftovers)))
 
 
-def test_mail_claimed_for_an_rq_job_that_redis_has_lost_is_sent(site, smtp, redis_server):
+def test_mail_whose_rq_job_redis_has_lost_is_sent(site, smtp, redis_server):
     job = site.send()
     redis_server.client.delete(*redis_server.client.keys("rq:job:*"))
 

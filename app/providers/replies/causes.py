@@ -32,6 +32,7 @@ class Cause(StrEnum):
     REPEATED = auto()
     FOUND = auto()
     SENDER_UNCHECKED = auto()
+    WAITS_FOR_PRIMARY = auto()
 
 
 # fmt: off
@@ -52,6 +53,9 @@ MEANINGS: dict[Cause, tuple[Ending, str | None]] = {
         "settings.")),
     Cause.ACCOUNT_RESTRICTED: (Ending.PROVIDER, None),
     Cause.SENDER_REFUSED: (Ending.PROVIDER, None),
+    Cause.WAITS_FOR_PRIMARY: (Ending.INTERRUPTED,
+        N_("Our fallback mail provider refused this mail's sender, so only the primary one can "
+        "send it.")),
     Cause.ACCOUNT_ON_TRIAL: (Ending.PROVIDER,
         N_("Our account with the mail provider is on trial, and may only write to a few "
         "addresses. Its owner needs to look.")),

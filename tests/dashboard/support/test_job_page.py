@@ -18,7 +18,7 @@ from app.dashboard.support import pages, sentences, timeline
 from app.dashboard.support.situations import Phase
 from app.dispatch import pauses
 from app.feedback.bounces import judge
-from app.outbox import transitions
+from app.outbox import leases
 from app.outbox.events import NewEvent, append
 from app.outbox.states import STATES
 from app.outbox.suppressions import suppress
@@ -109,7 +109,7 @@ def test_a_mail_in_a_workers_hands_says_when_that_worker_has_stopped(site, page_
     job = site.send()
     with site.transaction() as conn:
         lease = {"actor": "worker:a", "provider": "primary", "lease_seconds": 600}
-        transitions.claim(conn, [job.id], db.now(conn), **lease)
+        leases.claim(conn, [job.id], **lease)
     assert "being sent right now" in part(page_of(job), "story")
 
     site.travel(minutes=11)

@@ -1,0 +1,75 @@
+"""A worker's hold on a job: it claims the job, renews the lease, and marks the handing over.
+
+These run for every mail, so each statement is built once and takes a whole batch.
+"""
+
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import Connection, Float, Integer, Text, bindparam, case, func, or_, select, update
+
+from app.base import db
+from app.base.vocabulary import EventType, Status
+from app.outbox import batches, transitions
+from app.outbox.attempts import CLAIMED_COLUMNS, ClaimedJob, Lease
+from app.outbox.events import NewEvent, append
+from app.outbox.models import Job
+
+_ID, _ATTEMPT, _REQUEST_KEY = batches.fields(Text(), Integer(), Text())
+_UNTIL = db.SecondsFromNow(bindparam("lease_seconds", type_=Float))
+
+# The schema ties a due time to `pending` and a lease to `processing`. Guarding on those, and not
+# on the status, keeps the planner on the primary key and off the partial indexes.
+_IS_WAITING = (Job.id == _ID) & Job.next_attempt_at.is_not(None)
+# The fence: true only while the job is in the attempt that the lease was given for.
+IS_HELD = (Job.id == _ID) & Job.lease_expires_at.is_not(None) & (Job.attempts == _ATTEMPT)
+
+_CLAIM = (
+    transitions.changing(
+        Status.PENDING,
+        Status.PROCESSING,
+        attempts=Job.attempts + 1,
+        lease_expires_at=_UNTIL,
+        first_attempt_at=func.coalesce(Job.first_attempt_at, db.NOW),
+        # A job in doubt stays with the provider that got its request.
+        provider=case(
+            (Job.doubt_since.is_(None), bindparam("role", type_=Text)), else_=Job.provider
+        ),
+    )
+    .where(_IS_WAITING)
+    .returning(db.NOW, Job.provider, *CLAIMED_COLUMNS)
+)
+# Skipping locked rows rules out a deadlock with a batch of marks or outcomes.
+_RENEWABLE = select(Job.id).where(IS_HELD).with_for_update(of=Job, key_share=True, skip_locked=True)
+_RENEW = update(Job).where(Job.id.in_(_RENEWABLE.correlate(None))).values(lease_expires_at=_UNTIL)
+_MARK = (
+    update(Job)
+    .where(IS_HELD, or_(Job.expires_at.is_(None), Job.expires_at > db.NOW))
+    .values(handing_over=True, handed_over_at=db.NOW, request_key=_REQUEST_KEY)
+    .returning(Job.id, Job.attempts)
+)
+
+
+def claim(
+    conn: Connection, job_ids: Collection[str], *, actor: str, provider: str, lease_seconds: float
+) -> list[ClaimedJob]:
+    """pending -> processing"""
+    if not job_ids:
+        return []
+    given = batches.parameters(zip(job_ids), lease_seconds=lease_seconds, role=provider)
+    jobs, events = [], []
+    for now, role, *columns in conn.execute(_CLAIM, given).all():
+        jobs.append(job := ClaimedJob(*columns))
+        events.append(NewEvent(job.id, now, EventType.ATTEMPT_STARTED, actor, job.attempts, role))
+    append(conn, events)
+    return jobs
+
+
+def renew(conn: Connection, leases: Collection[Lease], lease_seconds: float) -> None:
+    batches.begin_on_indexes(conn)
+    conn.execute(_RENEW, batches.parameters(leases, lease_seconds=lease_seconds))
+
+
+def mark_handing_over(conn: Connection, request_keys: Mapping[Lease, str | None]) -> set[Lease]:
+    """The leases that may write the final dot, or the request, once this is committed."""
+    rows = batches.parameters((*lease, key) for lease, key in request_keys.items())
+    return {Lease(*row) for row in conn.execute(_MARK, rows).all()}
