@@ -66,4 +66,8 @@ def _with_headers(message: bytes, ours: mime.Headers, message_id: str) -> bytes:
         # A copy has a Message-ID of its own, with which the caller's signature cannot hold.
         message = without(message, {"message-id", "dkim-signature"})
     given = head_of(message)
-    return mime.headers({name: ours[name] for name in ours if name not in given}) + message
+    added = {name: ours[name] for name in ours if name not in given}
+    if "List-Unsubscribe" in given:
+        # Only the app knows whether its own link takes a one-click POST.
+        added.pop("List-Unsubscribe-Post", None)
+    return mime.headers(added) + message

@@ -9,7 +9,7 @@ from app.api.errors import DATABASE_NOT_READY, ApiError, as_api_error
 from app.base.vocabulary import ListedAs
 from app.dispatch import refused
 from app.dispatch.enqueue import submit_all
-from app.intake.email_request import MOST_RECIPIENTS, EmailError, InvalidEmail
+from app.intake.email_request import MOST_MIME_RECIPIENTS, EmailError, InvalidEmail
 from app.outbox.job_json import JobView
 from app.runtime.database import database
 
@@ -55,7 +55,7 @@ def refuse_all(items: Sequence[object], error: EmailError) -> NoReturn:
 def _recipients(item: object) -> int:
     given = [item.get(how) for how in ListedAs] if isinstance(item, dict) else []
     count = sum(len(one) if isinstance(one, list) else bool(one) for one in given)
-    return min(count, MOST_RECIPIENTS) or 1
+    return min(count, MOST_MIME_RECIPIENTS) or 1
 
 
 def _slices(items: Sequence[object], recipients: int) -> Iterator[Sequence[object]]:

@@ -92,7 +92,8 @@ def as_api_error(error: Exception) -> ApiError:
 
 
 def _door() -> str:
-    return request.path.split("/")[1]
+    first = request.path.split("/")[1]
+    return "resend" if first.startswith("resend") or first == "emails" else first
 
 
 def answer(error: Exception) -> Response:

@@ -3,9 +3,11 @@
 import gc
 import json
 import re
+import shutil
 import threading
 from collections.abc import Callable
 from datetime import datetime
+from tempfile import SpooledTemporaryFile
 from typing import Annotated, TypeVar, get_origin
 
 from flask import g, request
@@ -111,17 +113,20 @@ def read_bytes(largest: int) -> bytes:
     if (request.content_length or largest) > _LARGE_BODY:
         # A slow upload must not hold a connection to the database.
         database.session.commit()
-    # Werkzeug cuts a chunked body off at the limit without a word: one more byte shows that.
+    # One more, so that a chunked body of just the limit's size is read to its end.
     request.max_content_length = largest + 1
-    try:
-        data = request.get_data(cache=False)
-    except RequestEntityTooLarge:
-        data = None
-    if data is None or len(data) > largest:
-        raise too_large(largest)
-    if len(data) > _LARGE_BODY:
-        g.has_large_body_turn = _large_body_turn.acquire()
-    return data
+    # A large body waits for its turn on disk.
+    with SpooledTemporaryFile(_LARGE_BODY) as body:
+        try:
+            shutil.copyfileobj(request.stream, body)
+        except RequestEntityTooLarge:
+            raise too_large(largest) from None
+        if body.tell() > largest:
+            raise too_large(largest)
+        if body.tell() > _LARGE_BODY:
+            g.has_large_body_turn = _large_body_turn.acquire()
+        body.seek(0)
+        return body.read()
 
 
 def end_large_body_turn(_error: BaseException | None) -> None:

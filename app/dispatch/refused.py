@@ -15,7 +15,7 @@ from app.addresses.normal_form import BadAddress, mask, normalise
 from app.base.engines import DATABASE_AWAY, cause_of
 from app.base.vocabulary import ListedAs, SkipReason
 from app.intake.drafts import READY_MADE_KIND
-from app.intake.email_request import MOST_RECIPIENTS, EmailError, EmailRequest, KeyConflict
+from app.intake.email_request import MOST_MIME_RECIPIENTS, EmailError, EmailRequest, KeyConflict
 from app.mime.headers import Unreadable, addresses_in, head_of
 from app.outbox.recipients import Skipped, record_all_skipped
 from app.providers.replies.scrubbing import scrub
@@ -55,13 +55,13 @@ def _addresses(fields: dict[str, object]) -> set[str]:
     typed: list[object] = []
     for how in ListedAs:
         given = fields.get(how)
-        typed += given[:MOST_RECIPIENTS] if isinstance(given, list | tuple) else [given]
+        typed += given[:MOST_MIME_RECIPIENTS] if isinstance(given, list | tuple) else [given]
     if not any(typed) and isinstance(mime := fields.get("mime"), bytes):
         with suppress(Unreadable):
             head = head_of(mime)
             typed = [found for how in ListedAs for found in addresses_in(head, how)]
     addresses = set()
-    for text in [text for text in typed if isinstance(text, str)][:MOST_RECIPIENTS]:
+    for text in [text for text in typed if isinstance(text, str)][:MOST_MIME_RECIPIENTS]:
         with suppress(BadAddress):
             addresses.add(normalise(text))
     return addresses

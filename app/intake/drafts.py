@@ -38,8 +38,6 @@ class Outbox:
     allow_list: AllowList
     default_sender: str
     sender_domains: frozenset[str]
-    # The headers that the configured providers get from us, in lower case.
-    provider_headers: frozenset[str]
     max_message_bytes: int
     # The texts that this process knows to be on record as used.
     noted_templates: set[tuple[str, int, str, str]] = field(default_factory=set)
@@ -108,8 +106,8 @@ def _draft(outbox: Outbox, request: EmailRequest) -> Draft:
     subject = subject_to_show(subject, request.secrets)
     sender = None
     if message:
-        _refuse_our_headers(outbox, kind, message)
-        sender = whole_mail.sender_of(request, message, outbox.sender_domains)
+        _refuse_our_headers(message)
+        sender = whole_mail.sender_of(request, message, outbox.sender_domains, warnings)
     return Draft(
         request, kind, version, locale, subject, recipients, message, sender, warnings, fault
     )
@@ -181,11 +179,9 @@ def _unread(renderer: Renderer, kind: Kind, locale: str, request: EmailRequest) 
     ]
 
 
-def _refuse_our_headers(outbox: Outbox, kind: Kind, message: ReadyMade) -> None:
+def _refuse_our_headers(message: ReadyMade) -> None:
     for name in message.head:
         key = name.lower()
-        is_ours = key.startswith("x-acuse-") and key not in ready_made.CONTEXT
-        is_unsubscribe = kind.unsubscribable and key.startswith("list-unsubscribe")
-        if is_ours or is_unsubscribe or key in outbox.provider_headers:
-            cause = f"The header {name[:80]} is Acuse's own on this mail, and cannot be set."
+        if key.startswith("x-acuse-") and key not in ready_made.CONTEXT:
+            cause = f"The header {name[:80]} is Acuse's own, and cannot be set."
             raise InvalidEmail("reserved_header", cause, f"headers.{name[:80]}")

@@ -4,6 +4,7 @@ import base64
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Annotated, Any, Literal
@@ -31,6 +32,8 @@ DEEPEST_VARIABLES = 10
 LONGEST_SECRET = 4096
 LONGEST_LABEL = 255
 MOST_RECIPIENTS = 50
+# An app that sends by SMTP cannot be asked to split its list.
+MOST_MIME_RECIPIENTS = 1000
 MOST_ATTACHMENTS = 100
 MOST_HEADERS = 100
 MOST_TAGS = 50
@@ -67,6 +70,11 @@ class KeyConflict(EmailError):
             "dedupe_key",
         )
         self.job_id = job_id
+
+
+def too_many_recipients(count: int, most: int) -> InvalidEmail:
+    cause = f"A mail goes to at most {most:,} recipients, and this has {count:,}."
+    return InvalidEmail("too_many", cause, "to")
 
 
 def _storable(value: Any) -> Any:
@@ -174,14 +182,15 @@ def _at_most(limit: int, written_as: Any, container: type) -> BeforeValidator:
 def _from_base64(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if not value.isascii():
-        raise ValueError("is not base64")
     # Encoders wrap lines, and some leave the padding out.
-    packed = value.translate(dict.fromkeys(b" \t\r\n"))
-    try:
-        return base64.b64decode(packed + "=" * (-len(packed) % 4), validate=True)
-    except ValueError:
-        raise ValueError("is not base64") from None
+    packed = value.strip().translate(dict.fromkeys(b"\r\n"))
+    packed += "=" * (-len(packed) % 4)
+    with suppress(ValueError):
+        content = base64.b64decode(packed, validate=True)
+        # Many a plain word can be decoded, but few end as an encoder would end them.
+        if base64.b64encode(base64.b64decode(packed[-4:])).decode() == packed[-4:]:
+            return content
+    raise ValueError("is not base64")
 
 
 def _file_type(value: str | None) -> str | None:
@@ -217,7 +226,7 @@ _STRICT = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 _STORABLE = BeforeValidator(_storable)
 _ONE_LINE = AfterValidator(_one_line)
 _Text = Annotated[StrictStr, _STORABLE]
-_Addresses = Annotated[list[_Text], _at_most(MOST_RECIPIENTS, _Text | list[_Text], list)]
+_Addresses = Annotated[list[_Text], _at_most(MOST_MIME_RECIPIENTS, _Text | list[_Text], list)]
 _Subject = Annotated[StrictStr, Field(max_length=LONGEST_SUBJECT), _STORABLE, _ONE_LINE]
 _Replace = Annotated[bool | Literal["after_cooldown"], BeforeValidator(_replace)]
 _Headers = dict[

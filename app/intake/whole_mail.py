@@ -2,7 +2,7 @@
 
 import mimetypes
 import re
-from collections.abc import Container
+from collections.abc import Collection
 from contextlib import suppress
 from email.utils import unquote
 
@@ -11,14 +11,19 @@ from app.base.vocabulary import ListedAs
 from app.content import mime, ready_made
 from app.content.ready_made import ReadyMade
 from app.content.rendering import RenderError
-from app.intake.email_request import MOST_RECIPIENTS, Attachment, EmailRequest, InvalidEmail
-from app.mime.headers import Mailbox, addresses_in
+from app.intake.email_request import (
+    MOST_MIME_RECIPIENTS,
+    MOST_RECIPIENTS,
+    Attachment,
+    EmailRequest,
+    InvalidEmail,
+    too_many_recipients,
+)
+from app.mime.headers import Mailbox, addresses_in, json_in
 
 _WRITTEN_FROM_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject", "mime-version")
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _NOT_BESIDE_MIME = ("cc", "bcc", "reply_to", "subject", "text", "html", "headers", "attachments")
-# Of one header's addresses. Whoever comes later in it counts as a Bcc.
-_MOST_COMPARED = 200
 
 
 def gather(
@@ -30,34 +35,58 @@ def gather(
     if request.mime is not None:
         refuse_given(request, _NOT_BESIDE_MIME, "raw MIME already holds it")
         message = _read(request.mime, largest)
-        mailboxes = _mailboxes(_envelope(request, message), warnings)
+        mailboxes = _mailboxes(_envelope(request, message), MOST_MIME_RECIPIENTS, warnings)
     else:
-        mailboxes = _mailboxes({how: getattr(request, how) for how in ListedAs}, warnings)
+        typed = {how: getattr(request, how) for how in ListedAs}
+        mailboxes = _mailboxes(typed, MOST_RECIPIENTS, warnings)
         message = _read(_write(request, mailboxes, largest), largest)
     recipients: dict[str, ListedAs] = {}
     for how, listed in mailboxes.items():
         recipients |= {one.address: how for one in listed if one.address not in recipients}
+    _refuse_other_recipients(message, recipients)
     return message, recipients
 
 
-def sender_of(request: EmailRequest, message: ReadyMade, domains: Container[str]) -> str | None:
-    """The envelope's sender. None when the message has no From."""
-    if "from" not in message.head:
-        return None
-    found = addresses_in(message.head, "From")
-    if len(found) != 1:
-        cause = "from: must be one address. A name with a comma, bracket or @ needs quotes."
-        raise InvalidEmail("bad_address", cause, "from")
-    sender = _mailbox(found[0], "from").address
-    if (domain := sender.partition("@")[2]) not in domains:
-        cause = f"from: {domain} is not a sender's domain here. Add it to MAIL_SENDER_DOMAINS."
-        raise InvalidEmail("sender_not_allowed", cause, "from")
+def sender_of(
+    request: EmailRequest, message: ReadyMade, domains: Collection[str], warnings: list[str]
+) -> str | None:
+    """The envelope's sender. None leaves it to the settings."""
+    author = _author(message, domains) if "from" in message.head else None
+    if request.mime is None or not request.sender:
+        return author
     # Beside raw MIME, `from` is the envelope's sender. Mailers often put their host's name there.
     with suppress(BadAddress):
-        envelope = normalise(request.sender or "")
-        if envelope.partition("@")[2] in domains:
-            return envelope
-    return sender
+        name, _, domain = normalise(request.sender).partition("@")
+        if any(f".{domain}".endswith(f".{ours}") for ours in domains):
+            # In its own case: an app may keep a token in it, to match bounces by.
+            as_given = re.search(f"(?ai){re.escape(name)}@", request.sender)
+            return f"{as_given[0]}{domain}" if as_given else f"{name}@{domain}"
+    warnings.append(
+        f"The envelope's sender was replaced by {author or 'the default sender'}, "
+        "since it is empty or on no sender's domain here."
+    )
+    return author
+
+
+def _author(message: ReadyMade, domains: Collection[str]) -> str:
+    found = addresses_in(message.head, "From")
+    if len(found) != 1:
+        cause = "from: must be one address. A name with a bracket or @ needs quotes."
+        raise InvalidEmail("bad_address", cause, "from")
+    author = _mailbox(found[0], "from").address
+    if (domain := author.partition("@")[2]) not in domains:
+        cause = f"from: {domain} is not a sender's domain here. Add it to MAIL_SENDER_DOMAINS."
+        raise InvalidEmail("sender_not_allowed", cause, "from")
+    return author
+
+
+def _refuse_other_recipients(message: ReadyMade, recipients: Collection[str]) -> None:
+    """SendGrid would send each job to that whole list, past the suppressions."""
+    listed = json_in(message.head, "X-SMTPAPI").get("to") or []
+    addresses = [_comparable(str(one)) for one in listed] if isinstance(listed, list) else None
+    if listed and (len(recipients) > 1 or addresses != [*recipients]):
+        cause = "X-SMTPAPI has a `to` of its own. Name those people as the mail's recipients."
+        raise InvalidEmail("invalid_field", cause, "headers.X-SMTPAPI")
 
 
 def refuse_given(request: EmailRequest, names: tuple[str, ...], why: str) -> None:
@@ -74,7 +103,7 @@ def _envelope(request: EmailRequest, message: ReadyMade) -> dict[ListedAs, list[
     places = {
         _comparable(address): how
         for how in reversed(ListedAs)
-        for address in shown[how][:_MOST_COMPARED]
+        for address in shown[how][:MOST_MIME_RECIPIENTS]
     }
     envelope: dict[ListedAs, list[str]] = {how: [] for how in ListedAs}
     for to in request.to:
@@ -89,13 +118,12 @@ def _comparable(text: str) -> str:
 
 
 def _mailboxes(
-    typed: dict[ListedAs, list[str]], warnings: list[str]
+    typed: dict[ListedAs, list[str]], most: int, warnings: list[str]
 ) -> dict[ListedAs, list[Mailbox]]:
     """An unusable address does not stop the others: it becomes a warning."""
     count = sum(map(len, typed.values()))
-    if count > MOST_RECIPIENTS:
-        cause = f"A mail goes to at most {MOST_RECIPIENTS} recipients, and this has {count:,}."
-        raise InvalidEmail("too_many", cause, "to")
+    if count > most:
+        raise too_many_recipients(count, most)
     if not count:
         raise InvalidEmail("missing_field", "to is required.", "to")
     usable: dict[ListedAs, list[Mailbox]] = {how: [] for how in typed}

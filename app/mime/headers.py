@@ -1,6 +1,7 @@
 """A mail's headers: where each one is, its text, and the addresses that it lists."""
 
 import email.utils
+import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -104,6 +105,14 @@ def without(mime: bytes, names: Collection[str]) -> bytes:
 
 def text_of(head: Head, name: str) -> str:
     return decoded(head.get(name, ""))
+
+
+def json_in(head: Head, name: str) -> dict[str, Any]:
+    """Empty unless the header holds a JSON object, as some providers' own do."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(text_of(head, name)), dict):
+            return found
+    return {}
 
 
 def decoded(value: str) -> str:

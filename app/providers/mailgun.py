@@ -13,6 +13,7 @@ from werkzeug.exceptions import Forbidden
 from app.base.http import basic_login
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
+from app.mime.headers import addresses_in, head_of
 from app.providers.authentication import SIGNATURE_LIFE, is_same
 from app.providers.http import api
 from app.providers.interface import Mail
@@ -35,6 +36,11 @@ def _login(provider: ProviderSettings) -> dict[str, str]:
     return {"Authorization": basic_login(f"api:{provider.api_key}")}
 
 
+def _author(mail: Mail) -> str:
+    """Not the envelope's sender, which may be on a subdomain that Mailgun does not know."""
+    return next(iter(addresses_in(head_of(mail.mime), "From")), mail.sender)
+
+
 def _domain(provider: ProviderSettings, sender: str) -> str:
     return quote(provider.mailgun_domain or sender.partition("@")[2].lower(), safe="")
 
@@ -43,7 +49,7 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
     body, content_type = encode_multipart_formdata(
         {"to": mail.recipient, "v:job_id": mail.job_id, "message": ("message.mime", mail.mime)}
     )
-    url = f"{_url(provider)}/v3/{_domain(provider, mail.sender)}/messages.mime"
+    url = f"{_url(provider)}/v3/{_domain(provider, _author(mail))}/messages.mime"
     return api.Request(url, _login(provider) | {"Content-Type": content_type}, body)
 
 
@@ -63,7 +69,7 @@ def _look_up(provider: ProviderSettings, mail: Mail, ask: api.Ask) -> str:
     # The recipients of one message share its id.
     message_id = mail.message_id.strip("<>")
     query = urlencode({"message-id": message_id, "recipient": mail.recipient})
-    url = f"{_url(provider)}/v3/{_domain(provider, mail.sender)}/events?{query}"
+    url = f"{_url(provider)}/v3/{_domain(provider, _author(mail))}/events?{query}"
     for event in (ask(api.Request(url, _login(provider))) or Payload(None))["items"].items:
         job_id = event["user-variables"]["job_id"].word
         is_ours = job_id == mail.job_id if job_id else event["recipient"].word == mail.recipient

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from typing import Any
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -13,7 +14,7 @@ from werkzeug.exceptions import Forbidden
 
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
-from app.mime.headers import Mailbox
+from app.mime.headers import Mailbox, head_of, json_in
 from app.providers.authentication import UnusableSecret
 from app.providers.http import api
 from app.providers.http.parts import parts_of
@@ -50,7 +51,7 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
             **({"reply_to": reply_to[0]} if len(reply_to) == 1 else {"reply_to_list": reply_to}),
             "subject": parts.subject,
             "content": [{"type": type, "value": body} for type, body in bodies.items() if body],
-            "headers": parts.headers,
+            "headers": {k: v for k, v in parts.headers.items() if k.lower() != "x-smtpapi"},
             "attachments": [
                 # It refuses a type with parameters.
                 {"filename": file.name, "type": file.media_type}
@@ -58,9 +59,24 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
                 | ({"disposition": "inline", "content_id": cid} if (cid := file.content_id) else {})
                 for file in parts.files
             ],
-            "custom_args": {"job_id": mail.job_id},
+            **_from_smtpapi(json_in(head_of(mail.mime), "X-SMTPAPI"), mail.job_id),
         },
     )
+
+
+def _from_smtpapi(asked: dict[str, Any], job_id: str) -> dict[str, object]:
+    """What an app's own X-SMTPAPI header asks of the SMTP server, as the API's fields."""
+    if asked.get("sub") or Payload(asked)["filters"]["templates"].value:
+        cause = "X-SMTPAPI fills in the mail's text, which only SendGrid's SMTP server does."
+        raise api.Unsendable(Cause.CANNOT_CARRY, cause)
+    category, arguments = asked.get("category"), asked.get("unique_args")
+    own = arguments.items() if isinstance(arguments, dict) else ()
+    return {
+        "custom_args": {name: str(value) for name, value in own} | {"job_id": job_id},
+        "categories": [category] if isinstance(category, str) else category,
+        "asm": asked.get("asm_group_id") and {"group_id": asked["asm_group_id"]},
+        "ip_pool_name": asked.get("ip_pool"),
+    }
 
 
 def _mailbox(mailbox: Mailbox) -> dict[str, str]:

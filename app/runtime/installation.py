@@ -14,8 +14,6 @@ from app.content.rendering import renderer_for
 from app.intake.drafts import Outbox
 from app.outbox.suppressions import AllowList
 from app.outbox.vault import Vault
-from app.providers.interface import Mail
-from app.providers.registry import PROVIDERS
 from app.runtime.database import database
 
 
@@ -40,15 +38,6 @@ def _normalised(setting: str, typed: Sequence[str]) -> AllowList:
         raise SettingsError(f"{setting}: {error}") from None
 
 
-def _provider_headers(settings: Settings) -> frozenset[str]:
-    named = [provider for provider in settings.providers if provider.name in PROVIDERS]
-    return frozenset(
-        name.lower()
-        for provider in named
-        for name in PROVIDERS[provider.name].headers(provider, Mail("", "", "", "", b""))
-    )
-
-
 def init_app(app: Flask, settings: Settings) -> None:
     if settings.email_templates_dir and not settings.email_templates_dir.is_dir():
         raise SettingsError("EMAIL_TEMPLATES_DIR: there is no such folder")
@@ -63,7 +52,6 @@ def init_app(app: Flask, settings: Settings) -> None:
         _normalised("MAIL_ALLOWED_RECIPIENTS", settings.mail_allowed_recipients),
         settings.mail_default_sender,
         _normalised("MAIL_SENDER_DOMAINS", settings.mail_sender_domains).entries.union(own_domains),
-        _provider_headers(settings),
         settings.max_message_bytes,
     )
     app.extensions["acuse"] = Runtime(settings, renderer.brand, outbox, addresses)

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
+import pytest
 from sqlalchemy import select
 
 from app.dispatch.enqueue import submit_copy
@@ -76,6 +78,7 @@ def test_what_is_not_supported_is_refused_by_name_and_recorded(site, api):
         ({"topic_id": "t"}, "topic_id"),
         ({"attachments": [{"path": "https://example.com/a.pdf"}]}, "attachments.0.path"),
         ({"attachments": [{"filename": "a", "content": "¡hola!"}]}, "attachments.0.content"),
+        ({"attachments": [{"filename": "a", "content": "Thanks for your order"}]}, "not base64"),
         ({"scheduled_at": "next Friday"}, "scheduled_at"),
         ({"cc": ["nobody"]}, "cc"),
         ({"from": "eve@other.example.com"}, "MAIL_SENDER_DOMAINS"),
@@ -84,7 +87,7 @@ def test_what_is_not_supported_is_refused_by_name_and_recorded(site, api):
         reply = api.post(EMAILS, json=mail(**fields))
         assert error_of(reply) == (422, "validation_error")
         assert named in reply.json["message"]
-    assert sum(count for (count,) in site.rows(select(SkippedRequest.count))) == 8
+    assert sum(count for (count,) in site.rows(select(SkippedRequest.count))) == 9
     numbers = api.post(EMAILS, json=mail(attachments=[{"filename": "a", "content": [256]}]))
     assert "0 to 255" in numbers.json["message"]
     assert site.jobs() == []
@@ -173,3 +176,40 @@ def test_cancel_stops_the_mail_for_every_recipient(site, api):
     assert [job.reason for job in site.jobs()] == ["by_api"] * 2
     assert api.get(url).json["last_event"] == "canceled"
     assert error_of(api.post(f"{url}/cancel")) == (422, "validation_error")
+
+
+def test_what_laravel_sends_arrives(site, api, smtp):
+    calendar = "BEGIN:VCALENDAR\r\nSUMMARY:Café\r\nEND:VCALENDAR\r\n"
+    file = {"filename": "invite.ics", "content_type": "text/calendar", "content": calendar}
+    folded = {"X-Note": "=?utf-8?Q?a=C3=B1o?=\r\n =?utf-8?Q?_nuevo?="}
+    send(
+        api, ["ana@example.com"], cc=[], reply_to=[], html=None, headers=folded, attachments=[file]
+    )
+    site.deliver()
+
+    message = smtp.received[0].message
+    assert [one.get_payload(decode=True).decode() for one in message.iter_attachments()] == [
+        calendar
+    ]
+    assert message["X-Note"] == "año nuevo"
+
+
+@pytest.mark.parametrize("path", ["/resendemails", "/emails"])
+def test_the_paths_that_other_sdks_build_lead_to_the_same_door(site, api, path):
+    id = api.post(path, json=mail()).json["id"]
+
+    assert api.get(f"{path}/{id}").json == api.get(f"{EMAILS}/{id}").json
+    assert len(api.post(f"{path}/batch", json=[mail(text="y")]).json["data"]) == 1
+    assert api.post(f"{path}/{id}/cancel").status_code == 200
+    assert error_of(site.app.test_client().post(path)) == (401, "missing_api_key")
+    assert error_of(api.delete(path)) == (405, "method_not_allowed")
+    assert error_of(api.get(f"{path}/{id}/attachments")) == (404, "not_found")
+
+
+def test_dotnets_sdk_gets_ids_that_are_guids(site, api):
+    api.environ_base["HTTP_USER_AGENT"] = "resend-sdk/0.2.1.0 dotnet/8.0.11"
+    id = api.post("/emails", json=mail(cc="bo@example.com")).json["id"]
+
+    assert api.get(f"/emails/{id}").json["id"] == str(UUID(id)) == id
+    assert api.post(f"/emails/{id}/cancel").json["id"] == id
+    assert [job.reason for job in site.jobs()] == ["by_api"] * 2

@@ -1,12 +1,12 @@
 import smtplib
 import socket
 import ssl
+from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
 import trustme
-from aiosmtpd.smtp import SMTP
 from sqlalchemy import select
 
 from app.api import keys
@@ -62,22 +62,48 @@ def test_the_250_names_the_committed_job_and_the_context_stays_with_us(site, smt
 
 
 @pytest.mark.parametrize(
-    "path",
+    ("path", "reply"),
     [
-        "<Ana.B+x@mail.example.com>",
-        "<ana@example.com> SIZE=10 BODY=8BITMIME",
-        "<ana@example.com>SIZE=10",
-        "<ana@example..com>",
-        "<ana@.example.com>",
-        "<ana..b@example.com>",
-        "<>",
+        ("<Ana.B+x@mail.example.com>", 250),
+        ("ana@example.com", 250),
+        ('<"ana"@example.com>', 250),
+        ("<ana@example.com> NOTIFY=SUCCESS,FAILURE ORCPT=rfc822;ana+2Bx@example.com", 250),
+        ("<ana@example.com> notify=never", 250),
+        ("<ana@example.com> XNOTIFY=1", 555),
+        ("<ana@example..com>", 553),
+        ("<ana..b@example.com>", 553),
+        ("<>", 553),
     ],
 )
-def test_a_path_is_read_as_aiosmtpd_would(path):
-    def read_by(parser):
-        return parser._getaddr(parser.__new__(parser), path)
+def test_a_recipient_may_come_with_a_wish_for_delivery_notices(client, path, reply):
+    assert client.docmd("MAIL", f"FROM:<{SENDER}>SIZE=10 RET=HDRS ENVID=a+2Bb")[0] == 250
 
-    assert read_by(session.SmtpSession) == read_by(SMTP)
+    assert client.docmd("RCPT", f"TO:{path}")[0] == reply
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ("bounce+Zk3Q@acuse.example.com", "bounce+Zk3Q@acuse.example.com"),
+        ("Bounce=ana@Bounces.acuse.example.com", "Bounce=ana@bounces.acuse.example.com"),
+        ("bounce@notacuse.example.com", "shop@acuse.example.com"),
+        ("www-data@localhost", "shop@acuse.example.com"),
+        ("", "shop@acuse.example.com"),
+    ],
+)
+def test_an_envelopes_sender_is_kept_or_the_timeline_says_so(site, smtp, client, given, sent):
+    client.sendmail(given, [ANA], letter(1))
+    site.deliver()
+
+    assert smtp.received[0].sender == sent
+
+
+def test_a_senders_name_may_hold_a_comma(site, smtp, client):
+    client.sendmail(SENDER, [ANA], letter(1).replace(b"Shop <", b"Big Shop, Inc. <"))
+    site.deliver()
+
+    (sender,) = smtp.received[0].message["From"].addresses
+    assert (sender.display_name, sender.addr_spec) == ("Big Shop, Inc.", "shop@acuse.example.com")
 
 
 def test_it_offers_what_mailers_need(client):
@@ -106,6 +132,15 @@ def test_a_key_is_the_password_under_any_name(port, key, mechanism):
         client.user, client.password = "anyone", key
         answer = getattr(client, f"auth_{mechanism.lower()}")
         assert client.auth(mechanism, answer, initial_response_ok=False)[0] == 235
+
+
+def test_a_login_in_lower_case_gets_the_usual_prompts(port, key):
+    with smtplib.SMTP("127.0.0.1", port) as client:
+        client.ehlo()
+        answers = ["auth login", *(b64encode(text.encode()).decode() for text in ("app", key))]
+        *prompts, (code, _) = map(client.docmd, answers)
+
+    assert ([b64decode(text) for _, text in prompts], code) == ([b"Username:", b"Password:"], 235)
 
 
 def test_nothing_is_relayed_without_a_login(site, port):
@@ -165,16 +200,30 @@ def test_a_mail_that_can_never_work_gets_a_5xx_with_its_cause_and_a_record(site,
     assert post(client, letter(1, b"x" * (1_000_000 - len(letter(1, b"")) - 2))).startswith("250")
 
 
-def test_a_bad_recipient_is_refused_alone_and_one_too_many_refuses_the_mail(site, client):
+def test_a_bad_recipient_is_refused_alone(site, client):
     refused = client.sendmail(SENDER, ["ana@localhost", ANA], letter(1))
+
     assert refused == {
         "ana@localhost": (553, b"5.1.3 The part after the @ has no ending, such as .com.")
     }
-
-    reply = post(client, letter(2), [f"u{number}@example.com" for number in range(60)])
-
-    assert (reply[:9], "at most 50" in reply) == ("552 5.5.3", True)
     assert [job.recipient for job in site.jobs()] == [ANA]
+
+
+def test_a_thousand_recipients_are_taken_and_more_are_refused_whole(site, client):
+    crowd = [f"customer-number-{number}@example.com" for number in range(1234)]
+
+    assert {client.mail(SENDER)[0], *(client.rcpt(address)[0] for address in crowd)} == {250}
+    assert client.data(letter(1)) == (
+        552,
+        b"5.5.3 A mail goes to at most 1,000 recipients, and this has 1,234.",
+    )
+    assert (len(site.jobs()), len(site.rows(select(SkippedRequest)))) == (0, 1000)
+
+    named = letter(2).replace(ANA.encode(), ",\r\n ".join(crowd[:1000]).encode())
+    assert post(client, named, crowd[:1000]).startswith("250")
+    assert sorted((job.recipient, job.listed_as) for job in site.jobs()) == sorted(
+        (address, "to") for address in crowd[:1000]
+    )
 
 
 def test_each_of_many_clients_learns_its_own_job(site, port, key):
@@ -228,3 +277,27 @@ def test_off_loopback_a_login_needs_tls(site, key, tmp_path, monkeypatch):
         client.starttls(context=trusting)
         client.login("app", key)
         assert post(client, letter(1, b"Text.\r\n" * 9000)).startswith("250")
+
+
+def test_a_renewed_certificate_is_taken_and_half_a_renewal_harms_nobody(site, tmp_path):
+    authority, trusting = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(trusting)
+    old, new = (authority.issue_cert("127.0.0.1", name) for name in ("old.test", "new.test"))
+    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    old.cert_chain_pems[0].write_to_path(certificate)
+    old.private_key_pem.write_to_path(key)
+
+    def name_shown():
+        with smtplib.SMTP("127.0.0.1", port) as client:
+            client.starttls(context=trusting)
+            return dict(client.sock.getpeercert()["subjectAltName"])["DNS"]
+
+    with serving_smtp(site.configure(SMTPD_TLS_CERT=certificate, SMTPD_TLS_KEY=key)) as port:
+        assert name_shown() == "old.test"
+        new.cert_chain_pems[0].write_to_path(certificate)
+        key.unlink()
+        assert name_shown() == "old.test"
+        old.private_key_pem.write_to_path(key)
+        assert name_shown() == "old.test"
+        new.private_key_pem.write_to_path(key)
+        assert name_shown() == "new.test"

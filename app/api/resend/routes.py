@@ -1,7 +1,7 @@
 """Resend's routes. One of its emails is one request here: a job for each recipient."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from flask import request
@@ -14,7 +14,8 @@ from app.api.emails import cancel
 from app.api.errors import ApiError
 from app.api.keys import KeyScope
 from app.api.resend import translation
-from app.api.routing import actor, audit, blueprint, require_key
+from app.api.resend.translation import email_id
+from app.api.routing import View, actor, audit, blueprint, require_key
 from app.base import db
 from app.base.paging import Cursor, newest_first
 from app.base.vocabulary import Status
@@ -27,8 +28,8 @@ from app.outbox.models import Job, Message
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
-_EMAILS = "/resend/emails"
-_EMAIL = f"{_EMAILS}/<job_id:id>"
+# From the base URL /resend, Ruby's SDK builds the second path, and Go's and .NET's the third.
+_PATHS = ("/resend/emails", "/resendemails", "/emails")
 # Resend's keys are longer than ours, and a batch adds each mail's place.
 _LONGEST_KEY_KEPT = 230
 _COLUMNS = [getattr(Job, name) for name in Job.__annotations__ if name != "variables"]
@@ -46,7 +47,16 @@ class _Update(BaseModel, extra="forbid"):
     id: str | None = None
 
 
-@blueprint.post(_EMAILS)
+def _route(method: str, rest: str = "") -> Callable[[View], View]:
+    def register(view: View) -> View:
+        for path in _PATHS:
+            blueprint.add_url_rule(path + rest, view_func=view, methods=[method])
+        return view
+
+    return register
+
+
+@_route("POST")
 def resend_send() -> ResponseReturnValue:
     require_key(KeyScope.SUBMIT)
     email = reading.read_json(reading.largest_mail_body(), translation.read_body)
@@ -54,10 +64,10 @@ def resend_send() -> ResponseReturnValue:
     if isinstance(result, EmailError):
         raise result
     database.session.commit()
-    return {"id": result.group_id}
+    return {"id": email_id(result.group_id)}
 
 
-@blueprint.post(f"{_EMAILS}/batch")
+@_route("POST", "/batch")
 def resend_batch() -> ResponseReturnValue:
     require_key(KeyScope.SUBMIT)
     validation = request.headers.get("X-Batch-Validation", "strict").lower()
@@ -81,7 +91,7 @@ def resend_batch() -> ResponseReturnValue:
         cause = "This Idempotency-Key is held by another batch."
         batches.refuse_all(emails, InvalidEmail("key_conflict", cause))
     database.session.commit()
-    reply: dict[str, Any] = {"data": [{"id": job.group_id} for job in jobs]}
+    reply: dict[str, Any] = {"data": [{"id": email_id(job.group_id)} for job in jobs]}
     if validation == "permissive":
         reply["errors"] = [{"index": n, "message": error.message} for n, error in errors.items()]
     return reply
@@ -117,14 +127,15 @@ def _holder(key: str) -> Job | None:
     return job if job and dedupe.holds_key(job, db.now(conn)) else None
 
 
-@blueprint.get(_EMAILS)
+@_route("GET")
 def resend_list() -> ResponseReturnValue:
     require_key(KeyScope.SEND)
     conn, page = database.session.connection(), reading.read_query(_Page)
     if page.after and page.before:
         raise ApiError(422, "invalid_field", "Give after or before, not both.")
     start = page.after or page.before
-    cursor = Cursor(_find(conn, start).created_at, start) if start else None
+    edge = _find(conn, start) if start else None
+    cursor = Cursor(edge.created_at, edge.id) if edge else None
     query = select(Job).where(Job.group_id.is_(None) | (Job.group_id == Job.id))
     if cursor and page.before:
         query = query.where(tuple_(Job.created_at, Job.id) > tuple(cursor))
@@ -136,14 +147,14 @@ def resend_list() -> ResponseReturnValue:
     return {"object": "list", "data": emails, "has_more": len(found) > page.limit}
 
 
-@blueprint.get(_EMAIL)
+@_route("GET", "/<job_id:id>")
 def resend_get(id: str) -> ResponseReturnValue:
     require_key(KeyScope.SEND)
     conn = database.session.connection()
     return _as_emails(conn, [_find(conn, id)])[0]
 
 
-@blueprint.patch(_EMAIL)
+@_route("PATCH", "/<job_id:id>")
 def resend_reschedule(id: str) -> ResponseReturnValue:
     require_key(KeyScope.SEND)
     update = reading.parse(_Update, reading.read_json())
@@ -154,7 +165,7 @@ def resend_reschedule(id: str) -> ResponseReturnValue:
     return {"object": "email", "id": id}
 
 
-@blueprint.post(f"{_EMAIL}/cancel")
+@_route("POST", "/<job_id:id>/cancel")
 def resend_cancel(id: str) -> ResponseReturnValue:
     require_key(KeyScope.SEND)
     jobs = [cancel(job.id) for job in _open_jobs(id)]
@@ -165,7 +176,7 @@ def resend_cancel(id: str) -> ResponseReturnValue:
 
 
 def _find(conn: Connection, id: str) -> Job:
-    if job := find_job(conn, id):
+    if job := find_job(conn, translation.job_id(id)):
         return job
     raise refusals.not_found(id)
 
@@ -174,7 +185,7 @@ def _open_jobs(id: str) -> list[Job]:
     """An email's jobs that may still be sent, locked."""
     conn = database.session.connection()
     first = _find(conn, id)
-    query = select(Job).where((Job.id == id) | (Job.group_id == id)).order_by(Job.id)
+    query = select(Job).where((Job.id == first.id) | (Job.group_id == first.id)).order_by(Job.id)
     jobs = db.fetch(conn, db.locking(conn, query.with_only_columns(*_COLUMNS)))
     if found := [job for job in jobs if job.status not in (Status.SENT, Status.CANCELLED)]:
         return found

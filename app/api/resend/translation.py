@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Annotated, Any
+from uuid import UUID
 
+from flask import request
 from pydantic import BaseModel, BeforeValidator, Field
 
 from app.addresses.normal_form import BadAddress, normalise
@@ -64,6 +66,16 @@ def read_body(largest: int) -> bytes:
     return _BYTE_LIST.sub(packed, body, count=_MOST_BYTE_LISTS)
 
 
+def email_id(job_id: str | None) -> str | None:
+    """.NET's SDK raises unless an id is a GUID, after the mail is queued. Ours are as long."""
+    is_dotnet = "dotnet/" in request.user_agent.string
+    return str(UUID(job_id.removeprefix("job_"))) if job_id and is_dotnet else job_id
+
+
+def job_id(email_id: str) -> str:
+    return f"job_{email_id.replace('-', '')}" if email_id.count("-") == 4 else email_id
+
+
 def is_from_now(scheduled_at: object) -> re.Match[str] | None:
     return _FROM_NOW.fullmatch(scheduled_at.strip()) if isinstance(scheduled_at, str) else None
 
@@ -101,6 +113,8 @@ def our_fields(email: object) -> dict[str, Any]:
     if "subject" not in given:
         raise InvalidEmail("missing_field", "subject is required.", "subject")
     _refuse_bad_addresses(given)
+    if isinstance(headers := given.get("headers"), dict):
+        given["headers"] = {name: _unfolded(value) for name, value in headers.items()}
     own = reading.parse(_Particular, given)
     tags = {tag.name: tag.value for tag in own.tags}
     if len(tags) < len(own.tags):
@@ -124,6 +138,11 @@ def _supported(fields: dict[str, Any], names: Sequence[str], path: str) -> dict[
     return given
 
 
+def _unfolded(value: object) -> object:
+    """Laravel sends a long header as it would write it in a mail."""
+    return value.replace("\r\n ", " ") if isinstance(value, str) else value
+
+
 def _refuse_bad_addresses(email: dict[str, Any]) -> None:
     """The core would send to the others with a warning, which none of these clients shows."""
     for how in ListedAs:
@@ -143,6 +162,10 @@ def _attachment(file: dict[str, Any], place: int) -> dict[str, Any]:
         given.setdefault("content_id", given.pop("inline_content_id"))
     if isinstance(content := given.get("content"), dict) and content.get("type") == "Buffer":
         given["content"] = content.get("data")
+    # Laravel sends a calendar as it is. Base64 has no colon.
+    is_calendar = str(given.get("content_type")).lower().startswith("text/calendar")
+    if is_calendar and isinstance(content, str) and ":" in content:
+        given["content"] = content.encode(errors="replace")
     return given
 
 
@@ -155,7 +178,7 @@ def as_email(jobs: Sequence[Job], sender: str) -> dict[str, Any]:
     }
     return listed | {
         "object": "email",
-        "id": first.id,
+        "id": email_id(first.id),
         "message_id": first.message_id,
         "from": sender,
         "subject": first.subject,

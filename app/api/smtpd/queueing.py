@@ -12,6 +12,7 @@ from app.api import keys
 from app.api.errors import DATABASE_NOT_READY
 from app.api.keys import KeyProblem, KeyScope
 from app.base.engines import cause_of
+from app.dispatch import refused
 from app.dispatch.enqueue import submit_all
 from app.intake.email_request import EmailError
 from app.outbox.job_json import JobView
@@ -65,6 +66,17 @@ class Queueing:
                     for waiting, line in zip(replies, lines, strict=True):
                         waiting.set_result(line)
         return reply.result()
+
+    async def refuse(self, recipients: list[str], error: EmailError) -> str:
+        """Leaves a record, so that support finds a mail that the door itself has refused."""
+
+        def record() -> None:
+            with self._app.app_context():
+                refused.record_after_transaction({"to": recipients}, error)
+                database.session.commit()
+
+        await asyncio.to_thread(record)
+        return _reply(error)
 
     def _commit(self, mails: list[Received]) -> list[str]:
         """They have one key, which is checked again: a session can outlast it."""

@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import socket
-import ssl
 import threading
 import time
 from ipaddress import ip_address
 
 from flask import Flask
 
+from app.api.smtpd.certificate import Certificate
 from app.api.smtpd.queueing import Queueing
 from app.api.smtpd.session import STOPPING, Door, SmtpSession
 from app.base.settings import Settings, SettingsError
@@ -27,7 +27,8 @@ class Smtpd:
         # Each line of a reply is a small write, which Nagle's algorithm would hold for 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         allows_plaintext = _is_loopback(listener) or settings.smtpd_allow_plaintext
-        self._door = Door(app, Queueing(app), _tls(settings, allows_plaintext), allows_plaintext)
+        certificate = _certificate(settings, allows_plaintext)
+        self._door = Door(app, Queueing(app), certificate, allows_plaintext)
         # It logs unknown commands as they came, and one of them may be a password.
         logging.getLogger("mail.log").setLevel(logging.CRITICAL)
         self._loop = asyncio.new_event_loop()
@@ -64,7 +65,7 @@ def _is_loopback(listener: socket.socket) -> bool:
     return ip_address(listener.getsockname()[0]).is_loopback
 
 
-def _tls(settings: Settings, allows_plaintext: bool) -> ssl.SSLContext | None:
+def _certificate(settings: Settings, allows_plaintext: bool) -> Certificate | None:
     if settings.smtpd_tls_cert is None and settings.smtpd_tls_key is None and allows_plaintext:
         return None
     if settings.smtpd_tls_cert is None or settings.smtpd_tls_key is None:
@@ -72,11 +73,4 @@ def _tls(settings: Settings, allows_plaintext: bool) -> ssl.SSLContext | None:
             "SMTPD_TLS_CERT and SMTPD_TLS_KEY must be set together. Off loopback they are "
             "required, unless SMTPD_ALLOW_PLAINTEXT is true."
         )
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        # With no password, OpenSSL would prompt for that of an encrypted key.
-        context.load_cert_chain(settings.smtpd_tls_cert, settings.smtpd_tls_key, password="")
-    except OSError as error:
-        cause = f"must be a certificate and its key, as PEM files: {error.strerror}"
-        raise SettingsError(f"SMTPD_TLS_CERT and SMTPD_TLS_KEY {cause}") from None
-    return context
+    return Certificate(settings.smtpd_tls_cert, settings.smtpd_tls_key)

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import ssl
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
@@ -17,8 +16,9 @@ from app.addresses.normal_form import BadAddress, normalise
 from app.api import keys
 from app.api.errors import DATABASE_NOT_READY
 from app.api.keys import KeyProblem, KeyScope
+from app.api.smtpd.certificate import Certificate
 from app.api.smtpd.queueing import DATABASE_AWAY, FAILED, LARGEST_IN_MEMORY, Queueing, Received
-from app.intake.email_request import MOST_RECIPIENTS
+from app.intake.email_request import MOST_MIME_RECIPIENTS, InvalidEmail, too_many_recipients
 from app.runtime.database import database
 from app.runtime.installation import runtime
 from app.web.limits import Limit
@@ -29,8 +29,9 @@ FAILED_LOGINS_IN_A_SESSION = 3
 FAILED_LOGINS_FROM_AN_ADDRESS = Limit("smtpd", "20/minute")
 STOPPING = "421 4.3.2 Acuse is stopping. Try again in a moment."
 _END = b"\r\n.\r\n"
-_DOTTED = r"[\w+-]++(?:\.[\w+-]++)*+"
-_PLAIN_PATH = re.compile(rf"<({_DOTTED}@{_DOTTED})> *([\w =]*)", re.ASCII)
+_PLAIN_PATH = re.compile(r'<([^<>":]+)> *(.*)')
+# RFC 4954's, and those that ask for delivery notices. Clients send them unasked.
+_IGNORED_PARAMETER = re.compile(r"(?i)(?<!\S)(?:AUTH|RET|ENVID|NOTIFY|ORCPT)=\S* *")
 _LONGEST_REPLY = 500
 
 log = structlog.get_logger()
@@ -42,7 +43,7 @@ class Door:
 
     app: Flask
     queueing: Queueing
-    tls: ssl.SSLContext | None
+    certificate: Certificate | None
     allows_plaintext: bool
     sessions: "set[SmtpSession]" = field(default_factory=set)
     is_stopping: bool = False
@@ -51,20 +52,24 @@ class Door:
 class SmtpSession(SMTP):
     # Only the size of the reading buffer: a command has a limit of its own.
     line_length_limit = 64 * 1024
+    # The usual prompts, and the only ones that some clients answer.
+    AuthLoginUsernameChallenge = "Username:"
+    AuthLoginPasswordChallenge = "Password:"
 
     def __init__(self, door: Door) -> None:
         settings = runtime(door.app).settings
         self._door = door
+        self._commands = _Commands(door, settings.max_message_bytes)
         # With room for doubled dots, which the limit does not count.
         self._most_kept = settings.max_message_bytes * 11 // 10
         super().__init__(
-            _Commands(door, settings.max_message_bytes),
+            self._commands,
             # `_Commands` announces and checks the size, so that a refusal names the limit.
             data_size_limit=None,
             enable_SMTPUTF8=True,
             hostname=urlsplit(settings.base_url).hostname,
             ident="ESMTP Acuse",
-            tls_context=door.tls,
+            tls_context=door.certificate.context() if door.certificate else None,
             timeout=IDLE_SECONDS,
             auth_require_tls=not door.allows_plaintext,
             # It cannot wait for the database, so it only hands the password to `_Commands`.
@@ -97,13 +102,14 @@ class SmtpSession(SMTP):
             self.transport.close()
 
     def _getaddr(self, arg: str) -> tuple[str | None, str | None]:
-        # aiosmtpd's parser costs a tenth of a whole mail.
+        # aiosmtpd's parser is slow, and refuses a bad address with no cause and no record.
         plain = _PLAIN_PATH.fullmatch(arg)
-        return (plain[1], plain[2]) if plain else super()._getaddr(arg)
+        address, parameters = plain.groups() if plain else super()._getaddr(arg)
+        return address, parameters and _IGNORED_PARAMETER.sub("", parameters)
 
-    async def smtp_MAIL(self, arg: str | None) -> None:
-        # RFC 4954 lets a client that has logged in add AUTH=, which aiosmtpd refuses.
-        await super().smtp_MAIL(arg and re.sub(r"(?i) AUTH=\S+", "", arg))
+    async def smtp_AUTH(self, arg: str) -> None:
+        # .NET writes the mechanism in lower case, and aiosmtpd compares by case.
+        await super().smtp_AUTH(arg and re.sub(r"^\S+", lambda name: name[0].upper(), arg))
 
     async def smtp_DATA(self, arg: str) -> None:
         """aiosmtpd's own holds each line as an object, and refuses one over 1,000 characters."""
@@ -120,10 +126,15 @@ class SmtpSession(SMTP):
             # The rest of the message must not be read as commands.
             self.hang_up(f"421{FAILED[3:]}")
             raise
-        sender, is_cut = envelope.mail_from or "", size > self._most_kept
-        mail = Received(str(session.auth_data), sender, envelope.rcpt_tos, data, size, is_cut)
-        # Shielded: other sessions may wait for the commit that this one has begun.
-        reply = await asyncio.shield(self._door.queueing.reply_to(mail))
+        if (count := self._commands.recipients_named) > MOST_MIME_RECIPIENTS:
+            data.close()
+            refusal = too_many_recipients(count, MOST_MIME_RECIPIENTS)
+            reply = await self._door.queueing.refuse(envelope.rcpt_tos, refusal)
+        else:
+            sender, is_cut = envelope.mail_from or "", size > self._most_kept
+            mail = Received(str(session.auth_data), sender, envelope.rcpt_tos, data, size, is_cut)
+            # Shielded: other sessions may wait for the commit that this one has begun.
+            reply = await asyncio.shield(self._door.queueing.reply_to(mail))
         await self.push(reply)
         self.envelope = Envelope()
 
@@ -149,6 +160,8 @@ class _Commands:
         self._door = door
         self._largest = largest
         self._failed_logins = 0
+        # Of the open mail. Past the limit they are counted, and not kept.
+        self.recipients_named = 0
 
     async def handle_EHLO(
         self, _smtp: SMTP, session: Session, _envelope: Envelope, host: str, lines: list[str]
@@ -196,22 +209,23 @@ class _Commands:
             return "530 5.7.0 Log in first, with an API key as the password."
         if any(o.startswith("SIZE=") and int(o[5:]) > self._largest for o in options):
             return f"552 5.3.4 The message is larger than MAX_MESSAGE_BYTES ({self._largest:,})."
+        self.recipients_named = 0
         envelope.mail_from = sender.encode(errors="replace").decode()
         return "250 2.1.0 Ok"
 
     async def handle_RCPT(
         self, _smtp: SMTP, _session: Session, envelope: Envelope, typed: str, _options: object
     ) -> str:
-        try:
-            address = normalise(typed)
-        except BadAddress as error:
-            return f"553 5.1.3 {error}"
-        if len(envelope.rcpt_tos) <= MOST_RECIPIENTS:
-            # The one too many is kept, so that the whole mail is refused: most mail libraries
-            # say nothing when only some recipients are.
-            envelope.rcpt_tos.append(address)
-        if len(envelope.rcpt_tos) > MOST_RECIPIENTS:
-            return f"452 4.5.3 A mail goes to at most {MOST_RECIPIENTS} recipients."
+        self.recipients_named += 1
+        # Too many are refused whole, after DATA: most mail libraries say nothing when only some
+        # recipients are refused.
+        if self.recipients_named <= MOST_MIME_RECIPIENTS or not envelope.rcpt_tos:
+            try:
+                envelope.rcpt_tos.append(normalise(typed))
+            except BadAddress as error:
+                refusal = InvalidEmail("bad_address", str(error), "to")
+                await self._door.queueing.refuse([typed], refusal)
+                return f"553 5.1.3 {error}"
         return "250 2.1.5 Ok"
 
     async def handle_exception(self, error: Exception) -> str:

@@ -17,6 +17,7 @@ from app.base.vocabulary import Stage
 from app.providers.interface import Mail
 from app.providers.smtp import oauth
 from app.providers.smtp.client import Client, SmtpFailure, describe
+from app.providers.smtp.own_headers import with_own_headers
 
 _TLS_PORT = 465
 VERIFIED, UNVERIFIED, UNENCRYPTED = "over verified TLS", "over unverified TLS", "unencrypted"
@@ -38,8 +39,7 @@ class GivenMessage(flask_mail.Message):
         self.msgId = mail.message_id
         self.subject, self.reply_to, self.date = "", None, time.time()
         self.cc, self.bcc, self.mail_options, self.rcpt_options = [], [], [], []
-        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        self._bytes = lines.encode("ascii") + mail.mime
+        self._bytes = with_own_headers(mail.mime, headers)
 
     def as_bytes(self) -> bytes:
         return self._bytes
