@@ -31,14 +31,25 @@ if (cooldown) {
   };
   countDown();
   setInterval(countDown, 250);
-
-  // Without htmx, at least see the mail out of the queue.
-  addEventListener("load", () => {
-    if (!window.htmx && notice.dataset.stage === "queued" && !document.querySelector(".banner")) {
-      setTimeout(() => location.reload(), 3000);
-    }
-  });
 }
+
+// Keeps the notice true where there is no htmx: its CDN is out of reach, or the page is a frame.
+async function pollNotice() {
+  let notice;
+  while ((notice = document.querySelector("#notice[data-poll]"))) {
+    await new Promise((resolve) => setTimeout(resolve, 1000 * notice.dataset.poll));
+    try {
+      const reply = await fetch(notice.getAttribute("hx-get"));
+      if (reply.status === 404) return location.reload();
+      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+      const newer = page.getElementById("notice");
+      if (newer) notice.replaceWith(newer);
+    } catch {
+      // The network is away. The next round tries again.
+    }
+  }
+}
+addEventListener("load", () => window.htmx || pollNotice());
 
 // The address goes along to /forgot, also before the login form has been sent.
 const email = document.getElementById("email");

@@ -1,5 +1,6 @@
 """The life of a mailed link."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
@@ -14,6 +15,7 @@ from app.outbox.models import Job
 from app.web.logins import token_hash, token_in
 
 VALID_HOURS = {Purpose.VERIFICATION: 24, Purpose.RESET: 1}
+_IS_OPEN = Link.used_at.is_(None) & Link.ended_at.is_(None)
 PATHS = {Purpose.VERIFICATION: "/verify", Purpose.RESET: "/reset"}
 
 
@@ -32,6 +34,8 @@ class OpenedLink:
     user_id: str
     address: str
     name: str | None
+    # Of the mail that carried it.
+    locale: str
     used_at: datetime | None
     used_by: str | None
 
@@ -46,12 +50,13 @@ def open_link(conn: Connection, purpose: Purpose, from_url: str) -> OpenedLink |
     if token is None:
         return None
     link = conn.execute(
-        select(Link, User.address, Job.handed_over_at)
+        select(Link, User.address, User.verified_at, Job.handed_over_at, Job.locale)
         .join(User, User.id == Link.user_id)
         .join(Job, Job.id == Link.job_id)
         .where(Link.token_hash == token_hash(token), Link.purpose == purpose)
     ).first()
-    if link is None:
+    # Ended with no link used: its signup was withdrawn, and whoever has it is a stranger.
+    if link is None or (link.ended_at and not link.verified_at):
         return None
     if link.used_at or link.ended_at:
         standing = Standing.DONE
@@ -59,27 +64,34 @@ def open_link(conn: Connection, purpose: Purpose, from_url: str) -> OpenedLink |
         standing = Standing.EXPIRED
     else:
         standing = Standing.OPEN
-    return OpenedLink(
-        token, purpose, standing, link.user_id, link.address, link.name, link.used_at, link.used_by
-    )
+    facts = link.user_id, link.address, link.name, link.locale, link.used_at, link.used_by
+    return OpenedLink(token, purpose, standing, *facts)
+
+
+def typed_name(conn: Connection, user_id: str) -> str | None:
+    """The name of the user's latest signup, for a link that is asked for without one."""
+    named = select(Link.name).where(Link.user_id == user_id, Link.name.is_not(None))
+    return conn.scalar(named.order_by(Link.created_at.desc()).limit(1))
 
 
 def use_link(conn: Connection, link: OpenedLink, browser: str) -> bool:
     """Use it up, and end the user's other links and their mail. False if another came first."""
-    now = db.now(conn)
-    theirs = Link.user_id == link.user_id
-    is_open = Link.used_at.is_(None) & Link.ended_at.is_(None)
     used = conn.execute(
         update(Link)
-        .where(Link.token_hash == token_hash(link.token), is_open)
-        .values(used_at=now, used_by=browser)
+        .where(Link.token_hash == token_hash(link.token), _IS_OPEN)
+        .values(used_at=db.now(conn), used_by=browser)
         .returning(Link.job_id)
     ).first()
-    if used is None:
-        return False
-    conn.execute(update(Link).where(theirs, is_open).values(ended_at=now))
-    their_mail = Job.id.in_(select(Link.job_id).where(theirs))
-    # No mail of theirs holds a live link any more, so a new request must not wait for a cooldown.
-    dedupe.free_keys(conn, conn.scalars(select(Job.dedupe_key).where(their_mail)).all())
-    transitions.cancel_open(conn, their_mail, Reason.NO_LONGER_NEEDED, actor="app")
-    return True
+    if used:
+        their_mail = conn.scalars(select(Link.job_id).where(Link.user_id == link.user_id)).all()
+        end_mail(conn, their_mail, Reason.NO_LONGER_NEEDED)
+    return used is not None
+
+
+def end_mail(conn: Connection, job_ids: Sequence[str], reason: Reason) -> None:
+    """End these jobs' links, and cancel those that have not left."""
+    ended = update(Link).where(Link.job_id.in_(job_ids), _IS_OPEN).values(ended_at=db.now(conn))
+    conn.execute(ended)
+    # They hold no live link any more, so a new request must not wait for their cooldown.
+    dedupe.free_keys(conn, job_ids)
+    transitions.cancel_open(conn, Job.id.in_(job_ids), reason, actor="app")

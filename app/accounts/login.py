@@ -33,11 +33,11 @@ def log_in(conn: Connection, address: str, password: str, client: str) -> str | 
 
 
 def choose_password(
-    conn: Connection, link: OpenedLink, password: str, name: str | None, browser: str, locale: str
+    conn: Connection, link: OpenedLink, password: str, name: str | None, browser: str
 ) -> str | None:
     """Verify or reset through an open link. None if another request used it first."""
     # Slow on purpose, so it comes before any lock.
-    changes: dict[str, object] = {"password_hash": hash_password(password), "locale": locale}
+    changes: dict[str, object] = {"password_hash": hash_password(password), "locale": link.locale}
     if lock_user(conn, link.address) is None or not use_link(conn, link, browser):
         return None
     verifies = link.purpose is Purpose.VERIFICATION
@@ -46,7 +46,7 @@ def choose_password(
     changed = update(User).where(User.id == link.user_id).values(changes)
     user = conn.execute(changed.returning(User.__table__)).one()
     if verifies:
-        mail.send("welcome", user, mail.Occasion("verify", locale))
+        mail.send("welcome", user, mail.Occasion("verify", link.locale))
     LOGINS.end_all(conn, user.id)
     return LOGINS.start(conn, user.id)
 

@@ -54,9 +54,7 @@ def link_purpose(user: UserRow) -> Purpose:
     return Purpose.RESET if user.verified_at else Purpose.VERIFICATION
 
 
-def send_link(
-    conn: Connection, user: UserRow, occasion: Occasion, typed_name: str | None = None
-) -> JobView:
+def send_link(conn: Connection, user: UserRow, occasion: Occasion, name: str | None) -> JobView:
     """A reset link, or a verification link while the user is unverified."""
     purpose, token = link_purpose(user), new_token()
     job = send(
@@ -73,7 +71,7 @@ def send_link(
                 purpose=purpose,
                 user_id=user.id,
                 job_id=job.id,
-                name=typed_name,
+                name=None if user.verified_at else name,
                 created_at=job.created_at,
             )
         )

@@ -53,7 +53,7 @@ class Link(Base):
     used_at: Mapped[datetime | None]
     # The browser that used it, so that its second tap is not taken for a stranger's.
     used_by: Mapped[str | None]
-    # When another of the user's links was used.
+    # When another of the user's links was used, or the signup's address was corrected.
     ended_at: Mapped[datetime | None]
 
 
@@ -75,7 +75,7 @@ class Notice(Base):
     browser: Mapped[str]
     form: Mapped[Form] = mapped_column(words(Form))
     name: Mapped[str | None]
-    # Oldest first.
+    # Oldest first. A signup that has none was withdrawn, for another address.
     job_ids: Mapped[list[str]] = mapped_column(JSON)
     asked_at: Mapped[datetime] = mapped_column(index=True)
 

@@ -1,72 +1,25 @@
-"""What a browser is told about the mail it asked for: never the kind, nor why one was stopped."""
+"""What one browser has asked for one address, and how far its signup has come."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime, timedelta
-from enum import StrEnum, auto
 from typing import Any
 
 from sqlalchemy import Connection, Row, select, update
 
-from app.accounts.models import Form, Link, Notice
+from app.accounts.models import Form, Link, Notice, Purpose, User
+from app.accounts.stages import NOTICE_LASTS, Progress, Stage, progress_of_job
 from app.base import db
-from app.base.vocabulary import Delivery, Ending, Reason, Status
+from app.base.vocabulary import Status
+from app.outbox.dedupe import left_at
 from app.outbox.job_json import JobView, find_job
-from app.outbox.models import Job
-from app.outbox.states import is_probably_delivered, state_of
+from app.providers.replies.table import FULL_MAILBOX_RULES
 from app.web.logins import new_token, token_in
 
 NoticeRow = Row[*tuple[Any, ...]]
 
-NOTICE_LASTS = timedelta(days=7)
-POLLED_FOR = timedelta(minutes=30)
-# Untried for this long, a mail is late: the provider is blocked, or no worker runs.
-LATE_AFTER = timedelta(seconds=30)
 FORGOT_COOLDOWN = timedelta(minutes=1)
 _JOBS_KEPT = 50
-# A stopped mail must read like a refused one. Every other reason says nothing of the address.
-_ABOUT_THE_ADDRESS = (
-    Reason.BAD_ADDRESS,
-    Reason.REJECTED,
-    Reason.SUPPRESSED,
-    Reason.UNSUBSCRIBED,
-    Reason.NOT_ALLOWED,
-)
-
-
-class Stage(StrEnum):
-    QUEUED = auto()
-    SENT = auto()
-    DELIVERED = auto()
-    DELAYED = auto()
-    UNDELIVERABLE = auto()
-    NOT_SENT = auto()
-    CONFIRMED = auto()
-
-
-_POLL_SECONDS = {
-    Stage.QUEUED: 1,
-    Stage.DELAYED: 3,
-    Stage.SENT: 5,
-    Stage.DELIVERED: 5,
-    # Support may requeue it.
-    Stage.UNDELIVERABLE: 10,
-    Stage.NOT_SENT: 10,
-}
-
-
-@dataclass(frozen=True)
-class Progress:
-    stage: Stage
-    # None when it is no longer polled.
-    poll_seconds: int | None = None
-    # Seconds until a resend would make a new mail.
-    cooldown: int = 0
-
-    @property
-    def mark(self) -> str:
-        """Differs whenever the page must be redrawn."""
-        return f"{self.stage}-{self.poll_seconds or 0}"
 
 
 def post_signup_notice(
@@ -74,29 +27,29 @@ def post_signup_notice(
 ) -> NoticeRow:
     now = db.now(conn)
     notice = _lock_or_add(conn, Form.SIGNUP, browser, address, name, now)
-    earlier = notice.job_ids
     lapsed = notice.asked_at <= now - NOTICE_LASTS
-    if job.id in earlier and job.status is not Status.PENDING and not lapsed:
+    if job.id in notice.job_ids and job.status is not Status.PENDING and not lapsed:
         return notice
-    # Signing up again after confirming starts afresh, like any other signup.
-    kept = [] if _was_confirmed(conn, earlier) else earlier
-    job_ids = [*dict.fromkeys([*kept, job.id])][-_JOBS_KEPT:]
-    renewed = update(Notice).where(Notice.id == notice.id).values(job_ids=job_ids, asked_at=now)
-    return conn.execute(renewed.returning(Notice.__table__)).one()
+    return _renew(conn, notice, [job.id], now)
 
 
-def post_forgot_notice(conn: Connection, browser: str, address: str) -> tuple[str, bool]:
-    """It knows of no job. Returns its id, and whether this browser has only just asked."""
+def post_forgot_notice(
+    conn: Connection, browser: str, address: str, job_ids: list[str]
+) -> tuple[str, bool]:
+    """Its page shows nothing of the jobs. Returns its id, and whether it was only just asked."""
     now = db.now(conn)
     notice = _lock_or_add(conn, Form.FORGOT, browser, address, None, now - FORGOT_COOLDOWN)
     too_soon = notice.asked_at > now - FORGOT_COOLDOWN
-    if not too_soon:
-        conn.execute(update(Notice).where(Notice.id == notice.id).values(asked_at=now))
+    _renew(conn, notice, job_ids, notice.asked_at if too_soon else now)
     return notice.id, too_soon
 
 
 def forgot_cooldown(conn: Connection, notice: NoticeRow) -> int:
-    return max(math.ceil((notice.asked_at + FORGOT_COOLDOWN - db.now(conn)).total_seconds()), 0)
+    return _seconds_until(notice.asked_at + FORGOT_COOLDOWN, db.now(conn))
+
+
+def _seconds_until(moment: datetime, now: datetime) -> int:
+    return max(math.ceil((moment - now).total_seconds()), 0)
 
 
 def _lock_or_add(
@@ -112,6 +65,12 @@ def _lock_or_add(
     ).one()
 
 
+def _renew(conn: Connection, notice: NoticeRow, new_ids: list[str], at: datetime) -> NoticeRow:
+    job_ids = [*dict.fromkeys([*notice.job_ids, *new_ids])][-_JOBS_KEPT:]
+    renewed = update(Notice).where(Notice.id == notice.id).values(job_ids=job_ids, asked_at=at)
+    return conn.execute(renewed.returning(Notice.__table__)).one()
+
+
 def find_notice(conn: Connection, form: Form, browser: str, notice_id: str) -> NoticeRow | None:
     return conn.execute(
         select(Notice).where(
@@ -123,45 +82,39 @@ def find_notice(conn: Connection, form: Form, browser: str, notice_id: str) -> N
     ).first()
 
 
+def jobs_asked_for(conn: Connection, notice: NoticeRow, *, by_others: bool = False) -> set[str]:
+    """At either form, for the notice's address: by its browser, or by all others."""
+    whose = Notice.browser != notice.browser if by_others else Notice.browser == notice.browser
+    lists = conn.scalars(select(Notice.job_ids).where(Notice.address == notice.address, whose))
+    return {job_id for job_ids in lists for job_id in job_ids}
+
+
 def progress_of(conn: Connection, notice: NoticeRow) -> Progress:
+    if not notice.job_ids:
+        return Progress(Stage.WITHDRAWN)
     # Read before the links: confirming cancels the job, which must never be seen alone.
     job = find_job(conn, notice.job_ids[-1])
-    if _was_confirmed(conn, notice.job_ids):
+    if _was_confirmed(conn, notice):
         return Progress(Stage.CONFIRMED)
     if job is None:
         return Progress(Stage.UNDELIVERABLE)
     now = db.now(conn)
-    waited = now - notice.asked_at
-    stage = _stage_of(job, waited)
-    cooldown = 0
-    if job.sent_at:
+    progress = progress_of_job(job, now - notice.asked_at)
+    if left := left_at(job):
         # Never from before this browser asked: that would tell of someone else's request.
-        since = (now - max(job.sent_at, notice.asked_at)).total_seconds()
-        cooldown = max(math.ceil((job.cooldown_seconds or 0) - since), 0)
-    return Progress(stage, _POLL_SECONDS[stage] if waited < POLLED_FOR else None, cooldown)
+        free_at = max(left, notice.asked_at) + timedelta(seconds=job.cooldown_seconds or 0)
+        return replace(progress, cooldown=_seconds_until(free_at, now))
+    return replace(progress, is_mailbox_full=job.last_rule in FULL_MAILBOX_RULES)
 
 
-def _was_confirmed(conn: Connection, job_ids: list[str]) -> bool:
-    used = select(Link.job_id).where(Link.job_id.in_(job_ids), Link.used_at.is_not(None))
+def _was_confirmed(conn: Connection, notice: NoticeRow) -> bool:
+    """By a link that this browser asked for or used. Any other would reveal the account."""
+    is_its_own = Link.job_id.in_(jobs_asked_for(conn, notice)) | (Link.used_by == notice.browser)
+    used = (
+        select(Link.job_id)
+        .join(User, User.id == Link.user_id)
+        .where(User.address == notice.address, Link.purpose == Purpose.VERIFICATION, is_its_own)
+        # Signing up again after confirming starts afresh, like any other signup.
+        .where(Link.used_at >= notice.asked_at)
+    )
     return conn.execute(used).first() is not None
-
-
-def _stage_of(job: Job, waited: timedelta) -> Stage:
-    state = state_of(job)
-    if state in (Delivery.DELIVERED, Delivery.COMPLAINED):
-        return Stage.DELIVERED
-    # Kinds differ in what follows an unknown outcome, so the page must not.
-    # `no_longer_needed`: an earlier mail reached them, and was used from another signup.
-    if is_probably_delivered(job) or state in (Status.SENT, Reason.NO_LONGER_NEEDED):
-        return Stage.SENT
-    if state in (Status.PENDING, Status.PROCESSING):
-        return Stage.DELAYED if job.last_ending or waited >= LATE_AFTER else Stage.QUEUED
-    # A mail that was dismissed has lost its first reason, but not its last ending.
-    if job.delivery or job.reason in _ABOUT_THE_ADDRESS or job.last_ending is Ending.RECIPIENT:
-        return Stage.UNDELIVERABLE
-    return Stage.NOT_SENT
-
-
-def was_not_sent(job: Job) -> bool:
-    """It has ended, through no fault of its address, and nothing left."""
-    return _stage_of(job, timedelta(0)) is Stage.NOT_SENT

@@ -14,14 +14,8 @@ from app.accounts import signup as signups
 from app.accounts.links import VALID_HOURS, OpenedLink, Standing, open_link
 from app.accounts.mail import FORGOT, Occasion
 from app.accounts.models import Form, Purpose
-from app.accounts.notices import (
-    NOTICE_LASTS,
-    NoticeRow,
-    Stage,
-    find_notice,
-    forgot_cooldown,
-    progress_of,
-)
+from app.accounts.notices import NoticeRow, find_notice, forgot_cooldown, progress_of
+from app.accounts.stages import NOTICE_LASTS
 from app.accounts.users import LOGINS, logged_in_user
 from app.addresses.normal_form import display
 from app.addresses.typos import suggest
@@ -75,10 +69,11 @@ def home() -> ResponseReturnValue:
 @blueprint.route("/signup", methods=["GET", "POST"])
 def signup() -> ResponseReturnValue:
     if request.method != "POST":
-        return render_template("accounts/signup.html", typed=_typed_before(Form.SIGNUP))
+        typed, user = _typed_before(Form.SIGNUP), logged_in_user(_conn())
+        return render_template("accounts/signup.html", typed=typed, user=user)
     with refusing("accounts/signup.html"):
         address, name = fields.both(fields.address, fields.person_name)
-        asked = _sign_up(address, name, "signup")
+        asked = _sign_up(address, name, Occasion("signup", language()))
     if (corrected := _being_corrected(Form.SIGNUP)) and corrected.address != address:
         signups.withdraw(_conn(), corrected)
         database.session.commit()
@@ -108,17 +103,18 @@ def poll(notice_id: str) -> ResponseReturnValue:
 def resend(notice_id: str) -> ResponseReturnValue:
     notice = _own_notice(Form.SIGNUP, notice_id)
     progress = progress_of(_conn(), notice)
-    if request.method != "POST" or progress.stage is Stage.CONFIRMED:
+    if request.method != "POST" or progress.is_over:
         return _go_to(".status", notice_id=notice.id)
     with refusing("accounts/status.html", notice=notice, progress=progress):
-        asked = _sign_up(notice.address, notice.name, "resend")
+        asked = _sign_up(notice.address, notice.name, Occasion("resend", language()))
     return _go_to(".status", notice_id=notice.id, resend="early" if asked.too_soon else "done")
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
 def login() -> ResponseReturnValue:
     if request.method != "POST":
-        return render_template("accounts/login.html")
+        is_in = LOGINS.current_owner(_conn())
+        return _go_to(".account") if is_in else render_template("accounts/login.html")
     with refusing("accounts/login.html"):
         address, password = fields.both(fields.address, fields.password)
         if token := logins.log_in(_conn(), address, password, client()):
@@ -149,7 +145,7 @@ def forgot() -> ResponseReturnValue:
     with refusing("accounts/forgot.html"):
         address = fields.address()
         write_cookie("typed", address, TYPED_LASTS)
-        return _ask_for_reset(address, FORGOT)
+        return _ask_for_reset(address, Occasion(FORGOT, language()))
 
 
 @blueprint.get("/forgot/sent/<notice_id>")
@@ -170,9 +166,10 @@ def mailed_link(path: str, token: str) -> ResponseReturnValue:
         return _already_done(link)
     if submitted and "renew" in request.form:
         with refusing("accounts/link_expired.html", link=link):
+            occasion = Occasion("expired_link", link.locale)
             if purpose is Purpose.RESET:
-                return _ask_for_reset(link.address, "expired_link")
-            asked = _sign_up(link.address, link.name, "expired_link")
+                return _ask_for_reset(link.address, occasion)
+            asked = _sign_up(link.address, link.name, occasion)
         return _go_to(".status", notice_id=asked.notice_id)
     if link.standing is Standing.EXPIRED:
         return render_template("accounts/link_expired.html", link=link), 410
@@ -181,7 +178,7 @@ def mailed_link(path: str, token: str) -> ResponseReturnValue:
         return render_template("accounts/choose_password.html", link=link, typed=typed)
     with refusing("accounts/choose_password.html", link=link):
         name, password = fields.both(lambda: fields.person_name(link.name), fields.new_password)
-    login = logins.choose_password(_conn(), link, password, name, g.browser, language())
+    login = logins.choose_password(_conn(), link, password, name, g.browser)
     return _enter(login, link.purpose) if login else _already_done(link)
 
 
@@ -202,14 +199,14 @@ def _enter(login: str, after: str | None = None) -> ResponseReturnValue:
     return _go_to(".account", after=after)
 
 
-def _sign_up(address: str, name: str | None, trigger: str) -> signups.Asked:
-    with _asking_for_mail(Form.SIGNUP, address, trigger) as occasion:
+def _sign_up(address: str, name: str | None, occasion: Occasion) -> signups.Asked:
+    with _asking_for_mail(Form.SIGNUP, address, occasion.trigger):
         return signups.sign_up(_conn(), address, name, g.browser, occasion)
 
 
-def _ask_for_reset(address: str, trigger: str) -> ResponseReturnValue:
+def _ask_for_reset(address: str, occasion: Occasion) -> ResponseReturnValue:
     ready_at = time.monotonic() + FORGOT_TAKES_SECONDS
-    with _asking_for_mail(Form.FORGOT, address, trigger) as occasion:
+    with _asking_for_mail(Form.FORGOT, address, occasion.trigger):
         asked = signups.ask_for_reset(_conn(), address, g.browser, occasion)
     time.sleep(max(ready_at - time.monotonic(), 0))
     resend = "early" if asked.too_soon else "done" if "resend" in request.form else None
@@ -217,11 +214,11 @@ def _ask_for_reset(address: str, trigger: str) -> ResponseReturnValue:
 
 
 @contextmanager
-def _asking_for_mail(form: Form, address: str, trigger: str) -> Iterator[Occasion]:
+def _asking_for_mail(form: Form, address: str, trigger: str) -> Iterator[None]:
     """Commit the block. After TooManyRequests, keep only a record of the refusal."""
     try:
         signups.MAIL_BY_CLIENT.count(client())
-        yield Occasion(trigger, language())
+        yield
     except TooManyRequests:
         database.session.rollback()
         signups.record_refusal(_conn(), form, address, trigger, client())

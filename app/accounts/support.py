@@ -7,9 +7,9 @@ from datetime import datetime
 from sqlalchemy import Connection, delete, exists, select
 
 from app.accounts import mail
-from app.accounts.links import expiry
+from app.accounts.links import expiry, typed_name
 from app.accounts.models import Link, Login, Notice, Purpose, User
-from app.accounts.notices import NOTICE_LASTS
+from app.accounts.stages import NOTICE_LASTS
 from app.accounts.users import LOGINS, find_user, lock_user
 from app.base import db
 from app.base.languages import N_
@@ -31,7 +31,7 @@ class Account:
 class LinkState:
     purpose: Purpose
     used_at: datetime | None
-    # When another of the user's links was used.
+    # When another of the user's links was used, or the signup's address was corrected.
     ended_at: datetime | None
     # None until the mail has been handed over.
     expires_at: datetime | None
@@ -67,7 +67,8 @@ def send_fresh_link(address: str, *, actor: str) -> JobView:
     user = lock_user(conn, address)
     if user is None:
         raise Refused("no_account", N_("There is no account with this address."))
-    return mail.send_link(conn, user, mail.Occasion(mail.SUPPORT, user.locale, actor))
+    occasion = mail.Occasion(mail.SUPPORT, user.locale, actor)
+    return mail.send_link(conn, user, occasion, typed_name(conn, user.id))
 
 
 def erase_account(conn: Connection, address: str) -> bool:

@@ -10,7 +10,7 @@ import structlog
 from structlog.typing import EventDict
 
 # The pages whose path is a secret, also where a query string or a Referer repeats one.
-_TOKEN_PATH = re.compile(r"(?i)((?:verify|reset|unsubscribe)(?:/|%2F)+)[^\s\"'?&]+")
+_TOKEN_PATH = re.compile(r"(?i)((?:verify|reset|unsubscribe|status)(?:/|%2F)+)[^\s\"'?&]+")
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+@")
 _ADDRESS = re.compile(r"(?i)(?<![\w.+%'-])(\w)[\w.+%'-]{0,80}(@|%40)(?=[\w-]+\.)")
 _QUIET = ("rq", "alembic")

@@ -40,7 +40,7 @@ def verified_address(settings: Settings) -> str:
 
     try:
         claims = _client(settings).authorize_access_token()["userinfo"]
-        if "email_verified" not in claims:
+        if _proof_in(claims) is None:
             # Some providers keep their ID tokens small.
             claims = _client(settings).userinfo()
     except (AuthlibBaseError, OSError, ValueError, KeyError) as error:
@@ -50,12 +50,21 @@ def verified_address(settings: Settings) -> str:
         address = normalise(given)
         # The normaliser mends what people paste, which could make another's address a member's.
         if given.partition("@")[0].isascii() and given.lower() in (address, display(address)):
-            # Amazon Cognito sends it as text.
-            if claims.get("email_verified") in (True, "true"):
+            # Amazon Cognito sends it as text, and Entra at times.
+            if str(_proof_in(claims)).lower() in ("true", "1"):
                 return address
+            log.warning("sign_on_unverified", needs="a true email_verified or, in Entra, xms_edov")
             why = gettext("Your sign-on provider has not verified %(address)s.", address=address)
             raise SignOnFailed(why, address)
     raise SignOnFailed(gettext("Your sign-on provider gave no email address that can be used."))
+
+
+def _proof_in(claims: dict[str, Any]) -> object:
+    """Microsoft Entra has no `email_verified`, and lets a directory give its users any `email`.
+
+    Its own proof is `xms_edov`: "email domain owner verified".
+    """
+    return claims.get("email_verified", claims.get("xms_edov"))
 
 
 def _did_not_work(error: Exception) -> SignOnFailed:

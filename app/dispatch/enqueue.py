@@ -15,6 +15,7 @@ from sqlalchemy.orm import SessionTransaction
 from app.addresses.normal_form import mask
 from app.base.vocabulary import Status
 from app.dispatch import refused, uncommitted
+from app.dispatch.status_urls import with_status_url
 from app.dispatch.wakeups import Wakeup, wakeups_of
 from app.intake import accepting
 from app.intake.accepting import Origin
@@ -109,6 +110,7 @@ def submit_all(
             refused.record_after_transaction(items[place], result)
         else:
             jobs += result, *(result.other_jobs or ())
+            results[place] = with_status_url(runtime().settings, result)
     _announce(jobs, origin)
     return [results[place] for place in range(len(items))]
 

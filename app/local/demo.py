@@ -2,17 +2,15 @@
 
 import re
 import secrets
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from urllib.parse import urlsplit
 
 import structlog
 from flask import Flask
 
 from app import send_email
-from app.local.mailbox import Mailbox
+from app.local.letters import Letters
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
@@ -26,7 +24,7 @@ _LONGEST_WAIT = 60
 log = structlog.get_logger()
 
 
-def send_demo_traffic(app: Flask, mailbox: Mailbox) -> None:
+def send_demo_traffic(app: Flask, letters: Letters) -> None:
     # Fresh addresses at each run: the last run's are verified or suppressed by now.
     run = secrets.token_hex(2)
     for request in _shop_mail(run):
@@ -34,7 +32,7 @@ def send_demo_traffic(app: Flask, mailbox: Mailbox) -> None:
             send_email(**request)
             database.session.commit()
     if runtime(app).settings.accounts_enabled:
-        _visit(app, mailbox, run)
+        _visit(app, letters, run)
     log.info("demo_sent", next="Open the dashboard. The mail to full@ is still using its retries.")
 
 
@@ -83,7 +81,7 @@ class _Visitor:
             self._client.post(page.request.path, data=fields | {"csrf_token": token[1]})
 
 
-def _visit(app: Flask, mailbox: Mailbox, run: str) -> None:
+def _visit(app: Flask, letters: Letters, run: str) -> None:
     addresses = [f"{name.lower()}+{run}@example.com" for name, _ in _PEOPLE]
     # One slip of the finger, whose owner never finds the mail.
     addresses[-1] = addresses[-1].replace("example.com", "gmial.com")
@@ -92,19 +90,15 @@ def _visit(app: Flask, mailbox: Mailbox, run: str) -> None:
     for visitor, address, name in [*people, people[0]]:
         visitor.submit("/signup", email=address, name=name)
     for visitor, address, name in people[:3]:
-        if path := _verification_path(mailbox, address):
+        if path := _verification_path(letters, address):
             visitor.submit(path, name=name, password=secrets.token_urlsafe(16))
     # Two come back on another device, having forgotten their password or their account.
     _Visitor(app, len(people), "es").submit("/forgot", email=addresses[0])
     _Visitor(app, len(people), "en").submit("/signup", email=addresses[1], name="")
 
 
-def _verification_path(mailbox: Mailbox, address: str) -> str | None:
-    give_up_at = time.monotonic() + _LONGEST_WAIT
-    while time.monotonic() < give_up_at:
-        for letter in mailbox.newest_first():
-            text = mailbox.message(letter.id).text if letter.recipient == address else ""
-            if link := re.search(r"http\S+/verify/\S+", text):
-                return urlsplit(link[0]).path
-        time.sleep(0.1)
+def _verification_path(letters: Letters, address: str) -> str | None:
+    for letter in letters.newest_first(address, wait=_LONGEST_WAIT):
+        if link := re.search(r"/verify/\S+", letters.message(letter.id).text):
+            return link[0]
     return None

@@ -12,7 +12,7 @@ from enum import StrEnum
 
 from aiosmtpd.smtp import SMTP, Envelope, Session
 
-from app.local.mailbox import Mailbox, job_id_in
+from app.local.letters import Letters, job_id_in
 
 SLOW_SECONDS = 8
 FLAKY_REFUSALS = 2
@@ -43,8 +43,8 @@ class Refusal:
 class Inbox:
     """Serves from a thread of its own, which alone touches the connections."""
 
-    def __init__(self, mailbox: Mailbox, listener: socket.socket) -> None:
-        self.mailbox = mailbox
+    def __init__(self, letters: Letters, listener: socket.socket) -> None:
+        self.letters = letters
         self.mode = Mode.HEALTHY
         self.port: int = listener.getsockname()[1]
         self.refusals: deque[Refusal] = deque(maxlen=_REFUSALS_KEPT)
@@ -110,7 +110,7 @@ class Inbox:
             return self._refuse(recipient, _TRY_LATER, job_id_in(raw))
         if name == "full":
             return self._refuse(recipient, _MAILBOX_FULL, job_id_in(raw))
-        letter = self.mailbox.keep(raw)
+        letter = self.letters.keep(raw, recipient)
         if self.mode is Mode.DROP or name == "drop":
             _hang_up(smtp)
         return f"250 2.0.0 Kept as {letter.id}"

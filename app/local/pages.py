@@ -18,13 +18,12 @@ from flask.typing import ResponseReturnValue
 from werkzeug.local import LocalProxy
 
 from app.base import resources
-from app.local import rehearsal
+from app.local import mails_json, rehearsal
 from app.local.inbox import SLOW_SECONDS, Inbox, Mode
-from app.local.mailbox import Letter
+from app.local.letters import MOST_LISTED, Letter
 from app.mime.parts import Part
 from app.runtime.installation import runtime
 
-MOST_LISTED = 200
 VIEWS = {"html": "HTML", "text": "Text", "source": "Source"}
 MODES = {
     Mode.HEALTHY: ("Healthy", "Every mail is accepted at once."),
@@ -73,14 +72,14 @@ def index() -> ResponseReturnValue:
 
 @pages.get("/live")
 def live() -> ResponseReturnValue:
-    letter = inbox.mailbox.find(request.args.get("open", 0, int))
+    letter = inbox.letters.find(request.args.get("open", 0, int))
     return render_template("live.html", letter=letter)
 
 
 @pages.get("/mail/<int:letter_id>")
 def mail(letter_id: int) -> ResponseReturnValue:
     view, letter = request.args.get("view"), _letter(letter_id)
-    message = inbox.mailbox.message(letter_id)
+    message = inbox.letters.message(letter_id)
     return render_template(
         "inbox.html",
         letter=letter,
@@ -88,13 +87,13 @@ def mail(letter_id: int) -> ResponseReturnValue:
         view=view if view in VIEWS else "html" if message.html else "text",
         text=message.text,
         files=[(_name_of(file), len(file.content)) for file in message.files],
-        source=inbox.mailbox.source(letter_id).decode(errors="replace"),
+        source=inbox.letters.source(letter_id).decode(errors="replace"),
     )
 
 
 @pages.get("/mail/<int:letter_id>/html")
 def mail_html(letter_id: int) -> ResponseReturnValue:
-    message = inbox.mailbox.message(_letter(letter_id).id)
+    message = inbox.letters.message(_letter(letter_id).id)
     html = message.with_images(message.html)
     # At the end, because anything before the doctype would change how it is drawn.
     return html + '<base target="_blank">', {"Content-Security-Policy": _MAIL_POLICY}
@@ -102,7 +101,7 @@ def mail_html(letter_id: int) -> ResponseReturnValue:
 
 @pages.get("/mail/<int:letter_id>/files/<int:number>")
 def file(letter_id: int, number: int) -> ResponseReturnValue:
-    (found,) = inbox.mailbox.message(_letter(letter_id).id).files[number:][:1] or abort(404)
+    (found,) = inbox.letters.message(_letter(letter_id).id).files[number:][:1] or abort(404)
     return send_file(BytesIO(found.content), as_attachment=True, download_name=_name_of(found))
 
 
@@ -110,12 +109,17 @@ def _name_of(file: Part) -> str:
     return file.filename or file.media_type.replace("/", ".")
 
 
+@pages.get("/api/mails")
+def mails() -> ResponseReturnValue:
+    return mails_json.answer(inbox.letters)
+
+
 @pages.post("/mode")
 def switch() -> ResponseReturnValue:
     if request.form.get("mode") not in MODES:
         abort(400, f"mode must be one of: {', '.join(MODES)}")
     inbox.switch(Mode(request.form["mode"]))
-    letter = inbox.mailbox.find(request.form.get("open", 0, int))
+    letter = inbox.letters.find(request.form.get("open", 0, int))
     return redirect(f"/mail/{letter.id}" if letter else "/", 303)
 
 
@@ -130,7 +134,7 @@ def report(letter_id: int) -> ResponseReturnValue:
 
 @pages.post("/empty")
 def empty() -> ResponseReturnValue:
-    inbox.mailbox.empty()
+    inbox.letters.empty()
     inbox.refusals.clear()
     return redirect("/", 303)
 
@@ -154,11 +158,11 @@ def add_headers(response: Response) -> Response:
 
 
 def _letter(letter_id: int) -> Letter:
-    return inbox.mailbox.find(letter_id) or abort(404)
+    return inbox.letters.find(letter_id) or abort(404)
 
 
 @pages.context_processor
 def listing() -> dict[str, Any]:
-    letters, refusals = inbox.mailbox.newest_first(), inbox.refusals.copy()
+    letters, refusals = inbox.letters.newest_first(), inbox.refusals.copy()
     listed = letters[:MOST_LISTED]
     return {"mode": inbox.mode, "letters": listed, "count": len(letters), "refusals": refusals}

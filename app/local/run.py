@@ -26,7 +26,7 @@ from app.local import instance
 from app.local.demo import send_demo_traffic
 from app.local.inbox import Inbox, Mode
 from app.local.instance import ADMIN, FOLDER, Keys, ensure_logins
-from app.local.mailbox import Mailbox
+from app.local.letters import Letters
 from app.local.pages import create_inbox_app
 from app.local.servers import (
     LOOPBACK,
@@ -62,7 +62,7 @@ def _start(
     site_url = url_of(site_listener)
     folder = running.enter_context(instance.exclusive_folder())
     keys = instance.load_keys(folder)
-    inbox = Inbox(Mailbox(folder / "inbox"), listen_anywhere())
+    inbox = Inbox(Letters(folder / "inbox"), listen_anywhere())
     running.callback(inbox.close)
 
     found = settings_found()
@@ -99,7 +99,7 @@ def _start(
     announce = partial(_banner, site_url, url_of(inbox_listener), smtp_port, keys, redis, ignored)
 
     def run_demo() -> None:
-        send_demo_traffic(app, inbox.mailbox)
+        send_demo_traffic(app, inbox.letters)
         # Its log has pushed the addresses off the screen.
         announce()
 

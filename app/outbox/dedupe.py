@@ -10,6 +10,7 @@ from app.base.db import NOW, built_once, upsert
 from app.base.vocabulary import Status
 from app.outbox import batches
 from app.outbox.models import DedupeKey, Job
+from app.outbox.states import is_probably_delivered
 
 DERIVED_KEY_HOLD = timedelta(hours=24)
 
@@ -61,9 +62,9 @@ def pass_key(conn: Connection, key: str, job_id: str) -> None:
     conn.execute(update(DedupeKey).where(DedupeKey.key_hash == key_hash(key)).values(job_id=job_id))
 
 
-def free_keys(conn: Connection, keys: Sequence[str]) -> None:
-    """The next request under each of these makes a job, whatever its last one is doing."""
-    conn.execute(delete(DedupeKey).where(DedupeKey.key_hash.in_([*map(key_hash, keys)])))
+def free_keys(conn: Connection, job_ids: Sequence[str]) -> None:
+    """The next request under these jobs' keys makes a job, whatever they are doing."""
+    conn.execute(delete(DedupeKey).where(DedupeKey.job_id.in_(job_ids)))
 
 
 def holds_key(job: Job, now: datetime) -> bool:
@@ -73,4 +74,9 @@ def holds_key(job: Job, now: datetime) -> bool:
         return True
     # The worker is faster than a double click.
     cooldown = timedelta(seconds=job.cooldown_seconds)
-    return job.sent_at is not None and now < job.sent_at + cooldown
+    return (left := left_at(job)) is not None and now < left + cooldown
+
+
+def left_at(job: Job) -> datetime | None:
+    """When its cooldown began. A mail whose reply was lost has most likely arrived too."""
+    return job.handed_over_at if is_probably_delivered(job) else job.sent_at

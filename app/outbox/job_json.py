@@ -52,6 +52,8 @@ class JobView:
     tags: dict[str, str]
     # True when the request found its key held, and this is the job that holds it.
     duplicate: bool = False
+    # In the reply to a request: a page that needs no key, and says how far the mail has come.
+    status_url: str | None = None
     # In the reply to a request with a whole mail, attachments or several recipients.
     other_jobs: "tuple[JobView, ...] | None" = None
     warnings: tuple[str, ...] = ()

@@ -86,7 +86,7 @@ def init_app(app: Flask, settings: Settings) -> None:
         return response
 
 
-def content_policy(settings: Settings, *, htmx: bool = True) -> str:
+def content_policy(settings: Settings, *, htmx: bool = True, framed_by: str = "'none'") -> str:
     def source(url: str | None) -> str:
         return " " + re.split(r"[?#;,]", url)[0] if url else ""
 
@@ -99,7 +99,7 @@ def content_policy(settings: Settings, *, htmx: bool = True) -> str:
             "connect-src 'self'",
             "frame-src 'self'",
             "form-action 'self'",
-            "frame-ancestors 'none'",
+            f"frame-ancestors {framed_by}",
             "base-uri 'none'",
         ]
     )

@@ -6,6 +6,7 @@ from flask import Flask, redirect, url_for
 from werkzeug.exceptions import HTTPException
 
 from app.accounts import pages as accounts
+from app.accounts import status_page
 from app.api import wiring as api
 from app.base import resources
 from app.base.settings import Settings
@@ -32,7 +33,7 @@ def build_website(settings: Settings) -> Flask:
     app.jinja_env.globals["brand"] = installation.runtime(app).brand
     for part in (limits, languages, api, dashboard):
         part.init_app(app)
-    for pages in (branding, health, unsubscribe, webhooks):
+    for pages in (branding, health, status_page, unsubscribe, webhooks):
         app.register_blueprint(pages.blueprint)
     # Neither has a session to forge: a signature or the link's token is the proof.
     for pages in (unsubscribe, webhooks):

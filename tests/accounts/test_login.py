@@ -82,3 +82,8 @@ def test_over_https_every_cookie_is_secure_and_bound_to_the_host(site, member):
     cookies = answer.headers.getlist("Set-Cookie")
     assert [c.split("=")[0] for c in cookies] == ["__Host-acuse-browser", "__Host-acuse-login"]
     assert all(flag in c for c in cookies for flag in ("Secure", "HttpOnly", "SameSite=Lax"))
+
+
+def test_someone_who_is_logged_in_is_not_asked_to_log_in(member):
+    assert member.get("/login").request.path == "/account"
+    assert f"You are logged in as {ANA}" in member.get("/signup").text

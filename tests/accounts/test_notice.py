@@ -264,3 +264,96 @@ def test_an_out_of_office_reply_leaves_the_notice_at_delivered(site):
 
     assert ses.post(reply).status_code == 200
     assert ana.stage == "delivered"
+
+
+def test_correcting_the_address_ends_its_links_and_its_notice(site, ana, next_link):
+    ana.sign_up(name="Ana García")
+    links, typos_notice = [next_link()], ana.status_url
+    ana.post("/forgot", email=ANA)
+    links.append(next_link())
+
+    correct(ana, email="eva@example.com", name="Ana García")
+
+    stranger = Visitor(site)
+    for link in links:
+        for page in (stranger.get(link), stranger.post(link, password=PASSWORD)):
+            assert (page.status_code, "García" in page.text) == (404, False)
+    assert stage(ana.post(f"{typos_notice}/resend")) == "withdrawn"
+    assert len(site.jobs(recipient=ANA)) == 2
+    site.deliver()
+    stranger.post("/forgot", email=ANA)
+    page = stranger.get(next_link())
+    assert (page.status_code, "García" in page.text) == (200, False)
+
+
+@sqlite
+def test_a_link_that_another_browser_asked_for_stays_but_loses_the_name(site, ana, next_link):
+    ana.sign_up(name="Ana García")
+    link, owner = next_link(), Visitor(site)
+    owner.sign_up()
+
+    correct(ana, email="eva@example.com")
+
+    assert "García" not in owner.get(link).text
+    assert owner.post(link, password=PASSWORD).request.path == "/account"
+
+
+@sqlite
+def test_going_back_to_the_first_address_sends_a_live_link_at_once(site, smtp, ana, next_link):
+    ana.sign_up()
+    next_link()
+    correct(ana, email="eva@example.com")
+
+    correct(ana, email=ANA)
+
+    assert ana.post(next_link(), password=PASSWORD).request.path == "/account"
+    assert ana.stage == "confirmed"
+
+
+@pytest.mark.parametrize("has_account", [False, True])
+def test_a_lost_reply_starts_the_cooldown(site, smtp, ana, has_account, request):
+    if has_account:
+        request.getfixturevalue("member")
+    smtp.on("dot", ACCEPT_THEN_DROP)
+    ana.sign_up()
+    site.deliver()
+    while site.jobs(status="pending"):
+        site.travel(seconds=10)
+        site.deliver()
+    jobs = len(site.jobs())
+
+    for _ in range(2):
+        assert "We sent one moments ago" in words(ana.resend())
+    assert len(site.jobs()) == jobs
+    site.travel(seconds=61)
+    assert stage(ana.resend()) == "queued"
+
+
+@pytest.mark.parametrize(
+    ("asks_here", "opens_here", "expected"),
+    [(True, False, "confirmed"), (False, True, "confirmed"), (False, False, "sent")],
+)
+def test_a_signup_that_is_finished_through_forgot_keeps_its_name(
+    site, ana, next_link, asks_here, opens_here, expected
+):
+    ana.sign_up(name="Ana")
+    next_link()
+    (ana if asks_here else Visitor(site)).post("/forgot", email=ANA)
+
+    page = (ana if opens_here else Visitor(site)).post(next_link(), password=PASSWORD)
+
+    assert "Hello, Ana" in words(page)
+    # A browser that had no part in that link may be a stranger's.
+    assert ana.stage == expected
+
+
+@sqlite
+def test_a_full_mailbox_is_named_while_it_lasts_and_when_it_ends(site, smtp, ana):
+    smtp.on("rcpt", "452 4.2.2 Mailbox full")
+    ana.sign_up()
+    site.deliver()
+    assert "Your mailbox is full" in words(ana.get(ana.status_url))
+
+    run_out_of_retries(site)
+
+    assert "Your mailbox was full. Make room" in words(ana.get(ana.status_url))

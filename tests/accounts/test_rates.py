@@ -58,11 +58,38 @@ def test_an_office_can_sign_up_together_but_a_flood_is_stopped(site, ana):
 
 
 @sqlite
-def test_forgot_is_limited_alike_with_and_without_an_account(member, ana, monkeypatch):
+def test_forgot_limits_its_mail_and_answers_alike_with_and_without_an_account(
+    site, member, ana, monkeypatch
+):
     monkeypatch.setattr(pages, "FORGOT_TAKES_SECONDS", 0)
-    for address in (ANA, "nobody@example.com"):
-        codes = [ana.post("/forgot", email=address).status_code for _ in range(11)]
-        assert codes == [200] * 10 + [429]
+    answers = set()
+    for _ in range(11):
+        for address in (ANA, "nobody@example.com"):
+            page = ana.post("/forgot", email=address)
+            answers.add((page.status_code, re.sub(r"\d+ s|\S+@\S+", "", words(page))))
+        site.deliver()
+        site.travel(seconds=61)
+
+    assert [code for code, _ in answers] == [200]
+    assert len(site.jobs(kind="reset")) == 10
+    assert site.rows(REFUSED) == [(ANA, "reset", "forgot")]
+
+
+def test_taps_on_forgot_during_an_outage_lock_nobody_out(
+    site, smtp, member, ana, next_link, monkeypatch
+):
+    monkeypatch.setattr(pages, "FORGOT_TAKES_SECONDS", 0)
+    smtp.on("rcpt", "451 4.3.0 Try later", times=44)
+    for _ in range(44):
+        page = ana.post("/forgot", email=ANA, resend=1)
+        site.deliver()
+        site.travel(minutes=6)
+    assert {job.status for job in site.jobs(kind="reset")} == {"cancelled", "failed"}
+    assert (page.status_code, "on its way" in words(page)) == (200, False)
+
+    ana.post("/forgot", email=ANA, resend=1)
+
+    assert "/reset/" in next_link()
 
 
 @sqlite

@@ -125,3 +125,18 @@ def test_with_accounts_off_their_routes_are_gone_and_the_root_leads_to_the_dashb
 def test_the_root_leads_to_signup_or_to_the_account(ana, member):
     assert ana.get("/").request.path == "/signup"
     assert member.get("/").request.path == "/account"
+
+
+@pytest.mark.parametrize("expires", [False, True])
+def test_a_spanish_signup_stays_spanish_in_an_english_browser(site, ana, next_link, expires):
+    Visitor(site, "es").sign_up()
+    link = next_link()
+    if expires:
+        site.travel(hours=25)
+        ana.post(link, renew=1)
+        link = next_link()
+
+    ana.post(link, password=PASSWORD)
+
+    assert site.jobs()[-1].kind == "welcome"
+    assert {job.locale for job in site.jobs()} == {"es"}

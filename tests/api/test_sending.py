@@ -23,8 +23,8 @@ def test_a_posted_email_is_sent_and_its_history_can_be_read(site, api, smtp):
     assert reply.status_code == 202
     assert " ".join(sorted(reply.json)) == (
         "attempts created_at dedupe_key delivery group_id id kind last_error maybe_sent "
-        "next_attempt_at reason request_id sent_at source status subject tags template_version "
-        "to trigger user_id"
+        "next_attempt_at reason request_id sent_at source status status_url subject tags "
+        "template_version to trigger user_id"
     )
     assert (reply.json["status"], reply.json["user_id"]) == ("pending", "123")
     site.deliver()

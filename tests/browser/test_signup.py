@@ -3,12 +3,18 @@
 import pytest
 from playwright.sync_api import expect
 from sqlalchemy import update
+from werkzeug import Response
+from werkzeug.serving import make_server
 
+from app.local.servers import serving
 from app.outbox.models import Job
+from tests.accounts.test_notice import run_out_of_retries
 from tests.accounts.visitor import ANA, PASSWORD, Visitor
 from tests.providers.webhooks import connect
 from tests.support.browser import serious_axe_findings
+from tests.support.docs import example
 from tests.support.staff import make_staff
+from tests.support.waiting import wait_for
 
 sqlite = pytest.mark.backend("sqlite")
 
@@ -266,3 +272,95 @@ def test_a_suggested_domain_stays_on_one_line(site, open_page):
     for width in (320, 360, 375):
         page.set_viewport_size({"width": width, "height": 700})
         assert page.locator(".suggestion strong").evaluate(lines_of_domain) == ["@hotmail.com", 1]
+
+
+@sqlite
+@pytest.mark.parametrize("without", ["htmx", "javascript"])
+def test_the_notice_sees_a_mail_fail_without_scripts(site, smtp, open_page, without):
+    smtp.on("rcpt", "451 4.3.0 Try later")
+    page = open_page(**{without: False})
+    sign_up(page, site)
+    site.deliver()
+    wait_for_stage(page, "delayed")
+
+    run_out_of_retries(site)
+
+    wait_for_stage(page, "not_sent")
+
+
+@sqlite
+@pytest.mark.parametrize("locale", ["en-US", "es-ES"])
+@pytest.mark.parametrize("phone", [False, True])
+def test_no_button_appears_where_the_last_one_was(site, smtp, open_page, locale, phone):
+    page = open_page(phone=phone, locale=locale)
+
+    def press_and_look_under_it():
+        page.fill("#password", PASSWORD) if page.locator("#password").count() else None
+        was = page.locator("[type=submit]").bounding_box()
+        with page.expect_navigation():
+            page.click("[type=submit]")
+        now = page.locator("[type=submit]").bounding_box()
+        assert now["y"] >= was["y"] + was["height"] or was["y"] >= now["y"] + now["height"]
+
+    sign_up(page, site)
+    page.goto(mailed_link(site, smtp))
+    press_and_look_under_it()
+    page.context.clear_cookies()
+    page.goto(f"{site.url}/login")
+    page.fill("#email", ANA)
+    press_and_look_under_it()
+    site.deliver()
+    site.send("marketing", locale=locale)
+    site.deliver()
+    page.goto(smtp.received[-1].message["List-Unsubscribe"].strip(" <>"))
+    press_and_look_under_it()
+    press_and_look_under_it()
+
+
+@sqlite
+def test_a_page_takes_no_tap_in_its_first_moments(site, open_page):
+    page = open_page(phone=True)
+    sign_up(page, site)
+    takes_a_tap = """(button, milliseconds) => {
+        const copy = button.parentNode.insertBefore(button.cloneNode(true), button);
+        copy.getAnimations()[0].currentTime = milliseconds;
+        const {x, y, width, height} = copy.getBoundingClientRect();
+        return document.elementFromPoint(x + width / 2, y + height / 2) === copy;
+    }"""
+    resend = page.get_by_role("button", name="Resend email").first
+
+    assert [resend.evaluate(takes_a_tap, after) for after in (0, 500, 700)] == [False, False, True]
+
+
+@sqlite
+@pytest.mark.parametrize("language", ["en", "es"])
+def test_another_site_frames_the_notice_as_the_docs_say(site, smtp, open_page, language):
+    url = f"{site.send().status_url}?lang={language}"
+    page = open_page(phone=True, htmx=False)
+    page.clock.install()
+    shop = example("context.md", "<iframe").replace("{{ status_url }}", url)
+    server = make_server("127.0.0.1", 0, Response(shop, mimetype="text/html"), threaded=True)
+    with serving(server):
+        page.goto(f"http://localhost:{server.port}/")
+    page.locator("iframe").evaluate("frame => frame.width = 280")
+    notice = page.frame_locator("iframe").locator("#notice")
+
+    def comes_to(stage):
+        def shows_it():
+            page.clock.run_for(10_000)
+            return notice.get_attribute("data-stage") == stage
+
+        wait_for(shows_it)
+        assert notice.evaluate("() => document.documentElement.scrollHeight <= innerHeight")
+
+    comes_to("queued")
+    smtp.on("rcpt", "451 4.3.0 Try later", times=1)
+    site.deliver()
+    comes_to("delayed")
+    site.travel(minutes=31)
+    smtp.on("rcpt", "550 5.1.1 No such user")
+    site.deliver()
+    comes_to("undeliverable")
+    asked = "url => fetch(url, {headers: {Accept: 'application/json'}}).then(r => r.json())"
+    assert page.evaluate(asked, url) == {"state": "undeliverable"}
+    assert page.errors == []

@@ -11,12 +11,14 @@ const provider = new Provider(`http://localhost:${process.env.PORT}`, {
     application_type: "native",
     redirect_uris: ["http://127.0.0.1/ops/login/callback"],
   }],
-  claims: { email: ["email", "email_verified"] },
+  claims: { email: ["email", "email_verified", "xms_edov"] },
   conformIdTokenClaims: false,
   features: { devInteractions: { enabled: false } },
   findAccount(_context, sub) {
-    const { by_userinfo_alone, ...claims } = JSON.parse(sub);
-    return { accountId: sub, claims: (use) => ({ sub, ...(by_userinfo_alone && use === "id_token" ? {} : claims) }) };
+    const { by_userinfo_alone, xms_edov, ...claims } = JSON.parse(sub);
+    // As in Microsoft Entra, only the ID token holds xms_edov.
+    const inToken = by_userinfo_alone ? {} : { ...claims, xms_edov };
+    return { accountId: sub, claims: (use) => ({ sub, ...(use === "id_token" ? inToken : claims) }) };
   },
 });
 

@@ -69,12 +69,22 @@ def test_a_member_signs_on_and_reaches_the_page_asked_for(site, client, claims):
     assert audit_trail(site) == [(f"staff:{ADMIN}", "log_in", ADMIN)]
 
 
+@pytest.mark.parametrize("proof", [True, "1"])
+def test_microsoft_entras_own_proof_is_accepted(client, proof):
+    client.get(at_provider(client, email=ADMIN, xms_edov=proof))
+
+    assert is_logged_in(client)
+
+
 @pytest.mark.parametrize(
     ("claims", "told", "audited"),
     [
         ({"email": ADMIN, "email_verified": False}, "has not verified", True),
         ({"email": ADMIN, "email_verified": "false"}, "has not verified", True),
         ({"email": ADMIN}, "has not verified", True),
+        ({"email": ADMIN, "xms_edov": False}, "has not verified", True),
+        ({"email": ADMIN, "xms_edov": "0"}, "has not verified", True),
+        ({"email": ADMIN, "xms_edov": True, "email_verified": False}, "has not verified", True),
         ({"email": "eva@staff.example.com", "email_verified": True}, "no staff account", True),
         ({"email": "\uff41dmin@staff.example.com", "email_verified": True}, "gave no email", False),
         ({"email_verified": True}, "gave no email", False),

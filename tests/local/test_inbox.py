@@ -1,17 +1,19 @@
 import smtplib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from email.message import EmailMessage
 
 import pytest
 
 from app.local import inbox as inbox_module
-from app.local import mailbox as mailbox_module
+from app.local import letters as letters_module
 from app.local.inbox import Inbox, Mode
-from app.local.mailbox import Mailbox
+from app.local.letters import Letters
 from app.local.pages import create_inbox_app
 from app.local.servers import listen_anywhere, serving, url_of, web_server
 from tests.support.browser import serious_axe_findings
 from tests.support.receiver import tell
+from tests.support.site import LINK
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -20,7 +22,7 @@ pytestmark = pytest.mark.backend("sqlite")
 @pytest.fixture
 def inbox(tmp_path):
     with listen_anywhere() as listener:
-        inbox = Inbox(Mailbox(tmp_path / "inbox"), listener)
+        inbox = Inbox(Letters(tmp_path / "inbox"), listener)
         yield inbox
         inbox.close()
 
@@ -52,7 +54,7 @@ def post(inbox, subject="Hello", text="Hello", html="<p>Hello</p>"):
     message.add_alternative(html, subtype="html")
     with smtplib.SMTP("127.0.0.1", inbox.port, "localhost") as smtp:
         smtp.send_message(message)
-    return inbox.mailbox.newest_first()[0]
+    return inbox.letters.newest_first()[0]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,7 @@ def test_each_answer_sends_a_job_down_its_own_path(sender, inbox, mode, to, stat
     sender.deliver()
 
     assert (sender.job(job).status, sender.job(job).last_ending) == (status, ending)
-    assert [letter.job_id for letter in inbox.mailbox.newest_first()] == [job.id] * kept
+    assert [letter.job_id for letter in inbox.letters.newest_first()] == [job.id] * kept
 
 
 def test_a_flaky_address_takes_each_mail_at_the_third_try(sender):
@@ -106,10 +108,10 @@ def test_slow_holds_a_mail_until_the_switch_moves(inbox, monkeypatch):
 
     posting.start()
     posting.join(0.5)
-    assert inbox.mailbox.newest_first() == []
+    assert inbox.letters.newest_first() == []
 
     inbox.switch(Mode.HEALTHY)
-    wait_for(inbox.mailbox.newest_first)
+    wait_for(inbox.letters.newest_first)
     posting.join()
 
 
@@ -121,11 +123,11 @@ def test_slow_accepts_the_mail_in_the_end(inbox, monkeypatch):
 
 
 def test_the_newest_mails_outlive_a_restart(inbox, tmp_path, monkeypatch):
-    monkeypatch.setattr(mailbox_module, "MOST_KEPT", 2)
+    monkeypatch.setattr(letters_module, "MOST_KEPT", 2)
     for subject in ("One", "Dos, señor", "Three"):
         post(inbox, subject)
 
-    reopened = Mailbox(tmp_path / "inbox")
+    reopened = Letters(tmp_path / "inbox")
 
     assert [letter.subject for letter in reopened.newest_first()] == ["Three", "Dos, señor"]
 
@@ -142,7 +144,7 @@ def test_a_mail_shows_as_text_and_source_and_links_to_its_job(site, inbox, clien
 
 
 def test_a_mail_with_no_headers_and_an_unknown_charset_still_shows(inbox, client):
-    letter = inbox.mailbox.keep(b"Content-Type: text/plain; charset=nonsense\r\n\r\ncaf\xe9")
+    letter = inbox.letters.keep(b"Content-Type: text/plain; charset=nonsense\r\n\r\ncaf\xe9", "")
 
     assert "(no subject)" in client.get(f"/mail/{letter.id}?view=source").text
 
@@ -210,7 +212,7 @@ def test_a_mail_shows_its_files_and_its_inline_image(sender, inbox, client):
     ]
     sender.send(None, subject="Invoice", html='<img src="cid:logo">', attachments=files)
     sender.deliver()
-    page = f"/mail/{inbox.mailbox.newest_first()[0].id}"
+    page = f"/mail/{inbox.letters.newest_first()[0].id}"
 
     assert f'href="{page}/files/1">nº 42.pdf</a> (4 Bytes)' in client.get(page).text
     assert client.get(f"{page}/files/1").data == b"%PDF"
@@ -222,7 +224,7 @@ def test_a_rehearsed_report_reaches_the_job_and_the_webhook_once(sender, receive
     receiver.add_to(sender)
     job = sender.send()
     sender.deliver()
-    (letter,) = inbox.mailbox.newest_first()
+    (letter,) = inbox.letters.newest_first()
 
     for word in ("delivered", "bounced", "bounced", "complained"):
         page = client.post(f"/mail/{letter.id}/report", data={"as": word}, follow_redirects=True)
@@ -233,3 +235,63 @@ def test_a_rehearsed_report_reaches_the_job_and_the_webhook_once(sender, receive
     assert receiver.types == ["email.bounced", "email.complained", "email.delivered", "email.sent"]
     assert sender.send("payment_notice").reason == "suppressed"
     assert client.post(f"/mail/{letter.id}/report", data={"as": "opened"}).status_code == 400
+
+
+def test_the_json_gives_each_recipient_their_own_mail_newest_first(sender, client):
+    whole = {"subject": "Hi", "text": "Hi", "bcc": "leo+qa@example.com"}
+    first = sender.send(None, "ana@example.com", **whole)
+    sender.deliver()
+    second = sender.send("verification", "leo+qa@example.com")
+    sender.deliver()
+
+    newer, older = client.get("/api/mails?to=Leo+qa@Example.com&after=&wait=").json["mails"]
+
+    assert (newer["job_id"], older["job_id"]) == (second.id, first.other_jobs[0].id)
+    assert (newer["links"][0], newer["codes"]) == (LINK, [])
+    assert client.get(f"/api/mails?to=leo%2Bqa@example.com&after={older['id']}").json == {
+        "mails": [newer]
+    }
+    assert len(client.get("/api/mails").json["mails"]) == 3
+
+
+def test_the_json_waits_for_a_first_mail_to_the_address(inbox, client):
+    assert client.get("/api/mails?to=b@example.com&wait=0.01").json == {"mails": []}
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(client.get, "/api/mails?to=b@example.com&wait=120")
+        inbox.letters.keep(b"Subject: Another's\r\n\r\n", "c@example.com")
+        post(inbox, "Mine")
+
+        assert [mail["subject"] for mail in waiting.result(60).json["mails"]] == ["Mine"]
+
+
+@pytest.mark.parametrize("query", ["to=nobody", "after=today", "wait=-1", "wait=nan", "too=a@b.co"])
+def test_the_json_names_a_bad_parameter(client, query):
+    reply = client.get(f"/api/mails?{query}")
+
+    assert (reply.status_code, reply.json["error"]["field"]) == (422, query.partition("=")[0])
+
+
+@pytest.mark.parametrize(
+    ("subject", "text", "html", "codes", "links"),
+    [
+        ("482913 is your login code", "© 2026 ACME, 10115 Berlin", "", ["482913"], []),
+        ("Sign in", "Your code is below.\n\nQSBW-BTSH\n\nACME Inc.", "", ["QSBW-BTSH"], []),
+        ("Hola", "Tu código de ACME es 482 913.", "", ["482 913", "ACME"], []),
+        ("Hi", "", "<style>p{color:#123456}</style>Code:<p><b>QWERTY</b></p>Bye", ["QWERTY"], []),
+        ("Order 1042", "Paid 1250.00 on 2026-12-31\nTHANKS", "", [], []),
+        (
+            "Confirm",
+            "Open (https://a.example/v/123456?x=1&y=2).",
+            '<a href="https://a.example/v/123456?x=1&amp;y=2">Go</a> <a href=shop://home>App</a>'
+            '<img src="https://a.example/logo.png"><a href="mailto:a@a.example">Write</a>',
+            [],
+            ["https://a.example/v/123456?x=1&y=2", "shop://home"],
+        ),
+    ],
+)
+def test_the_json_finds_codes_and_links(inbox, client, subject, text, html, codes, links):
+    post(inbox, subject, text, html)
+
+    (mail,) = client.get("/api/mails").json["mails"]
+
+    assert (mail["codes"], mail["links"]) == (codes, links)
