@@ -8,7 +8,7 @@ from app.api import reading
 from app.api.errors import DATABASE_NOT_READY, ApiError, as_api_error
 from app.base.vocabulary import ListedAs
 from app.dispatch import refused
-from app.dispatch.enqueue import submit_all
+from app.dispatch.enqueue import commit_all
 from app.intake.email_request import MOST_MIME_RECIPIENTS, EmailError, InvalidEmail
 from app.outbox.job_json import JobView
 from app.runtime.database import database
@@ -75,8 +75,7 @@ def queue_batch(items: Sequence[object], *, actor: str) -> list[Result]:
         if results and database.engine.dialect.name == "sqlite":
             time.sleep(_SQLITE_TURN)
         try:
-            queued = submit_all(some, actor=actor, until=until)
-            database.session.commit()
+            queued = commit_all(some, actor=actor, until=until)
         except DATABASE_NOT_READY as error:
             if not results:
                 raise

@@ -14,9 +14,9 @@ from app.api.keys import KeyScope
 from app.api.reading import KEY_HEADER
 from app.api.routing import actor, audit, route
 from app.base.vocabulary import EventType, Reason, Status
-from app.content.ready_made import CONTEXT
 from app.dispatch import actions
 from app.dispatch.enqueue import submit
+from app.intake.context import fields_in
 from app.intake.email_request import LONGEST_LABEL, EmailRequest, InvalidEmail
 from app.outbox import refusals
 from app.outbox.job_json import JobView, events_as_json, find_job
@@ -89,7 +89,7 @@ def send_email() -> ResponseReturnValue:
 
 def _read_mime() -> dict[str, object]:
     """The core reads the context in the message's headers. The request's own come first."""
-    fields: dict[str, object] = {name: reading.header(header) for header, name in CONTEXT.items()}
+    fields = fields_in(reading.header)
     fields["to"] = reading.read_query(Envelope).to
     try:
         return fields | {"mime": reading.read_bytes(reading.largest_mail_body())}

@@ -10,12 +10,13 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 from app.api.keys import KeyProblem
 from app.base.engines import DATABASE_AWAY
+from app.dispatch.enqueue import refusal_of_data
 from app.intake.email_request import EmailError
 from app.outbox.refusals import Refused
 
 # A missing table is PostgreSQL's ProgrammingError.
 DATABASE_NOT_READY = (*DATABASE_AWAY, exc.ProgrammingError)
-_EMAIL_STATUSES = {"key_conflict": 409, "too_large": 413}
+_EMAIL_STATUSES = {"key_conflict": 409, "too_large": 413, "internal_error": 500}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 # By our code, the statuses and names on which Resend's SDKs choose an exception.
 _RESEND_ERRORS = {
@@ -67,6 +68,7 @@ class ApiError(Exception):
 
 
 def as_api_error(error: Exception) -> ApiError:
+    error = refusal_of_data(error) or error
     if isinstance(error, ApiError):
         return error
     if isinstance(error, EmailError):

@@ -11,7 +11,7 @@ from app.base.settings import load_settings, settings_found
 from app.cli import options
 from app.content.kinds import Kind, KindError, start_kind
 from app.content.rendering import Renderer, RenderError, renderer_for
-from app.intake import versions
+from app.intake import unnamed, versions
 from app.monitoring import audit_log
 from app.outbox.models import IS_FAILED, IS_PENDING, IS_PROCESSING, Job
 from app.outbox.refusals import Refused
@@ -44,8 +44,7 @@ def list_kinds() -> None:
 def new(name: str, source: str) -> None:
     """Start a kind in EMAIL_TEMPLATES_DIR, as a copy of another."""
     renderer = _renderer(may_lack_folder=True)
-    if len(renderer.folders) == 1:
-        raise click.ClickException("EMAIL_TEMPLATES_DIR is not set: it is where your kinds go.")
+    _require_own_folder(renderer)
     try:
         folder = start_kind(name, _named(renderer, source), renderer.folders)
     except KindError as error:
@@ -76,9 +75,38 @@ def preview(name: str, locale: str | None, version: int | None, variables: str, 
 
 @kinds.command(with_appcontext=False)
 def check() -> None:
-    """Refuse broken templates, as `acuse db upgrade` does."""
+    """Refuse broken templates and rules, as `acuse db upgrade` does."""
     refuse_broken_kinds(_renderer())
     click.echo("No kind is broken.")
+
+
+@kinds.command()
+@click.option("--write", is_flag=True, help="Start a kind for each, in EMAIL_TEMPLATES_DIR.")
+def suggest(write: bool) -> None:
+    """List unnamed mail by the shape of its subject, with the rule that would name each."""
+    renderer = runtime().outbox.renderer
+    if write:
+        _require_own_folder(renderer)
+    shapes = unnamed.shapes(database.session.connection(), renderer)
+    for shape in shapes:
+        click.echo(f"# {shape.count:,} such as: {shape.example or '(no subject)'}")
+        if shape.name is None:
+            click.echo("# Its subject is no help. Match it by from, source or headers.\n")
+            continue
+        path = Path(*renderer.folders[:-1], shape.name, "kind.toml")
+        if write:
+            try:
+                path.parent.mkdir(exist_ok=True)
+                path.write_text(shape.kind_toml, encoding="utf-8")
+            except OSError as error:
+                raise click.ClickException(f"{path}: {error.strerror}") from None
+        click.echo(f"# {'Started' if write else 'Name it in'} {path}\n{shape.rule}")
+    if not shapes:
+        click.echo("No recent mail is left to name.")
+    elif write:
+        click.echo("These kinds are private. Set private = false in those that support may read.")
+    else:
+        click.echo("# `acuse kinds suggest --write` starts these kinds.")
 
 
 @kinds.command()
@@ -145,6 +173,11 @@ def _renderer(*, may_lack_folder: bool = False) -> Renderer:
     settings = load_settings(given | {"SECRET_KEY": "unused", "BASE_URL": "http://localhost"})
     base_url = found.get("BASE_URL", settings.base_url).strip()
     return renderer_for(settings.model_copy(update={"base_url": base_url}))
+
+
+def _require_own_folder(renderer: Renderer) -> None:
+    if len(renderer.folders) == 1:
+        raise click.ClickException("EMAIL_TEMPLATES_DIR is not set: it is where your kinds go.")
 
 
 def _named(renderer: Renderer, name: str) -> Kind:

@@ -17,6 +17,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
 from app.base.setting_types import split_sender
+from app.content.match_rules import MatchRule
 
 PARTS = ("subject.txt", "body.txt", "body.html")
 RESERVED_NAMES = frozenset({"brand", "locale", "phrases", "unsubscribe_url"})
@@ -26,7 +27,7 @@ _NAME_RULE = "use up to 40 lowercase letters, digits and underscores, starting w
 _VERSION = re.compile(r"v[1-9][0-9]{0,3}")
 _LOCALE = re.compile(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,4})?")
 # Their mail opens an account, so they stay private under a user's own kind.toml too.
-_ALWAYS_PRIVATE = ("reset", "verification")
+_ALWAYS_PRIVATE = ("reset", "verification", "sign_in")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -54,6 +55,7 @@ class Kind:
     version: int  # 0 when it is rules only.
     versions: Mapping[int, tuple[str, ...]]
     sender: str | None
+    rules: tuple[MatchRule, ...]
     sample: Mapping[str, Any]
     sample_in: Mapping[str, Mapping[str, Any]]
     sample_secrets: Mapping[str, str]
@@ -77,6 +79,7 @@ class _KindFile(BaseModel):
     private: bool = False
     secrets: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]] = []
     sender: str | None = None
+    match: list[MatchRule] = []
     sample: dict[str, JsonValue] = {}
     sample_in: dict[str, dict[str, JsonValue]] = {}
 
@@ -188,6 +191,7 @@ def _load_kind(name: str, folders: Sequence[Path]) -> Kind:
         version=version,
         versions=versions,
         sender=file.sender,
+        rules=tuple(file.match),
         sample={key: value for key, value in file.sample.items() if key not in file.secrets},
         sample_in=file.sample_in,
         sample_secrets={key: str(file.sample[key]) for key in file.secrets if key in file.sample},
@@ -201,8 +205,12 @@ def _read_kind_file(
     path = _require(folders, f"{name}/kind.toml")
     if not NAME.fullmatch(name):
         raise KindError(f"{path}: {name!r} cannot name a kind: {_NAME_RULE}")
+    settings = read_toml(path)
+    if settings.keys() == {"match"} and (built_in := _find(folders[1:], f"{name}/kind.toml")):
+        # Rules alone are added to a built-in kind, which keeps its other settings.
+        settings |= read_toml(built_in)
     try:
-        file = _KindFile.model_validate(read_toml(path))
+        file = _KindFile.model_validate(settings)
     except ValidationError as error:
         raise KindError(f"{path}: {_describe(error)}") from error
     if versions and not file.version:
@@ -222,13 +230,17 @@ def _read_kind_file(
 
 
 def _describe(error: ValidationError) -> str:
-    unknown = f"unknown key (the keys are {', '.join(_KindFile.model_fields)})"
-    return "; ".join(
-        ".".join(map(str, fault["loc"]))
-        + ": "
-        + (unknown if fault["type"] == "extra_forbidden" else fault["msg"])
-        for fault in error.errors()
-    ).replace("Value error, ", "")
+    described = []
+    for fault in error.errors():
+        path, message = fault["loc"], fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            fields = (MatchRule if path[0] == "match" else _KindFile).model_fields
+            keys = ", ".join(field.alias or key for key, field in fields.items())
+            message = f"unknown key (the keys are {keys})"
+        elif path == ("match",):
+            message = "start each rule with the line [[match]]"
+        described.append(f"{'.'.join(map(str, path))}: {message}")
+    return "; ".join(described)
 
 
 def _seconds(duration: object) -> int:

@@ -18,7 +18,12 @@ CONTEXT = {
     "x-acuse-kind": "kind",
     "x-acuse-user": "user_id",
     "x-acuse-trigger": "trigger",
+    "x-acuse-request-id": "request_id",
     "x-acuse-dedupe-key": "dedupe_key",
+    "x-acuse-replace": "replace",
+    "x-acuse-locale": "locale",
+    "x-acuse-send-at": "send_at",
+    "x-acuse-expires-at": "expires_at",
 }
 _SHOWN = ("From", "To", "Cc", "Reply-To", "Subject")
 _NEVER_SENT = {*CONTEXT, "bcc", "resent-bcc"}

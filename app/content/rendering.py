@@ -130,6 +130,10 @@ class Renderer:
         read = self._library.names_read(kind, version, locale)
         return [n for n in names if n in RESERVED_NAMES or (read is not None and n not in read)]
 
+    def variables(self, kind: str, version: int, locale: str) -> set[str]:
+        """Those that a request can give, and the mail's templates look at."""
+        return (self._library.names_read(kind, version, locale) or set()) - RESERVED_NAMES
+
     def digest(self, kind: str, version: int, locale: str) -> str:
         return self._library.digest(kind, version, locale)
 

@@ -88,9 +88,10 @@ class MailEnvironment(Environment):
                 return None
             try:
                 tree = self.parse(self.source(template))
+                read = meta.find_undeclared_variables(tree)
             except (TemplateNotFound, TemplateSyntaxError, UnicodeError):
                 continue  # A render that needs it says so.
-            names.update(name.name for name in tree.find_all(nodes.Name) if name.ctx == "load")
+            names |= read.difference(*(macros.names for macros in tree.find_all(nodes.FromImport)))
             found += set(meta.find_referenced_templates(tree)).difference(found)
         return names
 

@@ -12,7 +12,7 @@ from app.base.vocabulary import Reason, Scope, Status, SuppressionReason
 from app.content.kinds import Priority
 from app.dashboard.models import Role
 from app.dispatch.pauses import EVERYTHING
-from app.intake.drafts import READY_MADE_KIND
+from app.intake.naming import READY_MADE_KIND
 from app.monitoring.definitions import PRIORITIES
 from app.monitoring.present import PROVIDER_ROLES as PROVIDER_ROLES
 from app.monitoring.present import Health

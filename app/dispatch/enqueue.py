@@ -9,24 +9,28 @@ from typing import Any, Literal
 import structlog
 from flask import current_app, g
 from flask_sqlalchemy.session import Session
+from psycopg.errors import DataError, ProgramLimitExceeded
 from sqlalchemy import event
+from sqlalchemy.exc import DBAPIError, ProgrammingError
 from sqlalchemy.orm import SessionTransaction
 
 from app.addresses.normal_form import mask
+from app.base.engines import DATABASE_AWAY, cause_of
 from app.base.vocabulary import Status
 from app.dispatch import refused, uncommitted
 from app.dispatch.status_urls import with_status_url
 from app.dispatch.wakeups import Wakeup, wakeups_of
 from app.intake import accepting
-from app.intake.accepting import Origin
+from app.intake.context import Door, Origin, reword_for_headers
 from app.intake.drafts import Draft, draft
 from app.intake.email_request import EmailError, EmailRequest, InvalidEmail, parse_request
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
+from app.outbox.recipients import forget_unused_recipients, remember_recipients
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
-_WAKEUPS = "acuse.wakeups"
+_WAKEUPS, _ADDRESSES, _SOME_UNDONE = "acuse.wakeups", "acuse.addresses", "acuse.some_undone"
 _Addresses = str | Sequence[str] | None
 
 log = structlog.get_logger()
@@ -38,6 +42,7 @@ def send_email(
     *,
     user_id: str | int | None = None,
     trigger: str | None = None,
+    request_id: str | None = None,
     dedupe_key: str | None = None,
     locale: str | None = None,
     variables: Mapping[str, Any] | None = None,
@@ -81,13 +86,18 @@ def submit(fields: object, *, actor: str = "app", by_person: bool = False) -> Jo
 
 
 def submit_all(
-    items: Sequence[object], *, actor: str, by_person: bool = False, until: float = math.inf
+    items: Sequence[object],
+    *,
+    actor: str,
+    door: Door = Door.OURS,
+    by_person: bool = False,
+    until: float = math.inf,
 ) -> list[JobView | EmailError]:
     """A result for each, in order. A refusal is recorded, whether the caller commits or not.
 
     Those that come up once this thread's processor time has passed `until` are refused.
     """
-    outbox, origin = runtime().outbox, Origin(actor, g.get("request_id"), by_person)
+    outbox, origin = runtime().outbox, Origin(actor, g.get("request_id"), door, by_person)
     results: dict[int, JobView | EmailError] = {}
     drafts: dict[int, Draft] = {}
     for place, item in enumerate(items):
@@ -96,7 +106,7 @@ def submit_all(
                 cause = "The batch took too much work to reach this email. Send smaller batches."
                 raise InvalidEmail("too_large", cause)
             request = item if isinstance(item, EmailRequest) else parse_request(item)
-            drafts[place] = draft(outbox, request)
+            drafts[place] = draft(outbox, request, origin.source)
         except InvalidEmail as error:
             results[place] = error
     if drafts:
@@ -107,12 +117,43 @@ def submit_all(
     jobs: list[JobView] = []
     for place, result in results.items():
         if isinstance(result, EmailError):
-            refused.record_after_transaction(items[place], result)
+            if isinstance(item := items[place], dict) and item.get("mime"):
+                reword_for_headers(result)
+            refused.record_after_transaction(item, result)
         else:
             jobs += result, *(result.other_jobs or ())
             results[place] = with_status_url(runtime().settings, result)
     _announce(jobs, origin)
     return [results[place] for place in range(len(items))]
+
+
+def commit_all(
+    items: Sequence[object], *, actor: str, door: Door = Door.OURS, until: float = math.inf
+) -> list[JobView | EmailError]:
+    """Submits and commits mails that have nothing to do with each other: none may harm the rest."""
+    try:
+        results = submit_all(items, actor=actor, door=door, until=until)
+    except Exception as error:
+        refusal = refusal_of_data(error)
+        if not refusal and isinstance(error, (*DATABASE_AWAY, ProgrammingError)):
+            raise
+        database.session.rollback()
+        if len(items) > 1:
+            return [commit_all([item], actor=actor, door=door, until=until)[0] for item in items]
+        log.exception("intake_failed")
+        failure = refusal or EmailError("internal_error", "Acuse failed. Its log has the cause.")
+        refused.record_after_transaction(items[0], failure)
+        results = [failure]
+    database.session.commit()
+    return results
+
+
+def refusal_of_data(error: Exception) -> InvalidEmail | None:
+    """PostgreSQL's word for a value that it can never store is the same as for an outage."""
+    if isinstance(error, DBAPIError) and isinstance(error.orig, DataError | ProgramLimitExceeded):
+        cause = cause_of(error).partition('"')[0]
+        return InvalidEmail("invalid_message", f"A value in this mail cannot be stored: {cause}")
+    return None
 
 
 def submit_copy(job: Job, trigger: str, *, actor: str) -> JobView:
@@ -124,6 +165,7 @@ def submit_copy(job: Job, trigger: str, *, actor: str) -> JobView:
 
 def _announce(jobs: Sequence[JobView], origin: Origin) -> None:
     wake_after_commit(*(job for job in jobs if _may_be_due(job, origin)))
+    database.session().info.setdefault(_ADDRESSES, set()).update(job.to for job in jobs)
     uncommitted.watch(database.session(), [job for job in jobs if not job.duplicate])
     for job in jobs:
         what = "duplicate" if job.duplicate else "requested"
@@ -140,6 +182,20 @@ def wake_after_commit(*jobs: JobView | Job) -> None:
     wakeups += [Wakeup(job.kind, job.dedupe_key) for job in jobs]
 
 
+@event.listens_for(Session, "before_commit")
+def _remember_addresses(session: Session) -> None:
+    """All at once, and last. One by one, two callers with the same new addresses could deadlock."""
+    if not session.in_nested_transaction() and (addresses := session.info.get(_ADDRESSES)):
+        remember_recipients(session.connection(), addresses)
+        if session.info.get(_SOME_UNDONE):
+            forget_unused_recipients(session.connection(), addresses)
+
+
+@event.listens_for(Session, "after_rollback")
+def _note_undone_savepoint(session: Session) -> None:
+    session.info[_SOME_UNDONE] = True
+
+
 @event.listens_for(Session, "after_commit")
 def _wake_workers(session: Session) -> None:
     # Releasing a savepoint fires this too, when no worker could see the row yet.
@@ -148,6 +204,7 @@ def _wake_workers(session: Session) -> None:
 
 
 @event.listens_for(Session, "after_transaction_end")
-def _forget_wakeups(session: Session, transaction: SessionTransaction) -> None:
+def _forget(session: Session, transaction: SessionTransaction) -> None:
     if transaction.parent is None:
-        session.info.pop(_WAKEUPS, None)
+        for name in (_WAKEUPS, _ADDRESSES, _SOME_UNDONE):
+            session.info.pop(name, None)

@@ -14,8 +14,8 @@ from sqlalchemy.orm import SessionTransaction
 from app.addresses.normal_form import BadAddress, mask, normalise
 from app.base.engines import DATABASE_AWAY, cause_of
 from app.base.vocabulary import ListedAs, SkipReason
-from app.intake.drafts import READY_MADE_KIND
 from app.intake.email_request import MOST_MIME_RECIPIENTS, EmailError, EmailRequest, KeyConflict
+from app.intake.naming import READY_MADE_KIND
 from app.mime.headers import Unreadable, addresses_in, head_of
 from app.outbox.recipients import Skipped, record_all_skipped
 from app.providers.replies.scrubbing import scrub
@@ -24,6 +24,7 @@ from app.runtime.installation import runtime
 
 _REFUSED = "acuse.refused"
 _LONGEST_CAUSE = 300
+_LONGEST_ADDRESS = 254
 
 log = structlog.get_logger()
 
@@ -42,10 +43,11 @@ def record_after_transaction(item: object, error: EmailError) -> None:
     trigger = fields.get("trigger")
     trigger = scrub(trigger)[:_LONGEST_CAUSE] if isinstance(trigger, str) else None
     cause = scrub(error.message)[:_LONGEST_CAUSE]
+    field = error.field and scrub(error.field)
     session = database.session()
     for address in _addresses(fields):
         log.warning("refused", to=mask(address), kind=kind, code=error.code, field=error.field)
-        skipped = Skipped(address, kind, reason, job_id, trigger, cause)
+        skipped = Skipped(address, kind, reason, job_id, trigger, cause, error.code, field)
         session.info.setdefault(_REFUSED, []).append(skipped)
     if not session.in_transaction():
         session.begin()
@@ -62,8 +64,13 @@ def _addresses(fields: dict[str, object]) -> set[str]:
             typed = [found for how in ListedAs for found in addresses_in(head, how)]
     addresses = set()
     for text in [text for text in typed if isinstance(text, str)][:MOST_MIME_RECIPIENTS]:
-        with suppress(BadAddress):
+        try:
             addresses.add(normalise(text))
+        except BadAddress:
+            # As typed: whoever looks for ana@gmail.com is offered what became of ana@gmail,com.
+            slip = text.rpartition("<")[2].strip("> ").lower()
+            if "@" in slip and slip.isprintable() and len(slip) <= _LONGEST_ADDRESS:
+                addresses.add(slip)
     return addresses
 
 

@@ -62,13 +62,11 @@ class InvalidEmail(EmailError):
 class KeyConflict(EmailError):
     """The dedupe key is held by a job with other content."""
 
-    def __init__(self, job_id: str) -> None:
-        super().__init__(
-            "key_conflict",
-            f"This dedupe_key is held by {job_id}, which has other content. "
-            "Use another key, or set replace to take it over.",
-            "dedupe_key",
-        )
+    def __init__(self, job_id: str, *, can_replace: bool = True) -> None:
+        key = "dedupe_key" if can_replace else "Idempotency-Key"
+        advice = "Use another key" + (", or set replace to take it over." if can_replace else ".")
+        cause = f"This {key} is held by {job_id}, which has other content. {advice}"
+        super().__init__("key_conflict", cause, "dedupe_key")
         self.job_id = job_id
 
 
@@ -213,7 +211,7 @@ def _header_name(name: str) -> str:
 
 def _replace(value: Any) -> Any:
     if not (isinstance(value, bool) or value == "after_cooldown"):
-        raise ValueError('must be a boolean, or "after_cooldown"')
+        raise ValueError('must be true, false or "after_cooldown"')
     return value
 
 
@@ -266,6 +264,7 @@ class EmailRequest(BaseModel):
     to: _Addresses = Field(default_factory=list)
     user_id: _UserId = None
     trigger: _Label = None
+    request_id: _Label = None
     dedupe_key: _Label = None
     locale: _Label = None
     variables: Variables = Field(default_factory=dict)

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert
 
+from app.content.codes import hide_codes_in_file_name
 from app.intake.drafts import Draft
 from app.mime.headers import text_of
 from app.outbox.models import Message, MessageChunk
@@ -38,19 +39,19 @@ def store(conn: Connection, vault: Vault, drafts: Mapping[str, Draft], now: date
 
 def _row(group_id: str, draft: Draft, now: datetime) -> dict[str, Any]:
     assert draft.message
-    head = draft.message.head
+    head, is_closed = draft.message.head, draft.is_closed
     own = [name for name in head if name[:2].lower() == "x-" and name[:8].lower() != "x-acuse-"]
     return {
         "id": group_id,
         "created_at": now,
         "sender": draft.sender,
         "shown_from": scrub(text_of(head, "From")) or None,
-        # A private mail's headers may hold its code.
-        "headers": {
-            name: scrub(head[name])
-            for name in ([] if draft.kind.private else own[:_MOST_HEADERS_KEPT])
-        },
-        "attachments": draft.message.attachments,
+        # A closed mail's headers and the names of its files may hold its code.
+        "headers": {name: scrub(head[name]) for name in own[:_MOST_HEADERS_KEPT] if not is_closed},
+        "attachments": [
+            file | {"filename": hide_codes_in_file_name(file["filename"])} if is_closed else file
+            for file in draft.message.attachments
+        ],
         "chunks": math.ceil(len(draft.message.mime) / _CHUNK_BYTES),
         "is_private": draft.kind.private,
     }

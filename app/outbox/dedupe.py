@@ -4,15 +4,14 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, Executable, Text, delete, select, true, update
+from sqlalchemy import Connection, Executable, bindparam, delete, select, update
 
 from app.base.db import NOW, built_once, upsert
 from app.base.vocabulary import Status
-from app.outbox import batches
 from app.outbox.models import DedupeKey, Job
 from app.outbox.states import is_probably_delivered
 
-DERIVED_KEY_HOLD = timedelta(hours=24)
+_PASS = update(DedupeKey).filter_by(key_hash=bindparam("key")).values(job_id=bindparam("job"))
 
 
 def key_hash(key: str) -> str:
@@ -35,12 +34,8 @@ def latest_job_id(conn: Connection, key: str) -> str | None:
 
 @built_once
 def _lock_keys(conn: Connection) -> Executable:
-    hashed, job_id = batches.fields(Text(), Text())
-    # In one order, so that two batches never wait for each other. SQLite's upsert needs a WHERE.
-    rows = select(hashed, job_id).where(true()).order_by(hashed)
     return (
         upsert(conn, DedupeKey)
-        .from_select(["key_hash", "job_id"], rows)
         .on_conflict_do_update(index_elements=["key_hash"], set_={"job_id": DedupeKey.job_id})
         .returning(DedupeKey.key_hash, DedupeKey.job_id, NOW)
     )
@@ -49,7 +44,8 @@ def _lock_keys(conn: Connection) -> Executable:
 def lock_keys(conn: Connection, job_ids: Mapping[str, str]) -> tuple[dict[str, str], datetime]:
     """Lock one key or more. Returns the latest job of each, or else the given one, and the time."""
     keys = {key_hash(key): key for key in job_ids}
-    rows = batches.parameters((hashed, job_ids[key]) for hashed, key in keys.items())
+    # In one order, so that two batches cannot deadlock.
+    rows = [{"key_hash": hashed, "job_id": job_ids[keys[hashed]]} for hashed in sorted(keys)]
     locked = conn.execute(_lock_keys(conn), rows).all()
     return {keys[hashed]: job_id for hashed, job_id, _ in locked}, locked[0][-1]
 
@@ -58,8 +54,15 @@ def lock_key(conn: Connection, key: str, job_id: str) -> None:
     lock_keys(conn, {key: job_id})
 
 
-def pass_key(conn: Connection, key: str, job_id: str) -> None:
-    conn.execute(update(DedupeKey).where(DedupeKey.key_hash == key_hash(key)).values(job_id=job_id))
+def pass_keys(conn: Connection, locked: Mapping[str, str], latest: Mapping[str, str]) -> None:
+    """Points the keys that `lock_keys` gave at their latest jobs, and frees those with none."""
+    moved = [
+        {"key": key_hash(key), "job": job} for key, job in latest.items() if job != locked[key]
+    ]
+    if moved:
+        conn.execute(_PASS, moved)
+    if unused := locked.keys() - latest.keys():
+        free_keys(conn, [*unused])
 
 
 def free_keys(conn: Connection, job_ids: Sequence[str]) -> None:
@@ -67,8 +70,8 @@ def free_keys(conn: Connection, job_ids: Sequence[str]) -> None:
     conn.execute(delete(DedupeKey).where(DedupeKey.job_id.in_(job_ids)))
 
 
-def holds_key(job: Job, now: datetime) -> bool:
-    if job.key_is_derived and now >= job.created_at + DERIVED_KEY_HOLD:
+def holds_key(job: Job, now: datetime, *, for_a_day: bool = False) -> bool:
+    if (for_a_day or job.key_is_derived) and now >= job.created_at + timedelta(days=1):
         return False
     if job.cooldown_seconds is None or job.status in (Status.PENDING, Status.PROCESSING):
         return True

@@ -212,7 +212,7 @@ class Event(Base):
     provider: Mapped[str | None]
     reply: Mapped[str | None]
     duration_ms: Mapped[int | None]
-    # Small facts, never personal data: reason, ending, rule, stage, next_attempt_at.
+    # Small facts: reason, ending, rule, stage, next_attempt_at. Only `warnings` may quote a person.
     detail: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
 
 
@@ -253,8 +253,10 @@ class SkippedRequest(Base):
     # The job that held the key, or "".
     job_id: Mapped[str] = mapped_column(primary_key=True, index=True)
     trigger: Mapped[str | None]
-    # Why the latest of them was refused, in the words that its caller got.
+    # Why the latest of them was refused, as its caller was told.
     cause: Mapped[str | None]
+    code: Mapped[str | None]
+    field: Mapped[str | None]
     count: Mapped[int]
     last_at: Mapped[datetime]
 

@@ -1,6 +1,7 @@
 """Each address that mail was asked for, and the requests for it that made no job."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Executable, delete, exists, select
@@ -13,7 +14,10 @@ _add_recipient = db.built_once(lambda conn: db.upsert(conn, Recipient).on_confli
 
 
 def remember_recipients(conn: Connection, addresses: Collection[str]) -> None:
-    """In the order of their address, so that two callers never wait for each other."""
+    """In the order of their address, so that two callers cannot deadlock.
+
+    Call it once in a transaction, at its end: another with the same new address waits till then.
+    """
     rows = [{"address": one, "domain": one.rpartition("@")[2]} for one in sorted({*addresses})]
     if rows:
         conn.execute(_add_recipient(conn), rows)
@@ -40,12 +44,14 @@ class Skipped(NamedTuple):
     job_id: str = ""
     trigger: str | None = None
     cause: str | None = None
+    code: str | None = None
+    field: str | None = None
 
 
 @db.built_once
 def _count_skipped(conn: Connection) -> Executable:
     new = db.upsert(conn, SkippedRequest)
-    latest = {name: new.excluded[name] for name in ("last_at", "cause")}
+    latest = {name: new.excluded[name] for name in ("last_at", "cause", "code", "field")}
     return new.on_conflict_do_update(
         index_elements=SkippedRequest.__mapper__.primary_key,
         set_=latest | {"count": SkippedRequest.count + 1},
@@ -53,8 +59,11 @@ def _count_skipped(conn: Connection) -> Executable:
 
 
 def record_all_skipped(conn: Connection, requests: Collection[Skipped]) -> None:
-    now = db.now(conn)
     remember_recipients(conn, [request.address for request in requests])
+    count_skipped(conn, requests, db.now(conn))
+
+
+def count_skipped(conn: Connection, requests: Collection[Skipped], now: datetime) -> None:
     once = {"minute": now.replace(second=0, microsecond=0), "last_at": now, "count": 1}
     # In the order of their key, so that two callers never wait for each other.
     rows = [request._asdict() | once for request in sorted(requests, key=lambda one: one[:4])]

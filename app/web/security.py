@@ -14,6 +14,7 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.utils import cached_property
 
 from app.base.settings import Settings
+from app.intake.context import request_id_in
 from app.web import proxy
 
 LARGEST_FORM = 64 * 1024
@@ -106,6 +107,5 @@ def content_policy(settings: Settings, *, htmx: bool = True, framed_by: str = "'
 
 
 def _identify_request() -> None:
-    given = request.headers.get("X-Request-ID", "")
-    g.request_id = given if re.fullmatch(r"[\w-]{8,200}", given, re.ASCII) else secrets.token_hex(8)
+    g.request_id = request_id_in(request.headers.get) or secrets.token_hex(8)
     structlog.contextvars.bind_contextvars(request_id=g.request_id)

@@ -105,14 +105,14 @@ def test_batches_that_meet_in_opposite_orders_do_not_deadlock(site, api, shared)
 
 @sqlite
 def test_when_the_database_goes_midway_each_item_says_whether_it_was_queued(site, api, monkeypatch):
-    emails, submit = people(batches.SLICE + 5), batches.submit_all
+    emails, submit = people(batches.SLICE + 5), batches.commit_all
 
     def submit_until_the_last(items, **how):
         if emails[-1] in items:
             raise OperationalError("INSERT", {}, ConnectionError())
         return submit(items, **how)
 
-    monkeypatch.setattr(batches, "submit_all", submit_until_the_last)
+    monkeypatch.setattr(batches, "commit_all", submit_until_the_last)
     results = post(api, emails)
 
     assert {job["id"] for job in results[:-5]} == {job.id for job in site.jobs()}

@@ -110,11 +110,18 @@ def test_errors_have_resends_statuses_and_names(site, api):
         assert error_of(reply) == error
 
 
-def test_equal_mail_is_two_mails_unless_a_key_says_that_it_is_one(site, api):
-    later = mail(scheduled_at="in 1 hour")
-    assert send(api) != send(api)
-    assert len({api.post(EMAILS, json=later, headers=KEY).json["id"] for _ in range(2)}) == 1
-    assert len(site.jobs()) == 3
+@pytest.mark.parametrize("next_time", [mail(scheduled_at="in 1 hour"), mail(text="y")])
+def test_a_key_says_for_a_day_that_two_requests_are_one(site, api, next_time):
+    first = api.post(EMAILS, json=mail(scheduled_at="in 1 hour"), headers=KEY).json
+    assert api.post(EMAILS, json=mail(scheduled_at="in 1 hour"), headers=KEY).json == first
+    site.travel(hours=23)
+    refusal = api.post(EMAILS, json=mail(text="y"), headers=KEY).json["message"]
+    assert refusal.startswith("This Idempotency-Key is held")
+    assert "replace" not in refusal
+
+    site.travel(hours=1)
+
+    assert api.post(EMAILS, json=next_time, headers=KEY).json["id"] == site.jobs()[1].id
 
 
 def test_a_strict_batch_is_all_or_nothing_and_a_permissive_one_names_its_errors(site, api):
@@ -140,7 +147,7 @@ def test_one_key_covers_a_whole_batch(site, api):
 
 
 def test_the_list_pages_both_ways(api):
-    ids = [send(api, cc="bo@example.com").rpartition("/")[2] for _ in range(4)][::-1]
+    ids = [send(api, cc="bo@example.com", text=n).rpartition("/")[2] for n in "abcd"][::-1]
 
     def page(**query):
         reply = api.get(EMAILS, query_string=query | {"limit": 2}).json

@@ -70,7 +70,7 @@ def test_a_batch_takes_whole_and_templated_mail(api):
     results = api.post(BATCH, json={"emails": [MAIL, welcome(), MAIL]}).json["results"]
 
     assert [job["kind"] for job in results] == ["message", "welcome", "message"]
-    assert results[0]["id"] != results[2]["id"]
+    assert (results[2]["id"], results[2]["duplicate"]) == (results[0]["id"], True)
 
 
 def test_what_the_door_itself_refuses_is_recorded_under_its_address_with_the_cause(site, api):

@@ -7,7 +7,7 @@ import statistics
 from pathlib import Path
 
 from app.dispatch.pauses import pause, resume
-from app.intake.drafts import READY_MADE_KIND
+from app.intake.naming import READY_MADE_KIND
 from tests.bench.doors import new_key, seconds_for, start_smtpd
 from tests.bench.figures import ratio, table
 from tests.bench.sink import PROVIDER, Sink

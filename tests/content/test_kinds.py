@@ -35,6 +35,8 @@ def test_the_built_in_kinds_have_their_documented_policies():
         "payment_notice": (Priority.DEFAULT, None, 72 * HOUR, False, ()),
         "marketing": (Priority.BULK, None, 72 * HOUR, False, ()),
         "message": (Priority.DEFAULT, None, 72 * HOUR, False, ()),
+        "sign_in": (Priority.CRITICAL, 60, HOUR, True, ()),
+        "newsletter": (Priority.BULK, None, 72 * HOUR, False, ()),
     }
 
 
@@ -196,7 +198,7 @@ def test_account_links_are_private_whatever_their_kind_toml_says(tmp_path):
     write_kind(tmp_path, name="reset")
     write_kind(tmp_path, "version = 1\nprivate = true")
     private = [name for name, kind in load_kinds([tmp_path, BUILT_IN]).items() if kind.private]
-    assert private == ["reset", "shipped", "verification"]
+    assert private == ["reset", "shipped", "sign_in", "verification"]
 
 
 def test_a_language_laid_over_a_built_in_version_keeps_that_version_current(tmp_path):

@@ -185,7 +185,7 @@ def test_the_app_hears_that_an_unsubscribe_was_undone(site, smtp, reader):
 @pytest.mark.parametrize("code", ["481516", "481 516", "K7F-2PQ9", "8421"])
 def test_an_event_holds_no_code_from_a_private_mails_subject(site, smtp, reader, code):
     site.send("reset", secrets={}, subject=f"{code} is your code for 10 minutes", text=code)
-    site.send(None, subject=f"Order {code}", text="Thanks")
+    site.send("message", subject=f"Order {code}", text="Thanks")
     site.deliver()
 
     subjects = {event["data"]["subject"] for event in reader.page()}

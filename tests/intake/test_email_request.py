@@ -51,7 +51,7 @@ def test_a_field_is_kept_in_its_one_form(field, given_value, kept):
         ({"user_id": True}, "user_id", "string"),
         ({"user_id": "\udc00"}, "user_id", "surrogate"),
         ({"dedupe_key": "k" * 256}, "dedupe_key", "255 characters"),
-        ({"replace": "true"}, "replace", "boolean"),
+        ({"replace": "true"}, "replace", "true, false"),
         ({"variables": []}, "variables", "object"),
         ({"variables": nested(11)}, "variables.a", "10 levels"),
         ({"variables": {"a": circular()}}, "variables.a", "10 levels"),

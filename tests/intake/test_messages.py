@@ -204,9 +204,10 @@ def test_borrowed_rules_hold(site, smtp):
     assert site.jobs(recipient=LEO)[0].reason == "not_allowed"
 
 
-def test_equal_text_is_two_mails_but_the_same_message_id_is_one(site):
-    assert send(site).id != send(site).id
-    first = send(site, mime=RAW, to=[ANA, LEO])
+def test_after_a_minute_equal_text_is_two_mails_but_the_same_message_id_is_one(site):
+    text, first = send(site), send(site, mime=RAW, to=[ANA, LEO])
+    site.travel(seconds=61)
+    assert send(site).id != text.id
 
     again = send(site, mime=RAW, to=[MIA, LEO])
 
@@ -226,7 +227,7 @@ def test_a_given_key_covers_every_recipient_and_a_mail_that_was_built_again(site
         site, mime=keyed.replace(b"<1@", b"<2@").replace(b"10:00", b"11:00"), to=[ANA, LEO]
     )
     with pytest.raises(KeyConflict):
-        send(site, mime=keyed, to=[ANA, MIA])
+        send(site, mime=keyed + b"More.\r\n", to=[MIA, ANA])
 
     assert [again.id, again.other_jobs[0].id] == [first.id, first.other_jobs[0].id]
     assert (len(site.jobs()), count(site, Message)) == (2, 1)
@@ -437,7 +438,7 @@ def test_an_erasure_takes_the_body_but_first_lets_it_reach_the_others(site, smtp
 
 def test_a_worker_holds_few_large_messages_and_small_mail_passes_them(site, monkeypatch):
     monkeypatch.setattr(due, "MOST_BYTES_IN_HAND", 2 * len(PDF))
-    large = [send(site, attachments=[INVOICE]).id for _ in range(4)]
+    large = [send(site, text=str(n), attachments=[INVOICE]).id for n in range(4)]
     small = send(site)
     claims = Claims(runtime(site.app), "worker:a")
 

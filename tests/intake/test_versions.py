@@ -2,6 +2,7 @@
 
 import pytest
 
+from app import InvalidEmail
 from app.content.kinds import PARTS
 from tests.api.calls import client_with, key_for
 from tests.support.staff import staff_client
@@ -162,13 +163,23 @@ def test_a_number_is_mailed_as_it_was_written_and_still_computes(site, smtp, wri
     assert subjects(smtp) == ["19.90 12345678901234567.890 true 39.8 19.9"]
 
 
-def test_a_misspelt_variable_is_a_warning(site):
-    api = client_with(site, key_for(site, "send"))
-    variables = {"amount": "5 €", "invoice": "7", "invoce_url": "https://example.com/7"}
-    notice = {"kind": "payment_notice", "to": "ana@example.com", "variables": variables}
-    reply = api.post("/api/v1/emails", json=notice)
-    assert reply.status_code == 202
-    assert [warning.split()[0] for warning in reply.json["warnings"]] == ["variables.invoce_url"]
+@pytest.mark.parametrize("slip", ["invoce_url", "invoiceUrl", "Invoice-URL", "invoice_uri"])
+def test_a_slip_for_a_variable_that_is_left_unset_is_refused_by_name(site, slip):
+    variables = {"amount": "5 €", "invoice": "7", slip: "https://example.com/7"}
+
+    with pytest.raises(InvalidEmail, match="Did you mean invoice_url") as refused:
+        site.send("payment_notice", variables=variables)
+
+    assert (refused.value.field, site.jobs()) == (f"variables.{slip}", [])
+
+
+def test_any_other_unread_variable_is_a_warning_in_the_reply_and_on_the_timeline(site):
+    unread = {"amounts": 2, "invoice_id": 7, "lines": [], "buttons": 1}
+
+    job = site.send("payment_notice", variables={"amount": "5 €", "invoice": "7"} | unread)
+
+    assert [warning.split()[0] for warning in job.warnings] == [f"variables.{n}" for n in unread]
+    assert site.events(job)[0].detail == {"warnings": [*job.warnings]}
 
 
 def test_a_reset_says_when_it_was_asked_for_and_has_a_thread_of_its_own(site, smtp):

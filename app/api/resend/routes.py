@@ -21,6 +21,7 @@ from app.base.paging import Cursor, newest_first
 from app.base.vocabulary import Status
 from app.dispatch import actions, refused
 from app.dispatch.enqueue import submit_all
+from app.intake.context import Door
 from app.intake.email_request import EmailError, InvalidEmail, KeyConflict, ShortText
 from app.outbox import dedupe, refusals
 from app.outbox.job_json import JobView, find_job
@@ -116,7 +117,7 @@ def _submit(emails: Sequence[Any], keys: Sequence[str | None]) -> list[JobView |
         # "in 1 hour" is a later time when the request is repeated, but the same request.
         if key and translation.is_from_now(email.get("scheduled_at")) and (job := _holder(key)):
             fields["send_at"] = job.due_at
-    queued = submit_all([*translated.values()], actor=actor(), until=until)
+    queued = submit_all([*translated.values()], actor=actor(), door=Door.RESEND, until=until)
     results |= zip(translated, queued, strict=True)
     return [results[place] for place in range(len(emails))]
 
@@ -124,7 +125,7 @@ def _submit(emails: Sequence[Any], keys: Sequence[str | None]) -> list[JobView |
 def _holder(key: str) -> Job | None:
     conn = database.session.connection()
     job = find_job(conn, dedupe.latest_job_id(conn, key) or "")
-    return job if job and dedupe.holds_key(job, db.now(conn)) else None
+    return job if job and dedupe.holds_key(job, db.now(conn), for_a_day=True) else None
 
 
 @_route("GET")

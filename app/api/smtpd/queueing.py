@@ -13,7 +13,8 @@ from app.api.errors import DATABASE_NOT_READY
 from app.api.keys import KeyProblem, KeyScope
 from app.base.engines import cause_of
 from app.dispatch import refused
-from app.dispatch.enqueue import submit_all
+from app.dispatch.enqueue import commit_all
+from app.intake.context import Door
 from app.intake.email_request import EmailError
 from app.outbox.job_json import JobView
 from app.runtime.database import database
@@ -24,7 +25,12 @@ LARGEST_IN_MEMORY = 500_000
 _MOST_IN_A_COMMIT = 50
 DATABASE_AWAY = "4.3.0 The database cannot be reached, or `acuse db upgrade` has not been run."
 FAILED = "451 4.3.0 Acuse failed, and its log has the cause. Try again later."
-_REFUSALS = {"too_large": "552 5.3.4", "too_many": "552 5.5.3", "sender_not_allowed": "550 5.7.1"}
+_REFUSALS = {
+    "too_large": "552 5.3.4",
+    "too_many": "552 5.5.3",
+    "sender_not_allowed": "550 5.7.1",
+    "internal_error": "451 4.3.0",
+}
 
 log = structlog.get_logger()
 
@@ -101,9 +107,9 @@ def _queue(mails: list[Received]) -> list[str]:
     conn, limit = database.session.connection(), limits.of_api_keys()
     caller = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
     allowed = sum(not limit.take(caller.key_id) for _ in mails)
-    results = submit_all([*map(_fields, mails[:allowed])], actor=caller.actor)
-    keys.note_use(conn, caller)
-    database.session.commit()
+    if keys.note_use(conn, caller):
+        database.session.commit()
+    results = commit_all([*map(_fields, mails[:allowed])], actor=caller.actor, door=Door.SMTP)
     too_fast = f"451 4.7.0 This key is over API_RATE_LIMIT ({limit.rates}). Try again in a moment."
     return [*map(_reply, results), *[too_fast] * (len(mails) - allowed)]
 

@@ -324,7 +324,7 @@ def test_a_near_match_is_marked_as_possibly_another_person(site, viewer):
 
 def test_names_and_subjects_are_searched_and_subjects_listed(site, viewer):
     greeted = site.send(to="a1@example.com", variables={"name": "Ángel Núñez"})
-    own = site.send(None, "a2@example.com", subject="Счёт <b>(100%)</b> a1", text="Hi")
+    own = site.send("message", "a2@example.com", subject="Счёт <b>(100%)</b> a1", text="Hi")
     Visitor(site).sign_up("a3@example.com", name="Zoe O'Neil")
     signup = site.jobs()[-1]
     older = site.send("marketing", "a4@example.com")

@@ -18,7 +18,7 @@ FILES = [
 ]
 
 
-def send(site, kind=None, **fields):
+def send(site, kind="message", **fields):
     whole = {"subject": "Invoice <42>", "html": HTML, "attachments": FILES}
     return site.send(kind, secrets=None, **whole | fields)
 
