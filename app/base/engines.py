@@ -13,7 +13,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from app.base import exact_json
+from app.base import dead_lines, exact_json
 from app.base.db import sqlite_time, take_sqlite_write_lock
 
 # With the default two web processes and one worker, 15 of the smallest Heroku plan's 20.
@@ -45,9 +45,6 @@ def prepare_engine(engine: Engine) -> None:
     if engine.dialect.name == "sqlite":
         _prepare_sqlite(engine)
     else:
-        # Imported here, so that SQLite needs no PostgreSQL driver in memory.
-        from app.base import dead_lines
-
         dead_lines.watch(engine)
         event.listen(engine, "connect", _look_for_pooler)
 

@@ -3,16 +3,17 @@
 import argparse
 import os
 import platform
+import time
 from importlib.metadata import version
 
 from tests.bench.crashes import crashes
 from tests.bench.doors import api, smtpd
 from tests.bench.figures import FULL, SMOKE, Size
 from tests.bench.large import large
-from tests.bench.latency import idle, priority, signup
+from tests.bench.latency import idle, priority, sign_in, signup
 from tests.bench.scale import paused, scale
 from tests.bench.sizing import sizing
-from tests.bench.throughput import distant, http, imports, local, memory, provider, wide
+from tests.bench.throughput import distant, http, local, provider, wide
 from tests.bench.webhooks import webhooks
 from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
@@ -20,8 +21,8 @@ from tests.support.redis import RedisServer
 PARTS = {
     part.__name__: part
     for part in (
-        *(provider, distant, wide, local, http, memory, imports, large, idle, priority, signup),
-        *(api, smtpd, webhooks, scale, paused, crashes, sizing),
+        *(distant, wide, provider, local, api, sign_in, http, large, idle, priority, signup),
+        *(smtpd, webhooks, scale, paused, crashes, sizing),
     )
 }
 
@@ -41,7 +42,9 @@ def main():
     )
     with PostgresServer(fsync=True) as postgres, RedisServer() as redis:
         for name in options.parts or PARTS:
+            began = time.monotonic()
             PARTS[name]((postgres, redis), SMOKE if options.smoke else Size(options.rounds))
+            print(f"\n`{name}` took {time.monotonic() - began:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

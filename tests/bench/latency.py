@@ -7,11 +7,17 @@ import time
 import requests
 
 from tests.bench import history
+from tests.bench.doors import new_key, start_smtpd
 from tests.bench.figures import interleaved, percentile, ratio, spread, table
-from tests.bench.sink import HUNG, LOCAL, PROVIDER, Sink
+from tests.bench.sink import DISTANT, HUNG, LOCAL, PROVIDER, Sink
 from tests.bench.systems import Acuse, Celery, Rq
+from tests.support.smtpd import SENDER, logged_in
 
 _QUIET_BETWEEN = 0.05
+_READERS = 200
+_FROM = b"From: Shop <shop@acuse.example.com>\r\n"
+_NEWSLETTER = _FROM + b"Subject: News, part %d\r\nPrecedence: bulk\r\n\r\nSome news.\r\n"
+_CODE = _FROM + b"To: %s\r\nSubject: %d is your login code\r\n\r\nIt lasts ten minutes.\r\n"
 
 
 def enqueue_to_arrival(system, sink, prefix, count):
@@ -67,6 +73,36 @@ def priority(servers, size):
     results = interleaved(size, (0, size.of(20_000)), measure)
     rows = [(f"{count:,}", spread(p90), ratio(p90, results[0])) for count, p90 in results.items()]
     table("A reset behind bulk mail", ("bulk mails waiting", "p90, ms", "against idle"), rows)
+
+
+def sign_in(servers, size):
+    """As an app that knows nothing of Acuse sends them: by SMTP, and with no header of ours."""
+
+    def measure(backlog):
+        with Sink(DISTANT) as sink, Acuse(servers, sink, 16) as system:
+            site = system.site.configure(MAIL_RATE_LIMIT="14/second")
+            key, (_, port) = new_key(site), start_smtpd(site)
+            site.start_worker()
+            with logged_in(port, key) as app:
+                for start in range(0, backlog, _READERS):
+                    numbers = range(start, min(start + _READERS, backlog))
+                    readers = [f"reader{number}@example.com" for number in numbers]
+                    app.sendmail(SENDER, readers, _NEWSLETTER % start)
+                sink.wait_for(1)
+                times = []
+                for number in range(size.of(20)):
+                    to, began = f"user{number}@example.com", time.monotonic()
+                    app.sendmail(SENDER, to, _CODE % (to.encode(), 482913 + number))
+                    times.append((sink.wait_for_mail_to(to) - began) * 1000)
+            return times
+
+    results = interleaved(size, (size.of(600), size.of(20_000)), measure)
+    rows = [
+        (f"{count:,}", spread([*map(statistics.median, rounds)]), f"{max(map(max, rounds)):.0f}")
+        for count, rounds in results.items()
+    ]
+    header = ("bulk mails before it", "p50, ms", "slowest, ms")
+    table("A sign-in code behind a newsletter, at 14 mails a second", header, rows)
 
 
 def signup(servers, size):

@@ -141,6 +141,8 @@ def paused(servers, size):
             assert system.site.cli("pause", "--kind=marketing").exit_code == 0
             claims = Claims(runtime(system.site.app), "worker:bench")
             conn = _connection_for_claims(system.site, stack)
+            with conn.begin():
+                assert not claims.waiting(conn, 1)  # As the sweeper does, twice a second.
 
             def claim():
                 with conn.begin():

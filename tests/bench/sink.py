@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import random
 import re
 import time
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from tests.support.waiting import wait_for
 
 @dataclass(frozen=True)
 class Profile:
-    """Seconds before each reply."""
+    """The mean of the seconds before each reply."""
 
     reply: float
     after_data: float
@@ -27,6 +28,10 @@ DISTANT = Profile(0.020, 0.100, is_network=True)
 API = Profile(0, 0.100, is_http=True)
 RECEIVER = Profile(0, 0, is_http=True)
 HUNG = Profile(3600, 3600)
+
+# Delays are log-normal, as real ones are: nine in ten lie between 0.4 and 2 times the mean.
+_SIGMA = 0.5
+_delays = random.Random(0)
 
 _REPLIES = {
     b"EHLO": b"250-sink\r\n250-8BITMIME\r\n250 PIPELINING\r\n",
@@ -74,7 +79,8 @@ class _Session(asyncio.Protocol):
             self._transport.write(b"".join(replies))
             return
         for reply in [b"".join(replies)] if self._profile.is_network else replies:
-            self._busy_until = max(self._busy_until, self._loop.time()) + delay
+            drawn = delay * _delays.lognormvariate(-(_SIGMA**2) / 2, _SIGMA)
+            self._busy_until = max(self._busy_until, self._loop.time()) + drawn
             self._loop.call_at(self._busy_until, self._write_if_open, reply)
 
     def _write_if_open(self, reply):

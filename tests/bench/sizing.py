@@ -11,9 +11,8 @@ from tests.bench.figures import spread, table
 from tests.bench.sink import LOCAL, Sink
 from tests.bench.systems import Acuse
 
-_SIZES = """
-SELECT relname, pg_relation_size(oid) FROM pg_class
-WHERE relnamespace = 'public'::regnamespace ORDER BY 2 DESC
+_SIZE = """
+SELECT sum(pg_relation_size(oid)) FROM pg_class WHERE relnamespace = 'public'::regnamespace
 """
 
 
@@ -36,15 +35,8 @@ def _follow_mails(servers, size):
         site.start("acuse", "worker", "--burst").popen.wait()
         assert len(sink.arrivals()) == count
 
-        def for_each_job(vacuum):
-            sizes = _bytes_after(vacuum, system)
-            return {name: (sizes[name] - empty[name]) / count for name in sizes}
-
-        after_burst, compacted = for_each_job("VACUUM"), for_each_job("VACUUM FULL")
         return {
-            "bytes a sent job, after the burst": sum(after_burst.values()),
-            "bytes a sent job, compacted": sum(compacted.values()),
-            **{f"of which {name}": part for name, part in compacted.items() if part >= 10},
+            "bytes a sent job": (_bytes_after("VACUUM", system) - empty) / count,
             "jobs pruned a second": count / _prune_all(site),
         }
 
@@ -52,7 +44,7 @@ def _follow_mails(servers, size):
 def _bytes_after(vacuum, system):
     with psycopg.connect(system.database_url, autocommit=True) as conn:
         conn.execute(f"{vacuum} ANALYZE")
-        return dict(conn.execute(_SIZES))
+        return int(conn.execute(_SIZE).fetchone()[0])
 
 
 def _prune_all(site):

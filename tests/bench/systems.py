@@ -77,8 +77,7 @@ class System:
             self.enqueue(f"user{n}@example.com" for n in range(start, min(start + 500, count)))
 
     def start(self):
-        path = {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "tests/bench/hidden")))}
-        self.workers = [self.site.start(*command, **path) for command in self.commands()]
+        self.workers = [self.site.start(*command) for command in self.commands()]
 
     def kill(self):
         for process in self.processes():
@@ -103,6 +102,13 @@ class System:
             with contextlib.suppress(psutil.NoSuchProcess):
                 total += process.memory_full_info().pss
         return total / 2**20
+
+    def cpu_seconds(self):
+        total = 0
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        return total
 
     def flagged(self):
         """The recipients whose mail the system itself says may have gone twice, or not at all."""
@@ -130,16 +136,6 @@ class AcuseAlone(Acuse):
     def commands(self):
         self.site.settings["WORKER_CONCURRENCY"] = str(self.connections)
         return [("acuse", "worker")]
-
-
-class OnlyImports(System):
-    """The least that a worker can weigh: the libraries that Acuse is built on, doing nothing."""
-
-    name = "Flask, Flask-SQLAlchemy, Flask-Mail, RQ and psycopg"
-
-    def commands(self):
-        imports = "flask_mail, flask_sqlalchemy, psycopg, rq, sqlalchemy.dialects.postgresql"
-        return [("python", "-c", f"import signal, {imports}; print('ready'); signal.pause()")] * 2
 
 
 class Celery(System):
