@@ -8,6 +8,7 @@ from sqlalchemy import Engine
 from app.base.setting_types import split_sender
 from app.base.settings import ProviderSettings
 from app.content import mime
+from app.content.kinds import Priority
 from app.feedback.tokens import unsubscribe_url
 from app.mime.headers import Mailbox, head_of, without
 from app.outbox import messages
@@ -58,7 +59,16 @@ def compose(
         body = mime.body(rendered.text, rendered.html)
         subject = mime.headers({"Subject": rendered.subject})
         message = subject + message.replace(mime.TEMPLATE_PLACE, body, 1)
-    return Mail(job.id, sender or own_sender.address, job.recipient, job.message_id, message)
+    return Mail(
+        job.id,
+        sender or own_sender.address,
+        job.recipient,
+        job.message_id,
+        message,
+        is_private=bool(secrets or (kind and kind.private)),
+        is_account_mail=job.priority == Priority.CRITICAL and not job.unsubscribable,
+        is_bulk=job.priority == Priority.BULK,
+    )
 
 
 def _with_headers(message: bytes, ours: mime.Headers, message_id: str) -> bytes:

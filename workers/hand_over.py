@@ -56,9 +56,10 @@ def hand_over(
     try:
         if key and key.remedy is Remedy.LOOK_UP and key.attempt < job.attempts:
             found = transport.look_up(mail)
-            # Not in doubt: the provider answered with an error, and this is its plain retry.
             if job.doubt_since or found.ending is Ending.ACCEPTED:
                 return found
+            # The retry of a 5xx. A miss proves nothing, so this is a second request.
+            key = key._replace(attempt=job.attempts)
         outcome = transport.send(replace(mail, request_key=str(key)) if key else mail, marked)
     except Exception as error:
         return raised(Ending.UNKNOWN if is_marked else Ending.PROVIDER, error)

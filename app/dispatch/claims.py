@@ -20,6 +20,7 @@ from app.dispatch.stalls import Stalls
 from app.dispatch.wakeups import Wakeup
 from app.outbox import batches, leases
 from app.outbox.attempts import ClaimedJob, Lease
+from app.providers.registry import rate_of
 from app.providers.replies.table import BEFORE_RCPT
 from app.runtime.installation import Runtime
 
@@ -85,9 +86,10 @@ class Claims:
         jobs: list[DueJob] = []
         for provider in working:
             count = limit
-            if rate := provider.settings.rate_limit:
+            if rate_of(provider.settings):
                 # More threads than the next second has slots for would only wait.
-                slots = Slots.of(rate, provider.state.next_slot_at if provider.state else None, now)
+                next_slot_at = provider.state.next_slot_at if provider.state else None
+                slots = Slots.of(provider.settings, next_slot_at, now)
                 count = max(slots.open_at(now + timedelta(seconds=1)), 1)
             jobs += self._due.find(conn, provider.route, min(count, limit), locks=False)
         # A thread that is woken for a large message beyond these would only ask and get nothing.
@@ -126,9 +128,9 @@ class Claims:
             if (wanted := min(wanted, self.stalls.share - used)) <= 0:
                 return Grant()
         allowed, slots = wanted, None
-        if rate := provider.settings.rate_limit:
+        if rate_of(provider.settings):
             next_slot_at, now = breaker.lock_state(conn, role).next_slot_at, db.now(conn)
-            slots = Slots.of(rate, next_slot_at, now)
+            slots = Slots.of(provider.settings, next_slot_at, now)
             allowed = min(wanted, slots.open_at(now))
 
         held_bytes = sum(large_size(job.message_size) for job, _ in under_way)

@@ -97,10 +97,10 @@ def _workers(conn: Connection) -> Iterator[Alert]:
 def _providers(conn: Connection, settings: Settings, now: datetime) -> Iterator[Alert]:
     states = breaker.states(conn)
     blocked = [p for p in settings.providers if breaker.is_blocked(states.get(p.role))]
-    has_way_out = len(blocked) < len(settings.providers)
     for provider in blocked:
         state = states[provider.role]
-        role = PROVIDER_ROLES[provider.role]
+        role, is_bulk = PROVIDER_ROLES[provider.role], provider is settings.mail_bulk
+        has_way_out = any(p not in blocked for p in settings.providers_for(is_bulk=is_bulk))
         if state.last_ending is Ending.THROTTLED:
             setting = f"{provider.prefix}RATE_LIMIT"
             title = N_("The %(role)s mail provider is throttling us", role=role)
@@ -120,18 +120,18 @@ def _providers(conn: Connection, settings: Settings, now: datetime) -> Iterator[
             "unless it has asked for a longer wait.",
             count=state.failed_probes,
         )
-        meanwhile = (
-            N_("Meanwhile mail goes to the other provider.")
-            if has_way_out
-            else N_("Meanwhile mail waits, and only probes try it.")
-        )
+        meanwhile = N_("Meanwhile mail waits, and only probes try it.")
+        if has_way_out:
+            meanwhile = N_("Meanwhile mail goes to the other provider.")
+        elif is_bulk:
+            meanwhile = N_("Meanwhile bulk mail waits. No other mail uses this provider.")
         yield Alert(
             f"breaker_open:{provider.role}",
             title,
             together(since, explain(state.last_rule or "")),
             together(probed, meanwhile),
             to_do,
-            stops_mail=not has_way_out,
+            stops_mail=not (has_way_out or is_bulk),
         )
 
 

@@ -2,6 +2,9 @@
 
 Its next attempts repeat the request under the same key, or look the mail up. They go to that
 provider alone. When they settle nothing, the outcome is unknown, as it is at once over SMTP.
+
+A 5xx may hide a mail that was taken too, but that job is retried as usual, by any provider. It
+keeps the request's key, and gets `maybe_sent` when that key is replaced or the job ends unsent.
 """
 
 from collections.abc import Sequence
@@ -71,15 +74,17 @@ def next_step(
     return Step(Status.PENDING, next_attempt_at=due, spends_retry=spends_retry)
 
 
-def columns_after(job: Job, ending: Ending, *, stays_in_doubt: bool) -> dict[str, Any]:
+def columns_after(job: Job, outcome: Outcome, *, stays_in_doubt: bool) -> dict[str, Any]:
     if stays_in_doubt:
         return {"doubt_since": job.doubt_since or job.handed_over_at}
-    if ending is Ending.UNKNOWN or job.doubt_since:
+    if outcome.ending is Ending.UNKNOWN or job.doubt_since:
         return {"maybe_sent": True, "request_key": None, "doubt_since": None}
-    # A provider's own error may hide a mail that it took, so that key stays. A refusal cannot,
-    # and its retry may differ.
+    if outcome.rule == Cause.PROVIDER_ERROR:
+        # With no key, nothing will rule a second copy out.
+        return {} if job.request_key else {"maybe_sent": True}
+    # This attempt's own request was not taken, so its retry may differ and needs a new key.
     is_new = job.request_key and RequestKey.parse(job.request_key).attempt == job.attempts
-    return {"request_key": None} if is_new and ending is not Ending.TEMPORARY else {}
+    return {"request_key": None, "maybe_sent": job.maybe_sent} if is_new else {}
 
 
 def remedy_of(job: Job) -> Remedy | None:

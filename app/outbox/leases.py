@@ -5,12 +5,25 @@ These run for every mail, so each statement is built once and takes a whole batc
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, Float, Integer, Text, bindparam, case, func, or_, select, update
+from sqlalchemy import (
+    Connection,
+    Float,
+    Integer,
+    Text,
+    bindparam,
+    case,
+    func,
+    literal,
+    or_,
+    select,
+    update,
+)
 
 from app.base import db
 from app.base.vocabulary import EventType, Status
 from app.outbox import batches, transitions
 from app.outbox.attempts import CLAIMED_COLUMNS, ClaimedJob, Lease
+from app.outbox.doubt import KEY_LIFE
 from app.outbox.events import NewEvent, append
 from app.outbox.models import Job
 
@@ -41,10 +54,16 @@ _CLAIM = (
 # Skipping locked rows rules out a deadlock with a batch of marks or outcomes.
 _RENEWABLE = select(Job.id).where(IS_HELD).with_for_update(of=Job, key_share=True, skip_locked=True)
 _RENEW = update(Job).where(Job.id.in_(_RENEWABLE.correlate(None))).values(lease_expires_at=_UNTIL)
+# An earlier request may have been taken, and no key that the provider still holds covers this one.
+_MAY_DOUBLE = Job.request_key.is_not(None) & or_(
+    Job.request_key.is_distinct_from(_REQUEST_KEY),
+    Job.first_attempt_at < db.SecondsFromNow(literal(-KEY_LIFE.total_seconds())),
+)
 _MARK = (
     update(Job)
     .where(IS_HELD, or_(Job.expires_at.is_(None), Job.expires_at > db.NOW))
     .values(handing_over=True, handed_over_at=db.NOW, request_key=_REQUEST_KEY)
+    .values(maybe_sent=Job.maybe_sent | _MAY_DOUBLE)
     .returning(Job.id, Job.attempts)
 )
 

@@ -121,7 +121,7 @@ def _retry_or_end(
         last_error=outcome.reply,
         last_ending=outcome.ending,
         last_rule=outcome.rule,
-        **doubt.columns_after(job, ending, stays_in_doubt=asking is not None),
+        **doubt.columns_after(job, outcome, stays_in_doubt=asking is not None),
     )
     if outcome.ending is Ending.RECIPIENT:
         suppress(

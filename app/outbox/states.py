@@ -5,6 +5,7 @@ from typing import NamedTuple
 from app.base.languages import N_
 from app.base.vocabulary import Delivery, Reason, Status
 from app.outbox.models import Job
+from app.providers.replies.causes import Cause
 
 State = Status | Reason | Delivery
 
@@ -55,4 +56,5 @@ def state_of(job: Job) -> State:
 def is_probably_delivered(job: Job) -> bool:
     """An attempt got no answer, and nothing since says how it went."""
     is_settled = job.status is Status.SENT or job.delivery or job.reason is Reason.BAD_ADDRESS
-    return job.maybe_sent and not is_settled
+    # A provider's 5xx only may hide a mail that it took: mostly it did not.
+    return job.maybe_sent and not is_settled and job.last_rule != Cause.PROVIDER_ERROR

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Text, Update, false, null, or_
 
 from app.base import db
 from app.base.vocabulary import Ending, EventType, Reason, Status
-from app.outbox import batches, dedupe, doubt, messages, policy, refusals
+from app.outbox import batches, dedupe, messages, policy, refusals
 from app.outbox.events import NewEvent, append
 from app.outbox.job_json import find_job
 from app.outbox.models import IS_PENDING, IS_PROCESSING, Job
@@ -45,7 +45,8 @@ def _entering(status: Status, now: object) -> dict[str, Any]:
     if status not in (PENDING, PROCESSING):
         values |= {"request_key": null(), "doubt_since": null()}
     if status in (FAILED, CANCELLED):
-        values["maybe_sent"] = Job.maybe_sent | Job.doubt_since.is_not(None)
+        is_unsettled = Job.doubt_since.is_not(None) | Job.request_key.is_not(None)
+        values["maybe_sent"] = Job.maybe_sent | is_unsettled
     if not NEXT[status]:
         values["secrets"] = null()
     if status is SENT:
@@ -131,8 +132,7 @@ def doubt_restored(conn: Connection, *, actor: str) -> int:
         reason = job.cancel_reason or Reason.UNKNOWN_OUTCOME
         event = NewEvent(job.id, now, EventType(status), actor, detail=unknown | {"reason": reason})
         last = {"last_ending": Ending.UNKNOWN, "last_rule": RESTORED, "last_error": None}
-        flagged = doubt.columns_after(job, Ending.UNKNOWN, stays_in_doubt=False)
-        move(conn, job, status, event, reason=reason, **last, **flagged)
+        move(conn, job, status, event, reason=reason, maybe_sent=True, **last)
     return len(jobs)
 
 

@@ -22,6 +22,11 @@ class Mail:
     mime: bytes
     # The same for every repeat of one request. Empty where the provider has no remedy.
     request_key: str = ""
+    # It may hold a secret link, which must not pass through a provider's click tracking.
+    is_private: bool = False
+    # Its reader needs it to get into an account, whatever they have unsubscribed from.
+    is_account_mail: bool = False
+    is_bulk: bool = False
 
 
 class Remedy(StrEnum):
@@ -49,8 +54,8 @@ class Outcome:
 
     @property
     def blocks_provider(self) -> bool:
-        is_general = self.ending is Ending.THROTTLED or self.stage in CONNECTING
-        return is_general or self.blocks_for is not None
+        is_throttled = self.ending is Ending.THROTTLED and self.rule != Cause.PACED
+        return is_throttled or self.stage in CONNECTING or self.blocks_for is not None
 
     @property
     def is_provider_fault(self) -> bool:

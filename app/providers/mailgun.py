@@ -25,7 +25,8 @@ from app.providers.reports import Hardness, Posted, Report
 
 
 def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
-    return {"X-Mailgun-Variables": json.dumps({"job_id": mail.job_id})}
+    untracked = {"X-Mailgun-Track-Clicks": "no"} if mail.is_private else {}
+    return {"X-Mailgun-Variables": json.dumps({"job_id": mail.job_id})} | untracked
 
 
 def _url(provider: ProviderSettings) -> str:
@@ -46,9 +47,11 @@ def _domain(provider: ProviderSettings, sender: str) -> str:
 
 
 def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
-    body, content_type = encode_multipart_formdata(
-        {"to": mail.recipient, "v:job_id": mail.job_id, "message": ("message.mime", mail.mime)}
-    )
+    fields = {"to": mail.recipient, "v:job_id": mail.job_id}
+    if mail.is_private:
+        fields["o:tracking-clicks"] = "no"
+    file = {"message": ("message.mime", mail.mime)}
+    body, content_type = encode_multipart_formdata({**fields, **file})
     url = f"{_url(provider)}/v3/{_domain(provider, _author(mail))}/messages.mime"
     return api.Request(url, _login(provider) | {"Content-Type": content_type}, body)
 

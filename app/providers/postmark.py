@@ -1,7 +1,11 @@
 """Postmark: its API, and its delivery, bounce, complaint and subscription webhooks."""
 
+from dataclasses import replace
+from urllib.parse import urlencode
+
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
+from app.mime.headers import head_of, text_of
 from app.providers.authentication import require_basic_auth
 from app.providers.http import api
 from app.providers.http.parts import parts_of, written
@@ -12,9 +16,23 @@ from app.providers.reports import Hardness, Posted, Report
 
 # Sending
 
+_STREAM_HEADER = "X-PM-Message-Stream"
+# The two that every Postmark server has.
+_TRANSACTIONAL, _BROADCAST = "outbound", "broadcast"
+_INACTIVE = r"... code (406:|0:.*inactive addresses)"
+
 
 def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
-    return {"X-PM-Metadata-job-id": mail.job_id, "X-PM-KeepID": "true"}
+    own = {"X-PM-Metadata-job-id": mail.job_id, "X-PM-KeepID": "true"}
+    if mail.is_bulk:
+        own[_STREAM_HEADER] = _BROADCAST
+    return own | ({"X-PM-TrackLinks": "None"} if mail.is_private else {})
+
+
+def _stream(mail: Mail) -> str:
+    """Postmark pauses an account that sends promotions on its transactional stream."""
+    named = text_of(head_of(mail.mime), _STREAM_HEADER)
+    return named or (_BROADCAST if mail.is_bulk else _TRANSACTIONAL)
 
 
 def _url(provider: ProviderSettings) -> str:
@@ -28,9 +46,8 @@ def _login(provider: ProviderSettings) -> dict[str, str]:
 def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
     parts = parts_of(mail)
     own_headers = parts.headers | {"X-PM-KeepID": "true"}
-    # Over SMTP this header picks the stream.
-    streams = [value for name, value in own_headers.items() if name.lower() == _STREAM]
-    return api.post_json(
+    stream = _stream(mail)
+    request = api.post_json(
         f"{_url(provider)}/email",
         _login(provider),
         {
@@ -47,9 +64,14 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
                 for file in parts.files
             ],
             "Metadata": {"job-id": mail.job_id},
-            "MessageStream": "".join(streams),
+            "MessageStream": stream,
+            "TrackLinks": mail.is_private and "None",
         },
     )
+    if stream == _TRANSACTIONAL:
+        return request
+    # Each stream has a list of its own, and only the transactional one's is about all mail.
+    return replace(request, causes={_INACTIVE: Cause.PROVIDER_SUPPRESSED})
 
 
 def _accepted_id(reply: api.ApiReply) -> str:
@@ -69,7 +91,14 @@ def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> None:
 
 
 def _look_up(provider: ProviderSettings, mail: Mail, ask: api.Ask) -> str:
-    url = f"{_url(provider)}/messages/outbound?count=1&offset=0&metadata_job-id={mail.job_id}"
+    # It searches one stream at a time.
+    query = {
+        "count": 1,
+        "offset": 0,
+        "messagestream": _stream(mail),
+        "metadata_job-id": mail.job_id,
+    }
+    url = f"{_url(provider)}/messages/outbound?{urlencode(query)}"
     found = ask(api.Request(url, _login(provider))) or Payload(None)
     for message in found["Messages"].items:
         if message["Metadata"].value is None or message["Metadata"]["job-id"].word == mail.job_id:
@@ -77,7 +106,6 @@ def _look_up(provider: ProviderSettings, mail: Mail, ask: api.Ask) -> str:
     return ""
 
 
-_STREAM = "x-pm-message-stream"
 API = api.Api(
     base_url=_url,
     largest_mail=10 * api.MEGABYTE,
@@ -85,13 +113,13 @@ API = api.Api(
     accepted_id=_accepted_id,
     complaint=_complaint,
     causes={
-        r"... code (406:|0:.*inactive addresses)": Cause.INACTIVE_RECIPIENT,
+        _INACTIVE: Cause.INACTIVE_RECIPIENT,
         r"... code 300: (invalid|error parsing) 'To'": Cause.BAD_RECIPIENT,
         r"... code (40[01]:|300: (invalid|error parsing) 'From')": Cause.SENDER_REFUSED,
         r"... code (300|402|403|411):": Cause.REFUSED,
         r"... code 10:": Cause.KEY_REFUSED,
         r"... code 100:": Cause.PROVIDER_ERROR,
-        r"... code (405|413):": Cause.ACCOUNT_RESTRICTED,
+        r"... code (405|413|422|1480):": Cause.ACCOUNT_RESTRICTED,
         r"... code 412:": Cause.ACCOUNT_ON_TRIAL,
     },
     verifies=_verifies,

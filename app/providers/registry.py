@@ -2,10 +2,11 @@
 
 from typing import Protocol
 
+from limits import RateLimitItem, RateLimitItemPerSecond
 from werkzeug import Request
 
 from app.base.settings import ProviderSettings
-from app.providers import mailgun, postmark, resend, sendgrid, ses
+from app.providers import mailgun, pace, postmark, resend, sendgrid, ses
 from app.providers.http.api import Api
 from app.providers.http.transport import HttpTransport
 from app.providers.interface import Mail, Remedy, Transport
@@ -42,6 +43,14 @@ def transport_for(settings: ProviderSettings) -> Transport:
     return SmtpTransport(
         settings, lambda mail: provider.headers(settings, mail) if provider else {}
     )
+
+
+def rate_of(settings: ProviderSettings) -> RateLimitItem | None:
+    """MAIL_RATE_LIMIT; else what the provider has told us; else its usual limit."""
+    provider = PROVIDERS.get(settings.name)
+    if settings.rate_limit or not (provider and provider.API.usual_per_second):
+        return settings.rate_limit
+    return pace.rates.get(settings.account) or RateLimitItemPerSecond(provider.API.usual_per_second)
 
 
 def remedy_of(settings: ProviderSettings) -> Remedy | None:

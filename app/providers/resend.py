@@ -86,6 +86,7 @@ API = api.Api(
     causes={
         r"409 concurrent_idempotent_requests": Cause.STILL_RUNNING,
         r"409 invalid_idempotent_request": Cause.REQUEST_CHANGED,
+        r"429 rate_limit_exceeded": Cause.PACED,
         r"4.. (\w+_api_key|\w+: API key is invalid)": Cause.KEY_REFUSED,
         r"403 .*only send testing emails": Cause.ACCOUNT_ON_TRIAL,
         r"403 .*(domain is not verified|not authorized to send)": Cause.SENDER_REFUSED,
@@ -94,6 +95,7 @@ API = api.Api(
     },
     verifies=_verifies,
     takes_idempotency_key=True,
+    usual_per_second=5,
 )
 
 # Events

@@ -25,9 +25,16 @@ from app.providers.reports import Hardness, Posted, Report
 
 # Sending
 
+_UNTRACKED = {"click_tracking": {"enable": False, "enable_text": False}}
+# Without these, one complaint or unsubscribe there drops every later reset. Bounces still count.
+_PAST_OPT_OUTS = {f"bypass_{name}_management": {"enable": True} for name in ("spam", "unsubscribe")}
+
 
 def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
-    return {"X-SMTPAPI": json.dumps({"unique_args": {"job_id": mail.job_id}})}
+    # No list is bypassed here: over SMTP the only such filter skips the bounces too.
+    untracked = {"filters": {"clicktrack": {"settings": {"enable": 0, "enable_text": False}}}}
+    own = {"unique_args": {"job_id": mail.job_id}, **(untracked if mail.is_private else {})}
+    return {"X-SMTPAPI": json.dumps(own)}
 
 
 def _url(provider: ProviderSettings) -> str:
@@ -60,6 +67,8 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
                 for file in parts.files
             ],
             **_from_smtpapi(json_in(head_of(mail.mime), "X-SMTPAPI"), mail.job_id),
+            "tracking_settings": mail.is_private and _UNTRACKED,
+            "mail_settings": mail.is_account_mail and _PAST_OPT_OUTS,
         },
     )
 

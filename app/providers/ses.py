@@ -80,6 +80,7 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
         "Content": {"Raw": {"Data": b64encode(mail.mime).decode("ascii")}},
         "EmailTags": [{"Name": "job_id", "Value": mail.job_id}],
         "ConfigurationSetName": provider.ses_configuration_set,
+        "ConfigurationOverrides": mail.is_private and _UNTRACKED,
     }
     return _signed(api.post_json(f"{_url(provider)}/outbound-emails", {}, fields))
 
@@ -108,6 +109,7 @@ def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool | N
     return False
 
 
+_UNTRACKED = {"Tracking": {"ClickTrackingEnabled": "DISABLED"}}
 _FINDING_ACCOUNT = threading.Lock()
 API = api.Api(
     base_url=_url,

@@ -170,6 +170,11 @@ class Postmark(StandIn):
         "error": _postmark(100, "The Postmark API is offline for maintenance."),
     }
 
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        # By the provider's id.
+        self.streams = {}
+
     def answer(self, call):
         self.require(call.headers["X-Postmark-Server-Token"] == self.key, "key")
         self.require(call.headers["Accept"] == "application/json")
@@ -182,10 +187,12 @@ class Postmark(StandIn):
                     {"MessageID": id, "Metadata": {"job-id": job_id}}
                     for id, (job_id, _) in self.records.items()
                     if self.lists_mail and call.query.get("metadata_job-id", job_id) == job_id
+                    if self.streams[id] == call.query.get("messagestream", "outbound")
                 ]
                 return Answer(200, {"TotalCount": len(found), "Messages": found})
             case "POST", "/email":
                 id = self._send(call.json)
+                self.streams[id] = call.json.get("MessageStream", "outbound")
                 return Answer(200, {"ErrorCode": 0, "Message": "OK", "MessageID": id})
         return Answer(404)
 

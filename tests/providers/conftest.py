@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from app.providers import ses
+from app.providers import pace, ses
 from tests.providers.apis import APIS
 
 
@@ -17,6 +17,7 @@ def api(request, monkeypatch):
         ses._account.cache_clear()
         yield api
     ses._account.cache_clear()
+    pace.rates.clear()
 
 
 @pytest.fixture

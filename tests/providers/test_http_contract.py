@@ -206,6 +206,9 @@ def test_each_documented_refusal_gets_its_class(api, transport):
         "sender": ({"provider"}, True, True),
         "trial": ({"provider"}, True, False),
     }
+    if api.name == "resend":
+        # It names its limit for each second apart from its quotas, and being paced is no outage.
+        expected["throttled"] = ({"throttled"}, False, False)
     for name in expected.keys() & api.refusals.keys():
         api.script.append(api.refusals[name])
         outcome = send(transport)

@@ -70,7 +70,8 @@ def test_a_callers_refused_sender_fails_that_mail_and_blocks_nothing(http_site, 
 
     http_site.deliver()
 
-    assert (http_site.job(job).reason, http_site.rows(select(ProviderState))) == ("rejected", [])
+    faults = http_site.rows(select(ProviderState).where(ProviderState.faults_in_a_row > 0))
+    assert (http_site.job(job).reason, faults) == ("rejected", [])
 
 
 @only("postmark")

@@ -1,10 +1,12 @@
 """After a lost reply: the same request again, or a look-up, and never a second copy."""
 
+import pytest
+
 from app.dashboard.support.repeats import repeats_among
 from app.dashboard.support.situations import cases_of
-from app.outbox import schedule
+from app.outbox import schedule, transitions
 from app.runtime.installation import runtime
-from tests.providers.apis import only
+from tests.providers.apis import every_api, only
 from tests.support.http_api import Answer
 from tests.support.smtp_script import ACCEPT_THEN_DROP, DROP
 from tests.support.staff import staff_client, text_of
@@ -194,16 +196,75 @@ def test_a_key_that_cannot_look_up_blocks_no_mail(http_site, api):
     assert fate(http_site, sent(http_site, "payment_notice")) == ("sent", False)
 
 
-@only("postmark")
-def test_a_mail_is_looked_for_before_the_retry_of_a_providers_error(http_site, api):
+def keep_and_fail(api, status=502):
+    """Until it is undone, by `del api.answer`."""
     answer = api.answer
-    api.answer = lambda call: answer(call) and Answer(502)
+    api.answer = lambda call: answer(call) and Answer(status)
+
+
+@every_api
+@pytest.mark.parametrize("status", [500, 503])
+def test_the_retry_of_a_5xx_is_flagged_unless_a_key_or_record_rules_a_copy_out(
+    http_site, api, status
+):
+    keep_and_fail(api, status)
     job = sent(http_site)
 
-    api.answer = answer
+    del api.answer
     deliver(http_site, minutes=2)
 
-    assert (fate(http_site, job), len(api.received)) == (("sent", False), 1)
+    is_doubled = api.name in ("sendgrid", "ses")
+    assert (fate(http_site, job), len(api.received)) == (("sent", is_doubled), 1 + is_doubled)
+
+
+@only("postmark", "resend")
+def test_late_records_and_an_expired_key_rule_nothing_out(http_site, api):
+    keep_and_fail(api)
+    job = sent(http_site)
+
+    del api.answer
+    api.lists_mail, api.keys = False, {}
+    deliver(http_site, **({"hours": 25} if api.name == "resend" else {"minutes": 2}))
+
+    assert (fate(http_site, job), len(api.received)) == (("sent", True), 2)
+
+
+@every_api
+def test_resets_get_out_of_an_outage_by_the_fallback_and_admit_the_copy(http_site, api, smtp):
+    http_site.configure(MAIL_FALLBACK_SERVER="127.0.0.1", MAIL_FALLBACK_PORT=smtp.port)
+    keep_and_fail(api)
+    jobs = [http_site.send("reset", to=f"user{number}@example.com") for number in range(7)]
+
+    deliver(http_site)
+
+    kept = {mail.job_id for mail in api.received}
+    assert (len(smtp.received), len(kept) >= 5) == (7, True)
+    assert [fate(http_site, job) for job in jobs] == [("sent", job.id in kept) for job in jobs]
+
+
+@only("postmark", "resend")
+@pytest.mark.parametrize("end", ["by_staff", "exhausted", "expired"])
+def test_a_job_that_ends_after_a_5xx_admits_that_it_may_have_gone(http_site, api, end):
+    keep_and_fail(api)
+    job = sent(http_site.configure(RETRY_INTERVALS="60"))
+
+    if end == "by_staff":
+        http_site.cli("jobs", "cancel", job.id)
+    elif end == "exhausted":
+        deliver(http_site, minutes=2)
+    else:
+        http_site.travel(days=30)
+        with http_site.transaction() as conn:
+            transitions.expire_overdue(conn)
+
+    assert fate(http_site, job) == (end, True)
+
+
+@only("postmark", "resend")
+def test_a_plain_refusal_leaves_no_doubt(http_site, api):
+    api.script.append(api.refusals["message"])
+
+    assert fate(http_site, sent(http_site)) == ("rejected", False)
 
 
 @only("sendgrid", "ses")

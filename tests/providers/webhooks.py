@@ -262,7 +262,7 @@ class Resend(StandIn):
 STAND_INS = {stand_in.name: stand_in for stand_in in (Ses, SendGrid, Mailgun, Postmark, Resend)}
 
 
-def connect(site, name):
+def connect(site, name, prefix="MAIL_"):
     stand_in = STAND_INS[name](site)
-    site.configure(MAIL_PROVIDER=name, MAIL_WEBHOOK_SECRET=stand_in.secret)
+    site.configure(**{f"{prefix}PROVIDER": name, f"{prefix}WEBHOOK_SECRET": stand_in.secret})
     return stand_in

@@ -21,6 +21,8 @@ class Request:
     body: bytes = field(default=b"", repr=False)
     # Credentials that the settings do not hold, and that a refusal may quote.
     secrets: Sequence[str] = field(default=(), repr=False)
+    # Where a refusal of this request means something else than the API's `causes` say.
+    causes: Mapping[str, Cause] = field(default_factory=dict)
 
     @property
     def method(self) -> str:
@@ -67,6 +69,8 @@ class Api:
     look_up: Callable[[ProviderSettings, Mail, Ask], str] | None = None
     # Then `request` gives the same bytes for the same mail, and SMTP takes the key too.
     takes_idempotency_key: bool = False
+    # For one that limits every account, and tells the true limit in `ratelimit-*` headers.
+    usual_per_second: int | None = None
 
 
 def base_url(provider: ProviderSettings, default: str) -> str:

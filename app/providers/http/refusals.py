@@ -6,8 +6,9 @@ import time
 from werkzeug.http import parse_date
 
 from app.base.vocabulary import Ending, Stage
-from app.providers.http.api import Api, ApiReply
+from app.providers.http.api import Api, ApiReply, Request
 from app.providers.interface import Mail, Outcome
+from app.providers.pace import LONGEST_PAUSE
 from app.providers.payloads import Payload
 from app.providers.replies.causes import MEANINGS, Cause
 
@@ -33,9 +34,9 @@ _ADDRESS = re.compile(r"\w[\w.+'=%-]{0,80}@[\w.-]*\w")
 _MARKUP = re.compile(r"<[^<>]*>")
 
 
-def refused(api: Api, reply: ApiReply, mail: Mail | None = None) -> Outcome:
+def refused(api: Api, request: Request, reply: ApiReply, mail: Mail | None = None) -> Outcome:
     complaint = api.complaint(reply).strip()
-    causes = (*api.causes.items(), *_CAUSES.items())
+    causes = (*request.causes.items(), *api.causes.items(), *_CAUSES.items())
     said = f"{reply.status} {complaint[:2000]}"
     if mail:
         roles = {mail.recipient.lower(): "<recipient>", mail.sender.lower(): "<sender>"}
@@ -44,7 +45,12 @@ def refused(api: Api, reply: ApiReply, mail: Mail | None = None) -> Outcome:
     words = " ".join((complaint or _MARKUP.sub(" ", reply.text)).split())
     asks_to_wait = MEANINGS[cause][0] in (Ending.THROTTLED, Ending.TEMPORARY)
     wait = _retry_after(reply) if asks_to_wait else None
-    return outcome_of(cause, f"HTTP {reply.status} {words or '(no text)'}", wait=wait)
+    if cause is Cause.PACED and (wait or 0) > LONGEST_PAUSE:
+        cause = Cause.RATE_LIMITED
+    text = f"HTTP {reply.status} {words or '(no text)'}"
+    return outcome_of(cause, text, wait=None if cause is Cause.PACED else wait).without(
+        request.secrets
+    )
 
 
 def outcome_of(

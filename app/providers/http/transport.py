@@ -6,6 +6,7 @@ from dataclasses import replace
 from app.base.http import HttpClient, NoReply, NotConnected, NotWritten
 from app.base.settings import ProviderSettings, split_sender
 from app.base.vocabulary import Ending, Stage
+from app.providers import pace
 from app.providers.http.api import MEGABYTE, Api, ApiReply, Request, Unsendable
 from app.providers.http.refusals import outcome_of, refused
 from app.providers.interface import ABORTED, NOT_HANDED_OVER, HandOver, Mail, Outcome, no_reply
@@ -43,10 +44,12 @@ class HttpTransport:
             return no_reply(str(error))
         except _FAILURES as error:
             return ABORTED if self._is_aborted else _outcome_of(error)
+        if self._api.usual_per_second:
+            pace.learn(self._provider, reply)
         if reply.status // 100 == 2 and (given_id := self._api.accepted_id(reply)):
             text = f"HTTP {reply.status} {given_id}"
             return Outcome(Ending.ACCEPTED, text, answered=True, provider_message_id=given_id)
-        outcome = refused(self._api, reply, mail).without(request.secrets)
+        outcome = refused(self._api, request, reply, mail)
         is_usual_sender = mail.sender == split_sender(self._provider.default_sender)[1]
         if outcome.rule == Cause.SENDER_REFUSED and is_usual_sender:
             return replace(outcome, blocks_for=0)
@@ -111,7 +114,7 @@ class HttpTransport:
             return reply.json
         if unless and re.match(unless, f"{reply.status} {self._api.complaint(reply)}"):
             return None
-        raise _Failed(refused(self._api, reply).without(request.secrets))
+        raise _Failed(refused(self._api, request, reply))
 
 
 def _exchange(client: HttpClient, request: Request) -> ApiReply:

@@ -13,11 +13,13 @@ from app.base.vocabulary import Ending
 class Cause(StrEnum):
     BAD_RECIPIENT = auto()
     INACTIVE_RECIPIENT = auto()
+    PROVIDER_SUPPRESSED = auto()
     TOO_LARGE = auto()
     CANNOT_CARRY = auto()
     REFUSED = auto()
     PROVIDER_ERROR = auto()
     RATE_LIMITED = auto()
+    PACED = auto()
     KEY_REFUSED = auto()
     ACCOUNT_RESTRICTED = auto()
     SENDER_REFUSED = auto()
@@ -41,6 +43,7 @@ MEANINGS: dict[Cause, tuple[Ending, str | None]] = {
     Cause.INACTIVE_RECIPIENT: (Ending.RECIPIENT,
         N_("Our mail provider has stopped all mail to this address, as it does after a bounce or"
         " a complaint. Lift that there first.")),
+    Cause.PROVIDER_SUPPRESSED: (Ending.MESSAGE, None),
     Cause.TOO_LARGE: (Ending.MESSAGE, None),
     Cause.CANNOT_CARRY: (Ending.MESSAGE,
         N_("Our mail provider's API cannot carry this mail as it was written. Tell a developer.")),
@@ -48,6 +51,7 @@ MEANINGS: dict[Cause, tuple[Ending, str | None]] = {
     Cause.PROVIDER_ERROR: (Ending.TEMPORARY,
         N_("Our mail provider had a problem of its own.")),
     Cause.RATE_LIMITED: (Ending.THROTTLED, None),
+    Cause.PACED: (Ending.THROTTLED, None),
     Cause.KEY_REFUSED: (Ending.PROVIDER,
         N_("We have no key that our mail provider accepts. An engineer needs to check the "
         "settings.")),

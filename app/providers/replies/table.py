@@ -1,6 +1,6 @@
 """Whose fault each reply is. The first rule that fits decides; docs/providers.md has the order.
 
-Jobs store the slugs, so a slug is never renamed, and one that is retired goes into JOINED.
+Jobs store the slugs, so a slug is never renamed, and one with no rule of its own is in JOINED.
 """
 
 import re
@@ -47,7 +47,7 @@ CONNECTION_LOST = "connection_lost"
 FULL_MAILBOX_RULES = ("mailbox_full", "mailbox_quota")
 JOINED = {
     "mailbox_quota": "mailbox_full",
-    "limit_reached": "rate_limited",
+    **dict.fromkeys(("limit_reached", "paced"), "rate_limited"),
     "mailbox_suspended": "mailbox_closed",
     "not_in_directory": "no_such_mailbox",
     **dict.fromkeys(("greylisted", "login_delayed", "server_full"), "deferred"),
