@@ -64,6 +64,14 @@ install_node_clients() {
   fi
 }
 
+# From Debian alone, where each is a small package.
+install_other_mailers() {
+  have apt-get || return 1
+  { ruby -rmail -e '' 2>/dev/null || system_install ruby-mail; } &&
+    { have php || system_install php-cli; } &&
+    { [ -d /usr/share/php/Symfony/Component/Mailer ] || system_install php-symfony-mailer; }
+}
+
 go_without() { note "Could not install $1. Tests that need it will skip, or fail if CI=true."; }
 
 install_test_programs() {
@@ -85,4 +93,5 @@ print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "ma
   done
   fetch_htmx || go_without htmx
   install_node_clients || go_without "the Node clients"
+  install_other_mailers || go_without "Ruby's mail and Symfony Mailer"
 }

@@ -13,6 +13,7 @@ from flask import Flask, request_started, request_tearing_down
 from waitress import create_server
 
 from app.api.reading import largest_mail_body
+from app.api.resend.translation import BYTE_LIST_GROWTH
 from app.base import memory
 from app.monitoring.announcements import watch
 from app.wiring.factory import create_app, stop_signals, wait_for_stop
@@ -36,7 +37,7 @@ def web(host: str | None, port: int) -> None:
     host = host or ("0.0.0.0" if os.environ.get("PORT") else "127.0.0.1")
     with app.app_context():
         # Waitress refuses in plain text. Up to here, the API does it, and names its limit.
-        largest_body = 2 * largest_mail_body()
+        largest_body = int((BYTE_LIST_GROWTH + 0.5) * largest_mail_body())
     try:
         server = create_server(
             app,

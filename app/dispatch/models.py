@@ -36,7 +36,9 @@ class Heartbeat(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     started_at: Mapped[datetime]
-    seen_at: Mapped[datetime]
+    # A worker sets the first, and an SMTP door the second.
+    seen_at: Mapped[datetime | None]
+    smtpd_seen_at: Mapped[datetime | None]
     threads: Mapped[int]
     in_hand: Mapped[int]
     reaches_redis: Mapped[bool]

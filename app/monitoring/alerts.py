@@ -15,7 +15,7 @@ from app.base.vocabulary import Ending
 from app.content.kinds import Priority
 from app.content.rendering import renderer_for
 from app.dispatch import breaker, domains, due
-from app.dispatch.heartbeats import SILENT_AFTER, live_workers
+from app.dispatch.heartbeats import SILENT_AFTER, is_smtpd_silent, live_workers
 from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.stalls import SLOW_SECONDS
 from app.monitoring import outcome_alerts
@@ -50,13 +50,21 @@ DATABASE_FULL = Alert(
     N_("Free or add disk space. Leave the workers running."),
     stops_mail=True,
 )
+NO_SMTPD = Alert(
+    "no_smtpd",
+    N_("The SMTP door is not running"),
+    N_("One was running, and none has reported in the last %(time)s.", time=SILENT_AFTER),
+    N_("Apps cannot hand mail over by SMTP. Mail that is already queued is not affected."),
+    N_("Start `acuse smtpd`. If it is no longer needed, run `acuse smtpd --retire`."),
+    stops_mail=True,
+)
 
 
 def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
     now = db.now(conn)
     return [
         # A process that cannot write its heartbeat may well be running.
-        *(_workers(conn) if has_room(conn) else [DATABASE_FULL]),
+        *(_processes(conn) if has_room(conn) else [DATABASE_FULL]),
         *_providers(conn, settings, now),
         *_domains(conn, now),
         *_old_mail(conn, now),
@@ -67,7 +75,9 @@ def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
     ]
 
 
-def _workers(conn: Connection) -> Iterator[Alert]:
+def _processes(conn: Connection) -> Iterator[Alert]:
+    if is_smtpd_silent(conn):
+        yield NO_SMTPD
     workers = live_workers(conn)
     if not workers:
         yield Alert(

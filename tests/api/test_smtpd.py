@@ -96,6 +96,8 @@ def test_an_envelopes_sender_is_kept_or_the_timeline_says_so(site, smtp, client,
     site.deliver()
 
     assert smtp.received[0].sender == sent
+    is_told = "sender was replaced by shop@" in str(site.events(site.jobs()[0])[0].detail)
+    assert is_told == sent.startswith("shop@")
 
 
 def test_a_senders_name_may_hold_a_comma(site, smtp, client):
@@ -207,6 +209,7 @@ def test_a_bad_recipient_is_refused_alone(site, client):
         "ana@localhost": (553, b"5.1.3 The part after the @ has no ending, such as .com.")
     }
     assert [job.recipient for job in site.jobs()] == [ANA]
+    assert site.rows(select(SkippedRequest.address)) == [("ana@localhost",)]
 
 
 def test_a_thousand_recipients_are_taken_and_more_are_refused_whole(site, client):

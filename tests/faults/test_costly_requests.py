@@ -5,6 +5,7 @@ import http.client
 import json
 import re
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -113,3 +114,29 @@ def test_each_gets_its_answer_within_a_dynos_memory_and_time(site):
         assert reply.status == status, (path, name, answer[:300])
         # A refusal names the first fault, not each.
         assert len(answer) < 1000 or status < 300, (path, name)
+
+
+@pytest.mark.parametrize("server", ["acuse web", "gunicorn"])
+def test_four_large_files_at_once_as_lists_of_numbers_fit_too(site, server, record_property):
+    headers = {"Authorization": f"Bearer {key_for(site, 'send')}"}
+    headers["Content-Type"] = "application/json"
+    if server == "gunicorn":
+        web = site.start_web("--threads=4", "--timeout=0")
+        pid = re.search(r"Booting worker with pid: (\d+)", web.output)[1]
+    else:
+        web = site.start("acuse", "web", f"--port={site.url.rpartition(':')[2]}")
+        pid = web.wait_for_output("web_started").popen.pid
+    every_byte = b"".join(b"%d, " % byte for byte in range(256))
+
+    def post(number):
+        body = with_file(b"[%s%d]" % (every_byte * (20 * 2**20 // 256), number))
+        with closing(http.client.HTTPConnection(site.url.split("/")[-1], timeout=300)) as line:
+            line.request("POST", RESEND, body, headers)
+            return line.getresponse().status
+
+    with ThreadPoolExecutor(4) as threads:
+        assert [*threads.map(post, range(4))] == [200] * 4
+
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+    record_property("peak_megabytes", peak // 10**6)
+    assert peak < MEMORY

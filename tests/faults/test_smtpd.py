@@ -7,7 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
+from sqlalchemy import select
 
+from app.dispatch import heartbeats
+from app.dispatch.models import Heartbeat
 from tests.api.calls import key_for
 from tests.support.ports import free_port
 from tests.support.smtpd import SENDER, letter, logged_in
@@ -83,3 +86,27 @@ def test_while_the_database_is_away_every_answer_is_4xx(site, postgres):
         client.sendmail(SENDER, [ANA], letter(1))
 
     assert len(site.jobs()) == 1
+
+
+def test_a_door_that_has_died_raises_an_alert_until_it_runs_again_or_is_retired(site):
+    def alerts():
+        return {one["name"] for one in site.app.test_client().get("/healthz/queue").json["alerts"]}
+
+    assert alerts() == {"no_worker"}
+    smtpd = start(site, free_port())
+    wait_for(lambda: site.rows(select(Heartbeat)))
+    site.travel(minutes=1)
+    # It beats again, and is no worker.
+    wait_for(lambda: alerts() == {"no_worker"})
+
+    smtpd.kill()
+    site.travel(days=3)
+    with site.transaction() as conn:
+        heartbeats.forget_dead_workers(conn)
+    assert alerts() == {"no_worker", "no_smtpd"}
+    doctor = site.start("acuse", "doctor")
+    assert (doctor.wait(), "acuse smtpd --retire" in doctor.output) == (1, True)
+
+    assert site.start("acuse", "smtpd", "--retire").wait() == 0
+    assert alerts() == {"no_worker"}
+    assert site.start("acuse", "doctor").wait() == 0

@@ -34,7 +34,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _BYTE_LIST = re.compile(rb'("(?:content|data)"\s*:\s*)\[([\d,\s]*+)\]')
 _SOME_NUMBERS = re.compile(rb"\d.{0,50000}\d*", re.DOTALL)
 # A byte takes up to five characters in a list of numbers, against 1.4 in base64.
-_BYTE_LIST_GROWTH = 3.5
+BYTE_LIST_GROWTH = 3.5
 _MOST_BYTE_LISTS = 10_000
 _REASONS = {
     Reason.BAD_ADDRESS: "bounced",
@@ -46,7 +46,7 @@ _REASONS = {
 
 def read_body(largest: int) -> bytes:
     """Python's SDK sends a file as a list of numbers, too large to parse. This makes it base64."""
-    body = reading.read_bytes(int(largest * _BYTE_LIST_GROWTH))
+    body = reading.read_bytes(int(largest * BYTE_LIST_GROWTH))
     lists = [found.span(2) for found in islice(_BYTE_LIST.finditer(body), _MOST_BYTE_LISTS)]
     saved = sum(end - start - body.count(b",", start, end) * 4 // 3 for start, end in lists)
     if len(body) - saved > largest:

@@ -14,7 +14,7 @@ from app.base.settings import Settings
 from app.content.templating import one_line
 from app.dispatch.heartbeats import live_workers
 from app.dispatch.wakeups import connect
-from app.monitoring.alerts import DATABASE_FULL, current_alerts
+from app.monitoring.alerts import DATABASE_FULL, NO_SMTPD, current_alerts
 from app.providers.replies.scrubbing import scrub
 
 _REDIS_TIMEOUT = 5
@@ -70,9 +70,8 @@ def _queue_notes(conn: Connection, settings: Settings) -> Iterator[Finding]:
         yield Finding(Level.OK, "Workers", f"Alive: {len(workers)}. Sending threads: {threads}.")
     for alert in current_alerts(conn, settings):
         text = f"{alert.title}. {alert.what_happened.strip()}"
-        yield Finding(
-            Level.FAIL if alert is DATABASE_FULL else Level.NOTE, "Alert", text, alert.what_to_do
-        )
+        level = Level.FAIL if alert in (DATABASE_FULL, NO_SMTPD) else Level.NOTE
+        yield Finding(level, "Alert", text, alert.what_to_do)
 
 
 def check_redis(settings: Settings) -> Finding:
