@@ -35,6 +35,31 @@ install_mailpit() {
   fi
 }
 
+# Debian starts a server as it installs it, unless policy-rc.d forbids that.
+install_dovecot() {
+  local policy=/usr/sbin/policy-rc.d status=0
+  have apt-get || return 1
+  if [ -e $policy ]; then
+    system_install dovecot-imapd
+  else
+    printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin $policy || return 1
+    system_install dovecot-imapd || status=1
+    as_root rm $policy
+    ! have systemctl || as_root systemctl disable dovecot.service dovecot.socket 2>/dev/null || true
+    return $status
+  fi
+}
+
+# Unpacked and not installed, which would replace the machine's own mail server.
+unpack_postfix() {
+  [ ! -d .cache/postfix ] || return 0
+
+  note "Unpacking Postfix"
+  have apt-get && as_root apt-get update -qq &&
+    (cd .cache && apt-get download -qq postfix && dpkg --extract postfix_*.deb postfix) &&
+    rm .cache/postfix_*.deb
+}
+
 # Browser tests answer the CDN's address with this file.
 fetch_htmx() {
   local version file archive
@@ -79,7 +104,7 @@ install_test_programs() {
   mkdir -p .cache
   absent=$(.venv/bin/python -c '
 from tests.support.requirements import find
-print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "mailpit") if not find(name)))')
+print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "mailpit", "dovecot") if not find(name)))')
 
   for program in $absent; do
     note "Installing what provides $program"
@@ -89,8 +114,10 @@ print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "ma
       pgbouncer) system_install pgbouncer pgbouncer || go_without PgBouncer ;;
       chromium) system_install chromium --cask google-chrome || go_without Chromium ;;
       mailpit) install_mailpit || go_without "Mailpit (it comes from brew or micromamba)" ;;
+      dovecot) install_dovecot || go_without Dovecot ;;
     esac
   done
+  unpack_postfix || go_without Postfix
   fetch_htmx || go_without htmx
   install_node_clients || go_without "the Node clients"
   install_other_mailers || go_without "Ruby's mail and Symfony Mailer"

@@ -9,6 +9,7 @@ from app.base.setting_types import split_sender
 from app.base.settings import ProviderSettings
 from app.content import mime
 from app.content.kinds import Priority
+from app.feedback.sources import return_path
 from app.feedback.tokens import unsubscribe_url
 from app.mime.headers import Mailbox, head_of, without
 from app.outbox import messages
@@ -68,6 +69,7 @@ def compose(
         is_private=bool(secrets or (kind and kind.private)),
         is_account_mail=job.priority == Priority.CRITICAL and not job.unsubscribable,
         is_bulk=job.priority == Priority.BULK,
+        return_path=return_path(runtime.settings, job.id),
     )
 
 

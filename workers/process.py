@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import structlog
@@ -105,6 +106,12 @@ class WorkerProcess:
             self._repeating("chores", Chores(self._engine, own.settings).do_next, _TICK),
             self._repeating("webhooks", self._webhooks.run_once, webhooks.PAUSE),
         ]
+        if own.settings.bounce_mailbox_url:
+            # Imported here, so that other workers do not carry an IMAP client in their memory.
+            from app.feedback.returned import mailbox
+
+            read = partial(mailbox.read_new_mail, self._engine, own)
+            self._threads.append(self._repeating("mailbox", read, mailbox.PAUSE))
 
     def run(self, *, burst: bool = False) -> bool:
         """From the main thread. Returns after a signal or, with `burst`, when nothing is due.

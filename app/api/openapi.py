@@ -100,10 +100,12 @@ def _operation(route: Route, schemas: dict[str, Schema]) -> Schema:
             | {"schema": schema.get("anyOf", [schema])[0]}
             for name, schema in schema_of(route.query)["properties"].items()
         ]
+    bodies = route.openapi.get("content", {})
     if route.takes:
         replies |= _WITH_BODY
-        others = route.openapi.get("content", {})
-        operation["requestBody"] = {"required": True, "content": content(route.takes) | others}
+        bodies = content(route.takes) | bodies
+    if bodies:
+        operation["requestBody"] = {"required": True, "content": bodies}
     replies |= {int(status): meaning for status, meaning in re.findall(r"(\d{3}): (.+)", about)}
     gives, error = content(route.gives), content(Error)
     responses = {

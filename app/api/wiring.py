@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from werkzeug.routing import BaseConverter
 
 # Importing a module of routes adds them to the table.
-from app.api import addresses, emails, errors, events, kinds, listing, openapi, reading  # noqa: F401
+from app.api import addresses, bounces, emails, errors, events, kinds, listing, openapi, reading  # noqa: F401
 from app.api.keys import KeyScope
 from app.api.resend import routes  # noqa: F401
 from app.api.routing import blueprint, require_key

@@ -28,7 +28,7 @@ CONTEXT = {
 _SHOWN = ("From", "To", "Cc", "Reply-To", "Subject")
 _NEVER_SENT = {*CONTEXT, "bcc", "resent-bcc"}
 # A saved mail may start with a byte order mark, or with a mailbox file's separator.
-_SAVED_START = re.compile(rb"(?:%s)?(?:From [^\s:].*\n)?" % codecs.BOM_UTF8)
+SAVED_START = re.compile(rb"(?:%s)?(?:From [^\s:].*\n)?" % codecs.BOM_UTF8)
 
 
 class Attached(TypedDict):
@@ -51,7 +51,7 @@ def read(given: bytes) -> ReadyMade:
     """Raises Unreadable."""
     if max(given.count(b"\n"), given.count(b"\r")) > MOST_LINES:
         raise TooLarge(f"The message has more than {MOST_LINES:,} lines.")
-    given = _SAVED_START.sub(b"", given, count=1)
+    given = SAVED_START.sub(b"", given, count=1)
     given += b"" if given.endswith(b"\n") else b"\r\n"
     _check_head(given)
     mime = writing.with_crlf(given)

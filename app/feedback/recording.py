@@ -45,7 +45,7 @@ StoredEvent = Row[*tuple[Any, ...]]
 
 def unseen(conn: Connection, provider: ProviderSettings, reports: Sequence[Report]) -> list[Report]:
     """Leaves out known repeats, so that a batch which timed out goes on where it stopped."""
-    by_key = {_key(provider, report): report for report in reports}
+    by_key = {_key(_actor(provider), report): report for report in reports}
     keys = [*by_key]
     for start in range(0, len(keys), _KEYS_A_QUERY):
         some = ProviderEvent.key.in_(keys[start : start + _KEYS_A_QUERY])
@@ -54,8 +54,11 @@ def unseen(conn: Connection, provider: ProviderSettings, reports: Sequence[Repor
     return [*by_key.values()]
 
 
-def record(conn: Connection, vault: Vault, provider: ProviderSettings, report: Report) -> bool:
-    """False for a repeat, which changes nothing."""
+def record(
+    conn: Connection, vault: Vault, provider: ProviderSettings, report: Report, actor: str = ""
+) -> bool:
+    """False for a repeat, which changes nothing. `actor` is who tells, if not the provider."""
+    actor = actor or _actor(provider)
     address = _normal(report.recipient)
     # Asked before the search, so that an id which is stored between the two is not missed.
     may_match_later = matching.may_match_later(conn, report, address)
@@ -75,9 +78,9 @@ def record(conn: Connection, vault: Vault, provider: ProviderSettings, report: R
     event = conn.execute(
         db.upsert(conn, ProviderEvent).on_conflict_do_nothing().returning(ProviderEvent.__table__),
         {
-            "key": _key(provider, report),
+            "key": _key(actor, report),
             "received_at": db.now(conn),
-            "actor": f"provider:{provider.name}",
+            "actor": actor,
             "provider": provider.role,
             "type": report.type,
             "detail": _detail(report, provider),
@@ -167,8 +170,17 @@ def _normal(recipient: str) -> str | None:
         return None
 
 
-def _key(provider: ProviderSettings, report: Report) -> str:
-    parts = [provider.name, report.type, report.recipient.lower(), *report.identity]
+def _actor(provider: ProviderSettings) -> str:
+    return f"provider:{provider.name}"
+
+
+def _key(actor: str, report: Report) -> str:
+    parts = [
+        actor.removeprefix("provider:"),
+        report.type,
+        report.recipient.lower(),
+        *report.identity,
+    ]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

@@ -18,6 +18,7 @@ from app.dispatch import breaker, domains, due
 from app.dispatch.heartbeats import SILENT_AFTER, is_smtpd_silent, live_workers
 from app.dispatch.pauses import EVERYTHING, paused_kinds
 from app.dispatch.stalls import SLOW_SECONDS
+from app.feedback.sources import mailbox_down_for
 from app.monitoring import outcome_alerts
 from app.monitoring.definitions import PRIORITIES, Alert
 from app.monitoring.present import PROVIDER_ROLES
@@ -70,6 +71,7 @@ def current_alerts(conn: Connection, settings: Settings) -> list[Alert]:
         *_old_mail(conn, now),
         *_broken_kinds(settings),
         *_review(conn, now),
+        *_bounce_mailbox(conn, settings),
         *outcome_alerts.reputation(conn, now),
         *outcome_alerts.webhooks(conn, now),
     ]
@@ -223,6 +225,18 @@ def _broken_kinds(settings: Settings) -> Iterator[Alert]:
                 "Run `acuse kinds check`, and mend the file that it names. Then requeue the kind's "
                 "mail in /ops/review."
             ),
+            stops_mail=False,
+        )
+
+
+def _bounce_mailbox(conn: Connection, settings: Settings) -> Iterator[Alert]:
+    if down_for := mailbox_down_for(conn, settings):
+        yield Alert(
+            "bounce_mailbox",
+            N_("The bounce mailbox cannot be read"),
+            N_("No worker has been able to read it for %(time)s.", time=down_for),
+            N_("Mail is sent as usual. Bounces wait in the mailbox, and are read when it is back."),
+            N_("Run `acuse doctor`, which tries BOUNCE_MAILBOX_URL and gives the cause."),
             stops_mail=False,
         )
 

@@ -27,6 +27,8 @@ class Mail:
     # Its reader needs it to get into an account, whatever they have unsubscribed from.
     is_account_mail: bool = False
     is_bulk: bool = False
+    # Over SMTP, the envelope has this in place of `sender`.
+    return_path: str | None = None
 
 
 class Remedy(StrEnum):

@@ -35,6 +35,7 @@ def test_the_spec_is_valid_public_and_holds_the_apis_routes_alone(site, schema):
         SUPPRESSIONS: ["get", "post"],
         SUPPRESSIONS + "/{address}": ["delete"],
         ERASURES: ["post"],
+        "/api/v1/bounces": ["post"],
         KINDS: ["get"],
         "/api/v1/events": ["get"],
         KINDS + "/{kind}/preview": ["post"],
@@ -70,6 +71,8 @@ def test_the_replies_about_a_real_job_match_the_spec(site, schema, key, smtp):
 def test_generated_requests_get_only_the_replies_that_the_spec_describes(site, schema, mode):
     key = key_for(site, "admin")
     operations = [found.ok() for found in schema.get_all_operations()]
+    # The generator cannot write a mail.
+    operations = [operation for operation in operations if operation.path != "/api/v1/bounces"]
     if mode is GenerationMode.NEGATIVE:
         # Any text is a possible id, so the other routes have no invalid request.
         operations = [operation for operation in operations if operation.body or operation.query]

@@ -66,8 +66,8 @@ def is_available():
 
 
 @contextlib.contextmanager
-def postfix(sink, *, relays):
-    """Its port."""
+def postfix(sink, *, relays, settings="", services=""):
+    """Its port. `settings` and `services` are more lines for main.cf and master.cf."""
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="acuse-postfix-") as name:
         folder = Path(name)
@@ -77,8 +77,10 @@ def postfix(sink, *, relays):
             own.mkdir()
             shutil.chown(own, "mail")
         main = _MAIN.format(folder=folder, libraries=_LIBRARIES, sink=sink.port)
-        (folder / "main.cf").write_text(main)
-        (folder / "master.cf").write_text(_SERVICES.format(port=port) + _RELAYING * relays)
+        (folder / "main.cf").write_text(main + settings)
+        (folder / "master.cf").write_text(
+            _SERVICES.format(port=port) + _RELAYING * relays + services
+        )
         for config in folder.glob("*.cf"):
             # Postfix waits for a file that has only just been written.
             os.utime(config, (0, 0))

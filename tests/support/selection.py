@@ -8,7 +8,7 @@ TESTS = Path(__file__).parents[1]
 SLOW_PATHS = {
     TESTS / name for name in ("faults", "browser", "clients", "bench", "test_packaging.py")
 }
-SLOW_FIXTURES = {"browser", "postgres_server"}
+SLOW_FIXTURES = {"browser", "dovecot", "postgres_server"}
 
 
 def pytest_addoption(parser):

@@ -1,7 +1,7 @@
 """`acuse doctor`: tries everything that mail depends on, and names the setting to mend."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import click
 from flask.cli import ScriptInfo, pass_script_info
@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 
 from app.base.settings import SettingsError
 from app.cli import options
-from app.cli.doctor import providers, services, templates, webhooks
-from app.cli.doctor.services import Finding, Level
+from app.cli.doctor import domains, providers, returned_mail, services, templates, webhooks
+from app.cli.doctor.services import COULD_NOT_TELL, Finding, Level
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
@@ -19,21 +19,34 @@ _COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.FAIL: "red"}
 
 @click.command()
 @click.option("--send-to", metavar="ADDRESS", type=options.address, help="Also send a test mail.")
+@click.option(
+    "--dkim-selector",
+    "selectors",
+    metavar="NAME",
+    multiple=True,
+    help="Where to look for a DKIM key.",
+)
 @pass_script_info
-def doctor(info: ScriptInfo, send_to: str | None) -> None:
-    """Check the settings, database, Redis, mail providers and templates."""
-    failures = 0
-    for finding in _examine(info, send_to):
+def doctor(info: ScriptInfo, send_to: str | None, selectors: Sequence[str]) -> None:
+    """Check the settings, database, Redis, templates, mail providers, bounce mailbox and DNS."""
+    failures = unknowns = 0
+    for finding in _examine(info, send_to, selectors):
         level = click.style(f"{finding.level:<6}", fg=_COLOURS[finding.level])
         click.echo(f"{level}{finding.subject:<11}{finding.text}")
         if finding.remedy:
             click.echo(f"{'':<17}{finding.remedy}")
         failures += finding.level is Level.FAIL
-    click.echo(f"\nChecks that failed: {failures}." if failures else "\nEvery check passed.")
+        unknowns += finding.text.startswith(COULD_NOT_TELL)
+    if failures:
+        click.echo(f"\nChecks that failed: {failures}.")
+    elif unknowns:
+        click.echo(f"\nNo check failed. Checks that could not tell: {unknowns}.")
+    else:
+        click.echo("\nEvery check passed.")
     sys.exit(1 if failures else 0)
 
 
-def _examine(info: ScriptInfo, send_to: str | None) -> Iterator[Finding]:
+def _examine(info: ScriptInfo, send_to: str | None, selectors: Sequence[str]) -> Iterator[Finding]:
     try:
         app = info.load_app()
     except SettingsError as error:
@@ -53,3 +66,5 @@ def _examine(info: ScriptInfo, send_to: str | None) -> Iterator[Finding]:
         for provider in own.settings.providers:
             yield from providers.check_provider(own, provider, send_to)
             yield from providers.check_feedback(provider)
+    yield from returned_mail.check_returned_mail(own.settings)
+    yield from domains.check_domains(own, selectors)

@@ -17,6 +17,8 @@ from app.dispatch.wakeups import connect
 from app.monitoring.alerts import DATABASE_FULL, NO_SMTPD, current_alerts
 from app.providers.replies.scrubbing import scrub
 
+# Starts the text of a check that neither passed nor failed.
+COULD_NOT_TELL = "Could not tell"
 _REDIS_TIMEOUT = 5
 
 

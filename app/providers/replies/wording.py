@@ -241,7 +241,7 @@ NO_MAILBOX = _any(
     rf"(?:unknown|non[ -]?existent|not existing) (?:(?:or illegal|local|virtual|e-?mail) )*{_BOX}",
     rf"(?:invalid|bad)[ -](?:user|recipient|mailbox)\b|{_BOX}~marked as invalid",
     rf"{_BOX}{_IS}(?:unknown|not (?:found|known|listed|present|recogni[sz]ed)|non-?existent)",
-    rf"{_BOX}\b~(?:(?:doe?s ?n[o']?t|not|no longer) exists?|(?:could not|can ?not) be found)",
+    rf"{_BOX}\b~(?:(?:doe?s ?n[o']?t|not|no longer) exists?|(?:could|can) ?n[o']t be found)",
     r"(?:doesn't|does not) have an?\b~account|unknown local.part|unallocated",
     rf"{_BOX}\b~no longer (?:valid|on (?:this )?server|in use|active|available|here|accept)",
     r"(?:not (?:our|an? (?:valid|known|active|local))|couldn't find (?:that|the)) "
@@ -273,6 +273,7 @@ BAD_ADDRESS = _any(
     r"(?:bad|malformed|illegal|invalid|wrong) (?:recipient|destination|(?:e-?mail )?address)",
     rf"{_BOX}{_IS}(?:invalid|not (?:a )?valid|malformed)|not a valid e-?mail address",
     rf"{_OWNER}{_IS}(?:unavai|not avai)|(?<![a-z] )address rejected",
+    r"recipient address rejected\W*(?:5\.[01]\.0)?$",
     rf"{_OWNER}\b~(?:not ok\b|not a member of domain|can ?not be verified|address reserved)",
     r"(?:recipient|address)~(?:must contain a domain|fully[ -]qualified)|domain missing",
 )

@@ -35,7 +35,8 @@ class GivenMessage(flask_mail.Message):
         # Not super().__init__: it looks this host's name up in DNS, for a Message-ID we discard.
         # As pairs with no name, the addresses are not parsed again.
         no_name: Any = None
-        self.sender, self.recipients = (no_name, mail.sender), [(no_name, mail.recipient)]
+        self.sender = (no_name, mail.return_path or mail.sender)
+        self.recipients = [(no_name, mail.recipient)]
         self.msgId = mail.message_id
         self.subject, self.reply_to, self.date = "", None, time.time()
         self.cc, self.bcc, self.mail_options, self.rcpt_options = [], [], [], []
