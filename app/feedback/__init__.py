@@ -1,4 +1,4 @@
-"""What providers and readers tell us: delivery events, and unsubscribes.
+"""What providers and readers tell us: delivery events, returned mail and unsubscribes.
 
 It stores what `providers` has parsed, and changes jobs and suppressions through `outbox`.
 """

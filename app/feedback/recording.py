@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -18,8 +19,7 @@ from app.base.vocabulary import Delivery, EventType, Status, SuppressionReason
 from app.feedback import matching
 from app.feedback.bounces import judge
 from app.feedback.models import IS_EARLY, ProviderEvent
-from app.feedback.stops import stop_mail
-from app.outbox import transitions
+from app.outbox import messages, suppressions, transitions
 from app.outbox.erased import erased_among, without_erased
 from app.outbox.events import NewEvent, append
 from app.outbox.job_json import iso
@@ -83,7 +83,7 @@ def record(
             "actor": actor,
             "provider": provider.role,
             "type": report.type,
-            "detail": _detail(report, provider),
+            "detail": _detail(report, _sender(conn, provider, job, report), job),
             "job_id": job.id if job else None,
             "address": None if job else address,
             "reply": reply if address and not job else None,
@@ -97,15 +97,8 @@ def record(
         hashed, address = job.address_hash, job.recipient
     reason = SuppressionReason.HARD_BOUNCE if event.detail.get("hard") else _STOPS.get(event.type)
     if reason and hashed:
-        stop_mail(
-            conn,
-            reason,
-            hashed=hashed,
-            address=address,
-            actor=event.actor,
-            job_id=event.job_id,
-            detail=reply,
-        )
+        cause = {"source_job_id": event.job_id, "detail": reply}
+        suppressions.suppress(conn, address or "", reason, actor=actor, hashed=hashed, **cause)
     return True
 
 
@@ -184,13 +177,21 @@ def _key(actor: str, report: Report) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def _detail(report: Report, provider: ProviderSettings) -> dict[str, Any]:
+def _sender(conn: Connection, provider: ProviderSettings, job: Job | None, report: Report) -> str:
+    """The envelope's. A refusal that names it says nothing about the recipient."""
+    if job and (return_path := re.search(rf"[\w.-]+\+{job.id}@[\w.-]*\w", report.diagnostic)):
+        return return_path[0]
+    message = messages.find(conn, job) if job and report.type is EventType.BOUNCED else None
+    return (message and message.sender) or split_sender(provider.default_sender)[1]
+
+
+def _detail(report: Report, sender: str, job: Job | None) -> dict[str, Any]:
     detail: dict[str, Any] = {
         "label": report.label if _LABEL.fullmatch(report.label) else None,
         "happened_at": report.happened_at and iso(report.happened_at),
     }
     if report.type is EventType.BOUNCED:
-        judgement = judge(report, split_sender(provider.default_sender)[1])
+        judgement = judge(replace(report, recipient=job.recipient) if job else report, sender)
         detail |= {"hard": judgement.is_hard, "rule": judgement.rule}
     return {name: fact for name, fact in detail.items() if fact is not None}
 

@@ -10,11 +10,11 @@ from app.addresses.normal_form import mask
 from app.base import db
 from app.base.languages import known_language
 from app.base.vocabulary import EventType, Scope, SuppressionReason
-from app.feedback.stops import stop_mail
 from app.feedback.tokens import Subscriber, read_token
 from app.outbox.events import NewEvent, append
 from app.outbox.job_json import find_job
 from app.outbox.models import Job, Suppression
+from app.outbox.suppressions import suppress
 from app.runtime.database import database
 from app.runtime.installation import runtime
 from app.web.languages import language
@@ -63,13 +63,13 @@ def resubscribe(conn: Connection, subscriber: Subscriber) -> None:
 
 def unsubscribe(conn: Connection, subscriber: Subscriber) -> None:
     job = conn.execute(db.locking(conn, select(Job).where(Job.id == subscriber.job_id))).first()
-    is_news = stop_mail(
+    is_news = suppress(
         conn,
+        job.recipient if job else "",
         SuppressionReason.UNSUBSCRIBED,
         hashed=subscriber.address_hash,
-        address=job.recipient if job else None,
         actor=ACTOR,
-        job_id=job.id if job else None,
+        source_job_id=job.id if job else None,
     )
     if is_news and job:
         append(conn, [NewEvent(job.id, db.now(conn), EventType.UNSUBSCRIBED, ACTOR)])

@@ -4,7 +4,6 @@ import re
 from html import unescape
 from typing import Any
 
-import nh3
 from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, Field
 
@@ -12,10 +11,10 @@ from app.api import reading
 from app.api.errors import ApiError, as_api_error
 from app.intake.email_request import EmailError
 from app.local.letters import MOST_LISTED, Letter, Letters
+from app.mime.html_text import words_in
 
 _URL = re.compile(r"""https?://[^\s<>"]*[^\s<>"'.,;:!?)\]]""")
 _HREF = re.compile(r"""(?i)<a\s[^<>]*?href\s*=\s*(?:"([^"]+)"|'([^']+)'|([^\s>]+))""")
-_LINE_BREAK = re.compile(r"(?i)</?(?:br|p|div|td|li|h\d)\b")
 # Such as 482913, 482 913, QWERTY, QSBW-BTSH and x7k2p9. Not part of an address, amount or date.
 _CODE = re.compile(
     r"(?<![\w@#$€/.,-])"
@@ -45,7 +44,7 @@ def answer(letters: Letters) -> ResponseReturnValue:
 def as_json(letters: Letters, letter: Letter) -> dict[str, Any]:
     body = letters.message(letter.id)
     text, html = body.text, body.html
-    shown = unescape(nh3.clean(_LINE_BREAK.sub(r"\n\g<0>", html), tags=set()))
+    shown = words_in(html)
     hrefs = [unescape("".join(quoted)).strip() for quoted in _HREF.findall(html)]
     links = [*_URL.findall(text), *hrefs, *_URL.findall(shown)]
     return {

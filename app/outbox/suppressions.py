@@ -25,13 +25,19 @@ IS_LISTED = (
 )
 
 
+def scope_for(reason: SuppressionReason) -> Scope:
+    """Someone who wants no marketing still needs their password reset."""
+    is_refusal = reason in (SuppressionReason.COMPLAINT, SuppressionReason.UNSUBSCRIBED)
+    return Scope.MARKETING if is_refusal else Scope.ALL
+
+
 def suppress(
     conn: Connection,
     address: str,
     reason: SuppressionReason,
     *,
     actor: str,
-    scope: Scope = Scope.ALL,
+    scope: Scope | None = None,
     detail: str | None = None,
     source_job_id: str | None = None,
     hashed: str | None = None,
@@ -44,7 +50,7 @@ def suppress(
         db.upsert(conn, Suppression)
         .values(
             address_hash=hashed or address_hash(address),
-            scope=scope,
+            scope=scope or scope_for(reason),
             address=address or None,
             reason=reason,
             detail=detail,

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -15,16 +16,28 @@ from app.base import db
 from app.base.paging import Cursor, cut, newest_first
 from app.base.spreadsheets import guard
 from app.feedback.models import ProviderEvent
+from app.mime.body import body_of
+from app.mime.html_text import words_in
 from app.monitoring.models import AuditEntry
+from app.outbox import messages
+from app.outbox.erased import without_erased
 from app.outbox.job_json import VIEW_COLUMNS, JobView, events_as_json, iso
 from app.outbox.models import Job, Message, SkippedRequest, Suppression
+from app.outbox.vault import SecretsUnreadable
+from app.providers.replies.scrubbing import cut_links
 from app.retention.own_tables import EXPORTERS, Person
+from app.runtime.installation import runtime
 
 BATCH = 1000
 COLUMNS = (
     *("id", "created_at", "to", "kind", "subject", "status", "reason", "delivery", "maybe_sent"),
     *("attempts", "last_error", "next_attempt_at", "sent_at", "user_id", "trigger", "dedupe_key"),
     *("template_version", "group_id", "tags"),
+)
+_LEFT_OUT = (
+    "Passwords, tokens and secrets, and the paths of the links in a body.",
+    "The contents of attached files, and each body that has `body_left_out`.",
+    "Other people's records that only quote this address, and what it did as a member of staff.",
 )
 
 
@@ -77,7 +90,7 @@ def person_json(conn: Connection, address: str) -> str:
             "name": job.recipient_name,
             "locale": job.language,
             "variables": job.variables,
-            "message": stored[0] if stored else None,
+            "message": stored[0] | _body(conn, job) if stored else None,
             "events": events_as_json(conn, job.id),
         }
 
@@ -100,11 +113,29 @@ def person_json(conn: Connection, address: str) -> str:
             Suppression.address_hash == address_hash(address)),
         "audit_entries": rows(AuditEntry, "at action target detail",
             targets | (AuditEntry.target == address)),
+        "left_out": _LEFT_OUT,
     }
     # fmt: on
     person = Person(address, conn.scalar(user))
     held["own_tables"] = {exporter.__name__: exporter(person) for exporter in EXPORTERS}
     return json.dumps(held, indent=2, ensure_ascii=False, default=_as_text)
+
+
+def _body(conn: Connection, job: Job) -> dict[str, str | None]:
+    """Staff read an export too, so it holds no more of a body than the job's page shows."""
+    message = messages.find(conn, job, lock=True)
+    if job.template_version:
+        why = "It is made from the kind's template and these variables, and is not stored."
+    elif not message or message.chunks is None or message.is_erased:
+        why = "It is no longer kept."
+    elif messages.is_closed(job, message):
+        why = "It may hold a code or a password, so nobody can open it."
+    else:
+        why = "It was stored under another SECRET_KEY."
+        with suppress(SecretsUnreadable):
+            body = body_of(messages.load(conn, runtime().outbox.vault, message.id)[0])
+            return {"body": without_erased(conn, cut_links(body.text or words_in(body.html)))}
+    return {"body": None, "body_left_out": why}
 
 
 def _as_text(value: object) -> str | None:

@@ -54,6 +54,8 @@ def test_a_bounce_reaches_the_timeline_and_suppresses_once(site, post):
     (event,) = reports(site, job)
     assert (event.reply, event.detail["hard"]) == (f"smtp; {DEAD.format(to=ANA)}", True)
     assert (site.job(job).delivery, stopped(site)) == ("bounced", [])
+    feed = client_with(site, key_for(site, "admin", "office")).get("/api/v1/events").text
+    assert feed.count('"email.bounced"') == 1
 
 
 def passed_on(job):
@@ -98,6 +100,7 @@ FORMS = {
     "free text with no code": (saying("{to}\n\nbecause: No such user"), "bounced", "all"),
     "free text with no reason": (saying("Could not reach {to}."), "bounced", None),
     "a subject like a reason": (saying("{to}\nSubject: user unknown\nSorry"), "bounced", None),
+    "a subject in German": (saying("{to}\nBetreff: Ihr Code 481516"), "bounced", None),
     "a warning": (saying("THIS IS A WARNING ONLY.\n\n{to}: User unknown"), "deferred", None),
     "HTML alone": (in_html, "bounced", "all"),
     "passed on by a gateway": (passed_on, "bounced", "all"),
@@ -167,6 +170,16 @@ def test_the_return_path_names_the_job_in_a_bounce_that_quotes_nothing(site, smt
     assert "mail@acuse.example.com" in mail.message["From"]
     assert post(notification(job, quoted="", to=mail.sender))["job_id"] == job.id
     assert stopped(site) == [(ANA, "all")]
+
+
+@sqlite
+def test_a_refusal_of_our_return_path_is_no_dead_address_but_a_colleagues_is(site, post):
+    job, colleague = sent(site), sent(site, "cy@acuse.example.com")
+
+    post(notification(job, f"550 5.1.1 <bounces+{job.id}@back.example.com>: User unknown"))
+    post(notification(colleague, "550 5.1.1 No such user at acuse.example.com"))
+
+    assert stopped(site) == [("cy@acuse.example.com", "all")]
 
 
 def test_a_bounce_after_an_erasure_suppresses_without_the_address(site, post):

@@ -191,6 +191,31 @@ def test_no_page_or_export_names_former_staff_or_offers_them_a_test(site, smtp, 
     assert "Nothing was on record" in text_of(admin.act("/ops/address/erase", email=ADDRESS))
 
 
+def test_an_export_holds_each_body_that_staff_may_open_and_says_why_not_the_others(site):
+    link = "https://shop.example.com/orders/Zk3vQ9pLw2Xr"
+    site.send("payment_notice", ADDRESS, subject="Paid", variables={}, html=f"<p>See {link}</p>")
+    site.send(None, ADDRESS, subject="Hello", text="Your number is 481516")
+    site.send("reset", ADDRESS, subject="Reset", secrets={}, text="Use 481516")
+
+    printed = site.cli("export", ADDRESS).stdout
+
+    opened, *closed = (mail["message"] for mail in json.loads(printed)["emails"])
+    assert opened["body"].strip() == "See https://shop.example.com/[hidden]"
+    assert [(one["body"], "code" in one["body_left_out"]) for one in closed] == [(None, True)] * 2
+    assert ("481516" in printed, "attached files" in printed) == (False, True)
+
+
+def test_the_address_is_hidden_in_the_body_of_somebody_elses_mail(site):
+    text = f"{READABLE} paid, and so did cy@example.com."
+    job = site.send("payment_notice", "bo@example.com", subject="Paid", variables={}, text=text)
+
+    site.cli("erase", ADDRESS)
+
+    page = staff_client(site).get(f"/ops/jobs/{job.id}/body").text
+    for shown in (page, site.cli("export", "bo@example.com").stdout):
+        assert "[erased] paid, and so did cy@example.com." in shown
+
+
 def test_another_recipients_failed_mail_can_still_be_requeued(site, smtp):
     smtp.on("dot", TOO_LARGE, to="bo@example.com")
     site.send(None, [ADDRESS, "bo@example.com"], subject="Minutes", text="As agreed")

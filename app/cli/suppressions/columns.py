@@ -193,11 +193,6 @@ def refused_stream(row: Mapping[str, str]) -> Scope | None:
     return None
 
 
-def scope_for(reason: SuppressionReason) -> Scope:
-    """Someone who wants no marketing still needs their password reset."""
-    return Scope.MARKETING if reason in (COMPLAINT, UNSUBSCRIBED) else Scope.ALL
-
-
 def time_of(text: str) -> datetime | None:
     """None for a form that would need a guess, such as 01/02/2026."""
     if _UNIX_TIME.fullmatch(text):

@@ -9,16 +9,15 @@ from typing import IO
 import click
 from flask.cli import AppGroup
 
-from app.addresses.normal_form import BadAddress, address_hash, normalise
+from app.addresses.normal_form import address_hash
 from app.base.vocabulary import Scope, SuppressionReason
+from app.cli import options
 from app.cli.suppressions import exporting, importing
-from app.cli.suppressions.columns import scope_for
 from app.cli.suppressions.importing import GIVE_A_REASON, Reading
-from app.outbox.suppressions import lift, suppress
+from app.outbox.suppressions import lift, scope_for, suppress
 from app.providers.replies.scrubbing import scrub
 from app.runtime.database import database
 
-ACTOR = "cli"
 _STOPS = {Scope.ALL: "all mail", Scope.MARKETING: "marketing only"}
 _SCOPES = click.Choice([*map(str, Scope)], case_sensitive=False)
 _REASONS = click.Choice([*map(str, SuppressionReason)], case_sensitive=False)
@@ -26,15 +25,8 @@ _REASONS = click.Choice([*map(str, SuppressionReason)], case_sensitive=False)
 suppressions = AppGroup("suppressions", help="The addresses that get no mail, or no marketing.")
 
 
-def _normal(address: str) -> str:
-    try:
-        return normalise(address)
-    except BadAddress as error:
-        raise click.BadParameter(str(error), param_hint="ADDRESS") from None
-
-
 @suppressions.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.as_json
 def list_suppressions(as_json: bool) -> None:
     """List the suppressions, newest first."""
     found = [*exporting.records(database.session.connection())]
@@ -49,7 +41,7 @@ def list_suppressions(as_json: bool) -> None:
 
 
 @suppressions.command()
-@click.argument("address", type=_normal)
+@click.argument("address", type=options.address)
 @click.option("--reason", type=_REASONS, default="manual", show_default=True)
 @click.option("--scope", type=_SCOPES, help="By default all; for an unsubscribe, marketing.")
 @click.option("--note", default="", help="Why, for whoever looks at it later.")
@@ -58,13 +50,15 @@ def add(address: str, reason: str, scope: str | None, note: str) -> None:
     why = SuppressionReason(reason)
     stops = Scope(scope) if scope else scope_for(why)
     conn = database.session.connection()
-    is_new = suppress(conn, address, why, actor=ACTOR, scope=stops, detail=scrub(note) or None)
+    is_new = suppress(
+        conn, address, why, actor=options.ACTOR, scope=stops, detail=scrub(note) or None
+    )
     database.session.commit()
     click.echo(f"{address} {'is now' if is_new else 'was already'} suppressed: {_STOPS[stops]}.")
 
 
 @suppressions.command()
-@click.argument("address", type=_normal)
+@click.argument("address", type=options.address)
 @click.option("--scope", type=_SCOPES, help="Lift only this one, not both.")
 def remove(address: str, scope: str | None) -> None:
     """Let an address get mail again."""
@@ -93,7 +87,7 @@ def import_list(file: IO[bytes], reason: str | None, dry_run: bool) -> None:
             raise click.ClickException("Nothing was imported: the file is empty.")
         entries = reading.entries(copy)
         with click.progressbar(length=size, label="Importing", file=sys.stderr) as bar:
-            for stored in importing.store(conn, entries, actor=ACTOR):
+            for stored in importing.store(conn, entries, actor=options.ACTOR):
                 new += stored
                 bar.update((size if copy.closed else copy.tell()) - bar.pos)
     _stop_at_problems(reading)

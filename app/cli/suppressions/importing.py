@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -21,6 +20,7 @@ from app.cli.suppressions import columns
 from app.cli.suppressions.columns import Header, Meaning, NoReason
 from app.outbox import batches
 from app.outbox.models import Suppression
+from app.outbox.suppressions import scope_for
 from app.providers.replies.scrubbing import scrub
 
 BATCH = 10_000
@@ -116,7 +116,7 @@ class Reading:
         reason = self._settled(meaning)
         if reason is None:
             return None
-        scope = columns.scope_for(reason)
+        scope = scope_for(reason)
         if written := row.get("scope"):
             if written.lower() not in [*Scope]:
                 raise _BadRow(f"The scope {written[:80]!r} is neither all nor marketing.")
@@ -194,13 +194,9 @@ def _who(row: dict[str, str]) -> tuple[str, str | None]:
 
 
 def store(conn: Connection, entries: Iterator[Entry], *, actor: str) -> Iterator[int]:
-    """How many of each batch were new. The database writes one while the next is being read."""
-    with ThreadPoolExecutor(1) as writer:
-        batch = [*islice(entries, BATCH)]
-        while batch:
-            writing = writer.submit(_insert, conn, batch, actor)
-            batch = [*islice(entries, BATCH)]
-            yield writing.result()
+    """How many of each batch were new."""
+    while batch := [*islice(entries, BATCH)]:
+        yield _insert(conn, batch, actor)
 
 
 def _insert(conn: Connection, entries: Iterable[Entry], actor: str) -> int:

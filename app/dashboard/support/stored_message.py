@@ -13,6 +13,7 @@ from app.dashboard.access import Role, audit, ops, requires
 from app.dashboard.preview import no_preview, preview_response
 from app.mime.body import as_html, body_of
 from app.outbox import messages
+from app.outbox.erased import without_erased
 from app.outbox.job_json import find_job
 from app.outbox.models import Job, Message
 from app.outbox.vault import SecretsUnreadable
@@ -72,9 +73,10 @@ def job_body(job_id: str) -> ResponseReturnValue:
         return no_preview(
             gettext("It was stored under another SECRET_KEY. Put that in SECRET_KEY_FALLBACKS.")
         )
+    shown = without_erased(conn, _without_links(mime))
     audit("open_body", job.id)
     database.session.commit()
-    return preview_response(_without_links(mime))
+    return preview_response(shown)
 
 
 def _without_links(mime: bytes) -> str:

@@ -7,13 +7,12 @@ might be "user unknown".
 import re
 from dataclasses import dataclass
 from email.message import Message as Head
-from html import unescape
-
-import nh3
 
 from app.base.vocabulary import EventType
+from app.content.codes import hide_codes
 from app.content.ready_made import SAVED_START
 from app.mime.headers import text_of
+from app.mime.html_text import words_in
 from app.mime.parts import Part, parse
 from app.providers.reports import Hardness, Report
 
@@ -152,8 +151,7 @@ def _notice_and_quote(whole: Part) -> tuple[str, str]:
 def _plain_text(part: Part) -> str:
     text = part.text if part.media_type.startswith(("text/", "message/")) else ""
     if part.media_type == "text/html":
-        lines = re.sub(r"(?i)<(?:br|/p|/div|/tr)\b[^<>]*+>", "\n", text[:_LONGEST_NOTICE])
-        text = unescape(nh3.clean(lines, tags=set()))
+        text = words_in(text[:_LONGEST_NOTICE])
     return re.sub(r"(?m)[\r\0]|^> ?", "", text)
 
 
@@ -179,6 +177,7 @@ def _servers_words(text: str, address: str) -> str:
     text = _NO_REASON.sub("", text)
     named = _find(address, text)
     line_start = text.rfind("\n", 0, named.start()) + 1 if named else 0
-    reply = _REPLY_STARTS.search(text, line_start) or _REPLY_STARTS.search(text)
-    start, paragraphs = (reply.start(), 1) if reply else (line_start, 3)
-    return " ".join(" ".join(_EMPTY_LINE.split(text[start:])[:paragraphs]).split())
+    if reply := _REPLY_STARTS.search(text, line_start) or _REPLY_STARTS.search(text):
+        return " ".join(_EMPTY_LINE.split(text[reply.start() :])[0].split())
+    # In another language, a line that repeats the subject is still there.
+    return hide_codes(" ".join(" ".join(_EMPTY_LINE.split(text[line_start:])[:3]).split()))
