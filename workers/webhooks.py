@@ -54,9 +54,8 @@ class _LeasedEndpoint:
         this = db.locking(conn, select(Endpoint).where(Endpoint.id == self._id), skip_locked=True)
         endpoint, position = db.fetch_first(conn, this), self._position
         if endpoint and self._ended:
-            backlog.record(
-                conn, endpoint, [(self.under_way[id], a) for id, a in self._ended.items()]
-            )
+            ended = [(self.under_way[id], attempt) for id, attempt in self._ended.items()]
+            backlog.record(conn, endpoint, ended)
         if endpoint and position < feed_end:
             position = backlog.take_from_feed(conn, endpoint)
         conn.commit()
@@ -81,9 +80,8 @@ class _LeasedEndpoint:
         now = batches.begin_on_indexes(conn)
         # A few times what it accepted of the last batch, so that no payload waits and goes stale.
         size = min(max(_SMALLEST_BATCH, 3 * self._successes), _LARGEST_BATCH)
-        due = {
-            each.event_id: each for each in backlog.due(conn, self._id, size, skip=self.under_way)
-        }
+        found = backlog.due(conn, self._id, size, skip=self.under_way)
+        due = {webhook.event_id: webhook for webhook in found}
         # Read each time, so that a new secret signs at once.
         if endpoint := due and db.fetch_first(conn, select(Endpoint).filter_by(id=self._id)):
             target = endpoints.target_of(self._runtime.outbox.vault, endpoint, now)
@@ -138,14 +136,13 @@ class Webhooks:
             self._is_closed = True
             if not self._leased:
                 return
-            for leased in self._leased.values():
+            ours = self._leased.values()
+            for leased in ours:
                 leased.threads.close()
             with self._engine.connect() as conn:
-                while time.monotonic() < give_up_at and any(
-                    h.under_way for h in self._leased.values()
-                ):
+                while time.monotonic() < give_up_at and any(one.under_way for one in ours):
                     time.sleep(PAUSE / 10)
-                    for leased in self._leased.values():
+                    for leased in ours:
                         leased.record_and_read_feed(conn)
                 endpoints.end_leases(conn, self._name)
                 conn.commit()

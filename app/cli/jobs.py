@@ -89,7 +89,7 @@ def requeue(job_ids: Sequence[str]) -> None:
     def act(job_id: str) -> str:
         job = actions.requeue(job_id, actor=options.ACTOR)
         audit_log.record(database.session.connection(), options.ACTOR, "requeue", job.id)
-        return f"requeued. {refusals.MAYBE_SENT_WARNING}" if job.maybe_sent else "requeued."
+        return " ".join(["requeued.", *job.warnings])
 
     _for_each(job_ids, act)
 

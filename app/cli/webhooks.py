@@ -118,14 +118,9 @@ def replay(named: str, since: datetime | None, event: str | None) -> None:
         raise click.UsageError("Give --since or --id, not both.")
     with _committing() as conn:
         endpoint = _lock(conn, named)
-        if since:
-            count = backlog.replay_since(conn, endpoint, since)
-        elif event:
-            count = backlog.replay_event(conn, endpoint, payloads.find_event_id(conn, event) or 0)
-            if not count:
-                raise click.ClickException("No event that this endpoint takes has that id.")
-        else:
-            count = backlog.retry_owed(conn, endpoint)
+        count = backlog.replay(conn, endpoint, event, since)
+        if event and not count:
+            raise click.ClickException("No event that this endpoint takes has that id.")
         _audit(conn, "replay_webhooks", endpoint, f"events: {count:,}")
     click.echo(f"Events that a worker will send again: {count:,}.")
 

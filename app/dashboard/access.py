@@ -12,6 +12,7 @@ from flask_wtf.csrf import CSRFError
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from app.base.languages import N_
 from app.dashboard.navigation import HOME, from_htmx, this_page
 from app.dashboard.staff import LOGINS, Staff, find_staff
 from app.dashboard.staff import Role as Role
@@ -78,13 +79,8 @@ def _admit() -> Response | None:
     usual = Role.VIEWER if request.method in _READING else Role.SUPPORT
     needed = _ROLES.get(current_app.view_functions[str(request.endpoint)], usual)
     if not staff.role.includes(needed):
-        roles = {"needed": role_name(needed), "yours": role_name(staff.role)}
-        abort(
-            403,
-            gettext(
-                "This needs the %(needed)s role, and yours is %(yours)s. Ask an admin.", **roles
-            ),
-        )
+        why = N_("This needs the %(needed)s role, and yours is %(yours)s. Ask an admin.")
+        abort(403, gettext(why, needed=role_name(needed), yours=role_name(staff.role)))
     return None
 
 

@@ -1,12 +1,12 @@
 """For admins: the audit log, staff accounts, and subscriptions that a provider asks to confirm."""
 
-from flask import abort, flash, render_template, request, url_for
+from flask import abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from app.base.languages import N_
 from app.dashboard import audit_words, staff
 from app.dashboard.access import Role, actor, audit, current_staff, ops, requires
-from app.dashboard.buttons import or_refused, require_as_shown
+from app.dashboard.buttons import commit_and_say, or_refused, require_as_shown
 from app.dashboard.navigation import HOME, go_back
 from app.dashboard.wording import role_name
 from app.feedback.subscriptions import dismiss_confirmation, pending_confirmations
@@ -48,10 +48,8 @@ def add_staff_member() -> ResponseReturnValue:
         )
     except Refused as error:
         return _staff_page(error.message), 422
-    database.session.commit()
-    flash(
-        gettext("Added %(address)s as %(role)s.", address=added.address, role=role_name(role)), "ok"
-    )
+    who = {"address": added.address, "role": role_name(role)}
+    commit_and_say(gettext("Added %(address)s as %(role)s.", **who))
     return go_back(url_for(".staff_page"))
 
 
@@ -59,33 +57,20 @@ def add_staff_member() -> ResponseReturnValue:
 @requires(Role.ADMIN)
 def change_staff_member() -> ResponseReturnValue:
     role, password = fields.choice("role", Role), request.form.get("password")
+    changes = []
     with or_refused(gettext("Nothing was changed.")):
-        conn = database.session.connection()
-        member = staff.existing_staff(conn, fields.text("email"))
-        require_as_shown(member)
-        changes = []
+        conn, member = database.session.connection(), _member_as_shown()
         if role and role is not member.role:
             _refuse_own(member, N_("You cannot change your own role. Ask another admin."))
             staff.set_role(conn, actor(), member, role)
-            changes.append(
-                gettext(
-                    "%(address)s is now %(role)s.", address=member.address, role=role_name(role)
-                )
-            )
+            changes.append(N_("%(address)s is now %(role)s."))
         if password:
-            if member.address == current_staff().address:
-                raise Refused(
-                    "own_account", N_("Your own password needs the current one: use “Password”.")
-                )
+            _refuse_own(member, N_("Your own password needs the current one: use “Password”."))
             staff.set_password(conn, actor(), member, password)
-            changes.append(
-                gettext(
-                    "%(address)s has a new password, and is logged out everywhere.",
-                    address=member.address,
-                )
-            )
-        database.session.commit()
-        flash(" ".join(changes) or gettext("Nothing was changed."), "ok" if changes else "warn")
+            changes.append(N_("%(address)s has a new password, and is logged out everywhere."))
+        who = {"address": member.address, "role": role_name(role or member.role)}
+        done = " ".join(gettext(change, **who) for change in changes)
+        commit_and_say(done or gettext("Nothing was changed."), "ok" if done else "warn")
     return go_back(url_for(".staff_page"))
 
 
@@ -93,31 +78,23 @@ def change_staff_member() -> ResponseReturnValue:
 @requires(Role.ADMIN)
 def remove_staff_member() -> ResponseReturnValue:
     with or_refused(gettext("Nothing was changed.")):
-        conn = database.session.connection()
-        member = staff.existing_staff(conn, fields.text("email"))
-        require_as_shown(member)
+        member = _member_as_shown()
         _refuse_own(member, N_("You cannot remove yourself. Ask another admin."))
-        staff.remove_staff(conn, actor(), member)
-        database.session.commit()
-        flash(
-            gettext("Removed %(address)s, who is logged out everywhere.", address=member.address),
-            "ok",
-        )
+        staff.remove_staff(database.session.connection(), actor(), member)
+        done = gettext("Removed %(address)s, who is logged out everywhere.", address=member.address)
+        commit_and_say(done)
     return go_back(url_for(".staff_page"))
 
 
 @ops.post("/subscriptions/dismiss")
 @requires(Role.ADMIN)
 def dismiss_subscription() -> ResponseReturnValue:
-    conn, id = (
-        database.session.connection(),
-        fields.number("id") or abort(400, gettext("“id” is missing.")),
-    )
+    conn = database.session.connection()
+    id = fields.number("id") or abort(400, gettext("“id” is missing."))
     topics = {pending.id: pending.topic for pending in pending_confirmations(conn)}
     if id in topics and dismiss_confirmation(conn, id):
         audit("dismiss_subscription", topics[id])
-        database.session.commit()
-    flash(gettext("The subscription notice is dismissed."), "ok")
+    commit_and_say(gettext("The subscription notice is dismissed."))
     return go_back(HOME)
 
 
@@ -129,6 +106,12 @@ def _staff_page(problem: str | None = None) -> str:
         has_sso=bool(runtime().settings.oidc_issuer),
         shortest_password=staff.PASSWORD_LENGTHS[0],
     )
+
+
+def _member_as_shown() -> staff.Staff:
+    member = staff.existing_staff(database.session.connection(), fields.text("email"))
+    require_as_shown(member)
+    return member
 
 
 def _refuse_own(member: staff.Staff, why: str) -> None:

@@ -63,6 +63,11 @@ def or_refused(not_done: str) -> Iterator[None]:
         flash(f"{not_done} {gettext(refusal.message)}", tone)
 
 
+def commit_and_say(done: str, tone: str = "ok") -> None:
+    database.session.commit()
+    flash(done, tone)
+
+
 def to_first_page() -> Response:
     """For a later page of a list that an action has emptied."""
     query = urlencode([pair for pair in request.args.items() if pair[0] != "cursor"])

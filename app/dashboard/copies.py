@@ -11,6 +11,7 @@ from app.dispatch.enqueue import submit_copy
 from app.outbox import messages
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
+from app.outbox.newer import ACCOUNT_KINDS
 from app.outbox.refusals import Refused, staleness_refusal, suppression_refusal
 from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
@@ -29,7 +30,7 @@ def copy_refusal(conn: Connection, job: Job) -> Refused | None:
     if not job.recipient:
         return Refused("erased", STATES[Reason.ERASED].sentence)
     stored = messages.find(conn, job)
-    if job.has_secrets or (stored and stored.is_private):
+    if job.has_secrets or job.kind in ACCOUNT_KINDS or (stored and stored.is_private):
         why = N_("It is private or held a secret link. The person can ask for a new one.")
         return Refused("link_dead", why)
     return staleness_refusal(conn, job) or suppression_refusal(conn, job)

@@ -1,12 +1,12 @@
 """The buttons on one job. Each is audited in the transaction that makes the change."""
 
-from flask import flash, url_for
+from flask import url_for
 from flask.typing import ResponseReturnValue
 
 from app.addresses.normal_form import display
 from app.base.vocabulary import Reason, Status
 from app.dashboard.access import actor, audit, ops
-from app.dashboard.buttons import or_refused, require_as_shown
+from app.dashboard.buttons import commit_and_say, or_refused, require_as_shown
 from app.dashboard.copies import send_copy
 from app.dashboard.navigation import go_back
 from app.dashboard.support.sentences import VERDICTS
@@ -21,6 +21,7 @@ from app.outbox.states import STATES
 from app.outbox.transitions import lock_job
 from app.runtime.database import database
 from app.runtime.installation import runtime
+from app.web import fields
 from app.web.languages import gettext
 
 _OBSTACLES = (
@@ -40,7 +41,7 @@ def requeue_job(job_id: str) -> ResponseReturnValue:
             # A key's lock is always taken before its job's.
             dedupe.lock_key(conn, found.dedupe_key, found.id)
         _lock_as_shown(job_id)
-        job = actions.requeue(job_id, actor=actor())
+        job = actions.requeue(job_id, actor=actor(), despite_newer=bool(fields.text("anyway")))
         audit("requeue", job.id)
         report_queued(gettext("Requeued the %(mail)s to %(to)s.", **named(job)), job)
     return _back(job_id)
@@ -53,14 +54,13 @@ def cancel_job(job_id: str) -> ResponseReturnValue:
         job = actions.cancel(job_id, Reason.BY_STAFF, actor=actor())
         is_done = job.status is Status.CANCELLED
         audit("dismiss" if had_failed else "cancel", job.id, None if is_done else "during handover")
-        database.session.commit()
         if had_failed:
-            flash(gettext("Dismissed the %(mail)s to %(to)s.", **named(job)), "ok")
+            commit_and_say(gettext("Dismissed the %(mail)s to %(to)s.", **named(job)))
         elif is_done:
-            flash(gettext("Cancelled the %(mail)s to %(to)s.", **named(job)), "ok")
+            commit_and_say(gettext("Cancelled the %(mail)s to %(to)s.", **named(job)))
         else:
             words = VERDICTS[Phase.CANCELLING]
-            flash(f"{gettext(words.happened)} {gettext(words.advice)}", "warn")
+            commit_and_say(f"{gettext(words.happened)} {gettext(words.advice)}", "warn")
     return _back(job_id)
 
 
@@ -97,13 +97,13 @@ def report_queued(done: str, job: JobView) -> None:
     """Commit, and say so, with anything that keeps the mail from leaving."""
     conn = database.session.connection()
     (case,) = cases_of(conn, runtime().settings, [lock_job(conn, job.id)])
-    database.session.commit()
-    warnings = [gettext(MAYBE_SENT_WARNING)] if job.maybe_sent and not job.duplicate else []
+    maybe_sent = [MAYBE_SENT_WARNING] if job.maybe_sent and not job.duplicate else []
+    warnings = [*map(gettext, job.warnings or maybe_sent)]
     if job.reason and not job.duplicate:
         warnings += [gettext("It was cancelled at once."), gettext(STATES[job.reason].sentence)]
     elif case.situation in _OBSTACLES:
         warnings.append(gettext(VERDICTS[case.situation].happened))
-    flash(" ".join([done, *warnings]), "warn" if warnings or job.duplicate else "ok")
+    commit_and_say(" ".join([done, *warnings]), "warn" if warnings or job.duplicate else "ok")
 
 
 def _lock_as_shown(job_id: str) -> Job:

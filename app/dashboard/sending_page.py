@@ -7,9 +7,10 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection, Select, func, select
 
 from app.base import db
+from app.base.languages import N_
 from app.content.kinds import Priority
 from app.dashboard.access import actor, audit, ops
-from app.dashboard.buttons import or_refused, require_as_shown
+from app.dashboard.buttons import commit_and_say, or_refused, require_as_shown
 from app.dashboard.navigation import go_back
 from app.dashboard.support.situations import cases_of
 from app.dashboard.support.verdicts import story_of
@@ -52,12 +53,8 @@ def pause() -> ResponseReturnValue:
     if kind not in pauses.paused_kinds(conn):
         pauses.pause(conn, kind, actor=actor())
         audit("pause", named(kind))
-        database.session.commit()
-    done = gettext(
-        "Paused %(mail)s. What is being handed over right now will still leave.",
-        mail=paused_mail(kind),
-    )
-    flash(done, "ok")
+    done = N_("Paused %(mail)s. What is being handed over right now will still leave.")
+    commit_and_say(gettext(done, mail=paused_mail(kind)))
     return go_back(url_for(".sending"))
 
 
@@ -72,14 +69,11 @@ def resume() -> ResponseReturnValue:
         require_as_shown(paused.pop(kind))
         pauses.resume(conn, kind)
         audit("resume", named(kind))
-        database.session.commit()
-        if still := ", ".join(map(paused_mail, paused)):
-            mails = {"mail": paused_mail(kind), "others": still}
-            flash(
-                gettext("Ended the pause on %(mail)s. Still paused: %(others)s.", **mails), "warn"
-            )
-        else:
-            flash(gettext("Resumed %(mail)s.", mail=paused_mail(kind)), "ok")
+        done = N_("Resumed %(mail)s.")
+        if others := ", ".join(map(paused_mail, paused)):
+            done = N_("Ended the pause on %(mail)s. Still paused: %(others)s.")
+        tone = "warn" if others else "ok"
+        commit_and_say(gettext(done, mail=paused_mail(kind), others=others), tone)
     return go_back(url_for(".sending"))
 
 

@@ -11,13 +11,13 @@ from app.dashboard import wording
 from app.dashboard.access import Role, may, visitor
 from app.dashboard.buttons import as_shown, fingerprint
 from app.dashboard.navigation import this_page
+from app.dashboard.support import sentences
 from app.dispatch.models import Pause
 from app.feedback.models import Confirmation
 from app.feedback.subscriptions import pending_confirmations
 from app.monitoring.alerts import current_alerts
 from app.monitoring.definitions import Alert
 from app.outbox.models import IS_FAILED, Job
-from app.outbox.refusals import MAYBE_SENT_WARNING
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
@@ -51,9 +51,9 @@ FOR_TEMPLATES = {
     "fingerprint": fingerprint,
     "languages": LANGUAGES,
     "may": may,
-    "maybe_sent_warning": MAYBE_SENT_WARNING,
     "pauses": pauses,
     "review_count": review_count,
+    "sentences": sentences,
     "staff": visitor,
     "subscriptions": subscriptions,
     "this_page": this_page,

@@ -11,7 +11,7 @@ from app.base import db
 from app.base.paging import cut, newest_first
 from app.base.vocabulary import Scope, SuppressionReason
 from app.dashboard.access import actor, audit, ops
-from app.dashboard.buttons import or_refused, require_as_shown, to_first_page
+from app.dashboard.buttons import commit_and_say, or_refused, require_as_shown, to_first_page
 from app.dashboard.navigation import go_back
 from app.dashboard.wording import PROVIDER_KEEPS_A_LIST, SCOPES, what_is_stopped
 from app.outbox.models import Suppression
@@ -46,8 +46,7 @@ def add_suppression() -> ResponseReturnValue:
     stopped = what_is_stopped(_of(conn, address_hash(address)))
     if is_new:
         audit("suppress", address, ": ".join(filter(None, [SCOPES[scope].label, note])))
-        database.session.commit()
-        flash(gettext("Suppressed %(to)s.", to=display(address)) + " " + stopped, "ok")
+        commit_and_say(gettext("Suppressed %(to)s.", to=display(address)) + " " + stopped)
     else:
         kept = gettext("%(to)s was already suppressed, and keeps its first reason.")
         flash(kept % {"to": display(address)} + " " + stopped, "warn")
@@ -72,13 +71,13 @@ def lift_suppression() -> ResponseReturnValue:
             lift(conn, hashed, row.scope)
             was = f"{SCOPES[row.scope].label}; was {row.reason}"
             audit("lift_suppression", row.address or hashed, was)
-        database.session.commit()
         words = [gettext("Lifted the suppression of an erased address.")]
         if address := lifted[0].address:
             words = [gettext("Lifted the suppression of %(to)s.", to=display(address))]
         if others := [row for row in held if row not in lifted]:
             words += [gettext("It still has another suppression."), what_is_stopped(others)]
-        flash(" ".join([*words, gettext(PROVIDER_KEEPS_A_LIST)]), "warn" if others else "ok")
+        words.append(gettext(PROVIDER_KEEPS_A_LIST))
+        commit_and_say(" ".join(words), "warn" if others else "ok")
     return go_back(url_for(".suppressions"))
 
 

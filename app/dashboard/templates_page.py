@@ -1,18 +1,21 @@
-"""Each kind, version and language with its sample values, and a test send."""
+"""Each kind with its previews and a test send, and the mail that has no kind yet."""
 
 import secrets
 
 from flask import abort, flash, render_template, session, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import NotFound
 
 from app.addresses.normal_form import BadAddress, display, normalise
+from app.base.languages import N_
 from app.content.kinds import Kind
-from app.content.rendering import RenderError
+from app.content.rendering import Rendered, RenderError
 from app.dashboard.access import actor, audit, ops
 from app.dashboard.job_actions import named, report_queued
 from app.dashboard.navigation import go_back
 from app.dashboard.preview import no_preview, preview_response
 from app.dispatch.enqueue import submit
+from app.intake import unnamed
 from app.intake.email_request import EmailError, parse_request
 from app.outbox.dedupe import key_hash
 from app.outbox.job_json import JobView, find_job
@@ -32,6 +35,12 @@ def templates() -> ResponseReturnValue:
     return render_template("ops/templates.html", kinds=kinds, faults=faults)
 
 
+@ops.get("/unnamed")
+def unnamed_mail() -> ResponseReturnValue:
+    shapes = unnamed.shapes(database.session.connection(), runtime().outbox.renderer)
+    return render_template("ops/unnamed.html", shapes=shapes, most=unnamed.MOST_LOOKED_AT)
+
+
 @ops.get("/templates/<name>")
 def template(name: str) -> ResponseReturnValue:
     return _page(*_chosen(name))
@@ -39,14 +48,8 @@ def template(name: str) -> ResponseReturnValue:
 
 @ops.get("/templates/<name>/preview")
 def template_preview(name: str) -> ResponseReturnValue:
-    kind, version, locale = _chosen(name)
-    try:
-        mail = runtime().outbox.renderer.preview(
-            kind.name, version, locale, kind.sample_for(locale)
-        )
-    except RenderError as error:
-        return no_preview(str(error))
-    return preview_response(mail.html)
+    mail = _sample(*_chosen(name))
+    return no_preview(mail) if isinstance(mail, str) else preview_response(mail.html)
 
 
 @ops.post("/templates/<name>/test")
@@ -59,9 +62,8 @@ def send_test(name: str) -> ResponseReturnValue:
         job = _queue_test(kind, locale, normalise(fields.text("to")), fields.text("once"))
     except (BadAddress, EmailError) as error:
         database.session.rollback()
-        return _page(
-            kind, version, locale, error.sentence if isinstance(error, BadAddress) else str(error)
-        ), 422
+        problem = error.sentence if isinstance(error, BadAddress) else str(error)
+        return _page(kind, version, locale, problem), 422
     if job.duplicate:
         database.session.commit()
         flash(gettext("That test is already on its way to %(to)s.", to=display(job.to)), "ok")
@@ -91,46 +93,40 @@ def _queue_test(kind: Kind, locale: str, to: str, once: str) -> JobView:
 
 def _chosen(name: str) -> tuple[Kind, int, str]:
     renderer = runtime().outbox.renderer
-    if (kind := renderer.kinds.get(name)) is None:
+    kind = renderer.kinds.get(name)
+    if kind is None:
         abort(404, gettext("There is no kind “%(kind)s”.", kind=name[:80]))
-    if kind.fault:
-        abort(
-            404, gettext("The kind %(kind)s cannot be read: %(fault)s", kind=name, fault=kind.fault)
-        )
     version = fields.number("version") or kind.version
-    if not version:
-        abort(
-            404,
-            gettext(
-                "The kind %(kind)s has no templates, only rules for ready-made mail.", kind=name
-            ),
-        )
-    if version not in kind.versions:
-        abort(
-            404,
-            gettext(
-                "The kind %(kind)s has no version %(version)s.", kind=name, version=str(version)
-            ),
-        )
-    return kind, version, renderer.pick_locale(kind.name, version, fields.text("locale"))
+    if kind.fault:
+        why = N_("The kind %(kind)s cannot be read: %(fault)s")
+    elif not version:
+        why = N_("The kind %(kind)s has no templates, only rules for ready-made mail.")
+    elif version not in kind.versions:
+        why = N_("The kind %(kind)s has no version %(version)s.")
+    else:
+        return kind, version, renderer.pick_locale(kind.name, version, fields.text("locale"))
+    raise NotFound(gettext(why, kind=name, fault=kind.fault, version=str(version)))
+
+
+def _sample(kind: Kind, version: int, locale: str) -> Rendered | str:
+    """The mail with its sample values, or why there is none."""
+    renderer = runtime().outbox.renderer
+    try:
+        return renderer.preview(kind.name, version, locale, kind.sample_for(locale))
+    except RenderError as error:
+        return str(error)
 
 
 def _page(kind: Kind, version: int, locale: str, problem: str | None = None) -> str:
-    mail = fault = None
-    try:
-        mail = runtime().outbox.renderer.preview(
-            kind.name, version, locale, kind.sample_for(locale)
-        )
-    except RenderError as error:
-        fault = str(error)
+    mail = _sample(kind, version, locale)
     last = find_job(database.session.connection(), session.get("last_test", {}).get(actor(), ""))
     return render_template(
         "ops/template.html",
         kind=kind,
         version=version,
         locale=locale,
-        mail=mail,
-        fault=fault,
+        mail=None if isinstance(mail, str) else mail,
+        fault=mail if isinstance(mail, str) else None,
         problem=problem,
         last_to=last and last.recipient,
         sender=kind.sender or runtime().settings.mail_default_sender,

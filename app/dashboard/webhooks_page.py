@@ -3,13 +3,13 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from flask import abort, flash, render_template, url_for
+from flask import abort, render_template, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
 from app.base import db
 from app.dashboard.access import Role, audit, may, ops, requires
-from app.dashboard.buttons import or_refused, require_as_shown
+from app.dashboard.buttons import commit_and_say, or_refused, require_as_shown
 from app.dashboard.navigation import go_back, go_to
 from app.dashboard.support.timeline import Entry
 from app.hooks import attempts, backlog, endpoints, health, payloads, posting
@@ -69,8 +69,7 @@ def rotate_webhook(endpoint_id: str) -> ResponseReturnValue:
 def remove_webhook(endpoint_id: str) -> ResponseReturnValue:
     endpoints.remove(database.session.connection(), endpoint := _find(endpoint_id, lock=True))
     audit("remove_webhook", endpoint.name)
-    database.session.commit()
-    flash(gettext("Removed the endpoint at %(origin)s.", origin=endpoint.origin), "ok")
+    commit_and_say(gettext("Removed the endpoint at %(origin)s.", origin=endpoint.origin))
     return go_to(url_for(".webhooks"))
 
 
@@ -83,29 +82,20 @@ def test_webhook(endpoint_id: str) -> ResponseReturnValue:
     attempt = posting.send_test(endpoint.origin, target, runtime().settings)
     if attempts.succeeded(attempt):
         backlog.record_success(database.session.connection(), _find(endpoint_id, lock=True))
-        database.session.commit()
         verdict, tone = gettext("The endpoint accepted the test event."), "ok"
     else:
         verdict, tone = gettext("The test event failed."), "error"
-    flash(f"{verdict} {_words(attempt)}", tone)
+    commit_and_say(f"{verdict} {_words(attempt)}", tone)
     return _back_to(endpoint_id)
 
 
 @ops.post("/webhooks/<endpoint_id>/replay")
 def replay_webhooks(endpoint_id: str) -> ResponseReturnValue:
-    """One `event`, all `since` a time, or else those that are owed."""
-    conn, event, since = database.session.connection(), fields.text("event"), _since()
     endpoint = _find(endpoint_id, lock=True)
-    if event:
-        count = backlog.replay_event(conn, endpoint, payloads.find_event_id(conn, event) or 0)
-    elif since:
-        count = backlog.replay_since(conn, endpoint, since)
-    else:
-        count = backlog.retry_owed(conn, endpoint)
+    count = backlog.replay(database.session.connection(), endpoint, fields.text("event"), _since())
     audit("replay_webhooks", endpoint.name, f"events: {count:,}")
-    database.session.commit()
     done = ngettext("%(num)d event is due to be sent.", "%(num)d events are due to be sent.", count)
-    flash(done, "ok" if count else "warn")
+    commit_and_say(done, "ok" if count else "warn")
     return _back_to(endpoint_id)
 
 

@@ -16,7 +16,7 @@ from app.intake.naming import READY_MADE_KIND
 from app.monitoring.definitions import PRIORITIES
 from app.monitoring.present import PROVIDER_ROLES as PROVIDER_ROLES
 from app.monitoring.present import Health
-from app.outbox.models import Suppression
+from app.outbox.models import UNKNOWN_LOCALE, Suppression
 from app.outbox.states import STATES, Words
 from app.web.languages import filled, gettext, language, ngettext
 
@@ -38,11 +38,13 @@ SCOPES = {
 }
 ROLES = {
     Role.VIEWER: Words(N_("Viewer"),
-        N_("Reads everything but the audit log, and changes nothing.")),
+        N_("Reads every page but Audit and Staff, and changes nothing.")),
     Role.SUPPORT: Words(N_("Support"),
-        N_("Also requeues, cancels, pauses, suppresses and sends tests.")),
+        N_("Also requeues, cancels, pauses, suppresses, sends tests, opens bodies, exports lists "
+            "as CSV, and tests and replays webhooks.")),
     Role.ADMIN: Words(N_("Admin"),
-        N_("Also manages staff, and reads the audit log.")),
+        N_("Also manages staff and webhook endpoints, exports and erases a person's data, and "
+            "reads the audit log.")),
 }
 HEALTH = {
     Health.WORKING: N_("Working"), Health.FALTERING: N_("Faltering"),
@@ -52,7 +54,8 @@ HEALTH = {
 _KINDS = {
     "account_exists": N_("account exists"), "marketing": N_("marketing"), "reset": N_("reset"),
     "payment_notice": N_("payment notice"), "verification": N_("verification"),
-    "welcome": N_("welcome"),
+    "welcome": N_("welcome"), "sign_in": N_("sign-in"), "newsletter": N_("newsletter"),
+    "message": N_("message"),
 }
 # fmt: on
 
@@ -83,6 +86,11 @@ def mails(count: int) -> str:
 def kind_name(kind: str) -> str:
     """To stand alone, as in a list."""
     return (mail_of(kind) if kind == READY_MADE_KIND else _kind(kind)).capitalize()
+
+
+def kind_label(kind: str) -> str:
+    """For tables of figures and queues: its name as commands take it, unless we translate it."""
+    return gettext(_KINDS[kind]) if kind in _KINDS and language() != "en" else kind
 
 
 def mail_of(kind: str, *, and_no_other: bool = False) -> str:
@@ -116,7 +124,7 @@ def role_name(role: Role) -> str:
 def who(actor: str) -> str:
     """An actor in support's words. Empty for the queue's own machinery."""
     role, _, name = actor.partition(":")
-    if role in ("worker", "provider", "recipient", "breaker", "sweeper"):
+    if role in ("worker", "provider", "recipient", "breaker", "sweeper", "returned_mail"):
         return ""
     named = {
         "app": N_("the application"),
@@ -128,6 +136,8 @@ def who(actor: str) -> str:
 
 
 def language_name(tag: str, written_in: str | None = None) -> str:
+    if tag == UNKNOWN_LOCALE:
+        return gettext("Unknown").lower()
     try:
         return Locale.parse(tag.replace("-", "_")).get_display_name(written_in or language()) or tag
     except (UnknownLocaleError, ValueError):

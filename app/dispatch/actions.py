@@ -1,12 +1,13 @@
 """What people and callers do to a job. Each joins the current transaction, or raises Refused."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from app.base.vocabulary import Reason
 from app.dispatch.enqueue import wake_after_commit
 from app.intake import versions
-from app.outbox import schedule, transitions
-from app.outbox.job_json import JobView
+from app.outbox import refusals, schedule, transitions
+from app.outbox.job_json import JobView, find_job
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
@@ -15,10 +16,15 @@ def _as_it_is_now(job_id: str) -> JobView:
     return JobView.of(transitions.lock_job(database.session.connection(), job_id))
 
 
-def requeue(job_id: str, *, actor: str) -> JobView:
+def requeue(job_id: str, *, actor: str, despite_newer: bool = False) -> JobView:
     conn, outbox = database.session.connection(), runtime().outbox
+    if (job := find_job(conn, job_id)) is None:
+        raise refusals.not_found(job_id)
+    refusal, cautions = refusals.check_requeue(conn, job)
+    if refusal and not despite_newer:
+        raise refusal
     wake_after_commit(versions.requeue(conn, outbox, job_id, actor=actor))
-    return _as_it_is_now(job_id)
+    return replace(_as_it_is_now(job_id), warnings=tuple(cautions))
 
 
 def send_now(job_id: str, *, actor: str) -> JobView:

@@ -27,7 +27,7 @@ from app.base import db
 from app.hooks import feed
 from app.hooks.attempts import Attempt, succeeded
 from app.hooks.models import IS_OWED, Endpoint, Webhook
-from app.hooks.payloads import stored_types
+from app.hooks.payloads import find_event_id, stored_types
 from app.outbox import batches
 from app.outbox.models import Event
 
@@ -113,13 +113,15 @@ def _row(webhook: Due, attempt: Attempt) -> tuple[Any, ...]:
     return webhook.event_id, wait, used + is_retried, attempts, int(has_failed)
 
 
-def replay_event(conn: Connection, endpoint: Endpoint, event_id: int) -> int:
-    return _replay(conn, endpoint, Event.id == event_id)
-
-
-def replay_since(conn: Connection, endpoint: Endpoint, since: datetime) -> int:
-    """Also events from before the endpoint was added."""
-    return _replay(conn, endpoint, Event.at >= since)
+def replay(conn: Connection, endpoint: Endpoint, event: str | None, since: datetime | None) -> int:
+    """One event by its public id, all since a time, or else all that the endpoint is owed."""
+    if not (event or since):
+        return _make_due(conn, endpoint, true())
+    which = Event.id == (find_event_id(conn, event) or 0) if event else Event.at >= since
+    again = _insert_webhooks(conn, endpoint, which & _is_wanted(endpoint)).on_conflict_do_update(
+        index_elements=["endpoint_id", "event_id"], set_=_DUE_WITH_ALL_RETRIES
+    )
+    return int(conn.execute(again.execution_options(preserve_rowcount=True)).rowcount)
 
 
 def count_since(conn: Connection, endpoint: Endpoint, since: datetime) -> int:
@@ -127,21 +129,9 @@ def count_since(conn: Connection, endpoint: Endpoint, since: datetime) -> int:
     return conn.execute(counted).scalar_one()
 
 
-def retry_owed(conn: Connection, endpoint: Endpoint) -> int:
-    """Those that wait for a retry, and those that have used theirs up."""
-    return _make_due(conn, endpoint, true())
-
-
 def _make_due(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> int:
     owed = update(Webhook).where(Webhook.endpoint_id == endpoint.id, IS_OWED, which)
     return conn.execute(owed.values(_DUE_WITH_ALL_RETRIES)).rowcount
-
-
-def _replay(conn: Connection, endpoint: Endpoint, which: ColumnElement[bool]) -> int:
-    again = _insert_webhooks(conn, endpoint, which & _is_wanted(endpoint)).on_conflict_do_update(
-        index_elements=["endpoint_id", "event_id"], set_=_DUE_WITH_ALL_RETRIES
-    )
-    return int(conn.execute(again.execution_options(preserve_rowcount=True)).rowcount)
 
 
 def _is_wanted(endpoint: Endpoint) -> ColumnElement[bool]:

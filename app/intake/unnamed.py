@@ -47,14 +47,14 @@ class Shape:
         return f"# {why}\nprivate = true\n\n{self.rule}"
 
 
-def shapes(conn: Connection, renderer: Renderer) -> list[Shape]:
+def shapes(conn: Connection, renderer: Renderer, most: int = MOST_LOOKED_AT) -> list[Shape]:
     """The most frequent first. Mail that a rule would name by now is left out."""
     recent = conn.execute(
         select(Job.id, Job.subject, Job.recipient_name, Job.source, Message.shown_from)
         .join(Message, Message.id == Job.group_id)
         .where(Job.kind == READY_MADE_KIND, Job.named_by == NamedBy.NONE, Job.subject.is_not(None))
         .order_by(Job.created_at.desc())
-        .limit(MOST_LOOKED_AT)
+        .limit(most)
     ).all()
     looks = {(job.subject, job.shown_from, job.source) for job in recent}
     unruled = {look for look in looks if not _has_rule(renderer, *look)}

@@ -1,10 +1,16 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.dashboard.support.pages import change
 from tests.monitoring.past import worked_history
-from tests.support.staff import failed, log_in
+from tests.support.staff import failed, log_in, staff_client
 
 pytestmark = pytest.mark.backend("sqlite")
+LINES = """element => {
+  const range = document.createRange();
+  range.selectNodeContents(element);
+  return range.getClientRects().length;
+}"""
 
 
 def test_both_languages_are_switched_without_javascript(site, open_page):
@@ -46,3 +52,29 @@ def test_the_longer_spanish_words_fit_a_phone(site, smtp, open_page):
     for path in paths:
         page.goto(f"{url}/ops/{path}")
         assert page.evaluate("document.documentElement.scrollWidth") == 375, path
+
+
+def test_tables_are_neither_cut_off_nor_break_an_address_on_a_laptop(site, open_page):
+    address = "maria.fernandez@empresa.example"
+    job = site.send("payment_notice", "ana@correo.universidad-de-ejemplo.example")
+    site.deliver()
+    change(site, job, delivery="bounced")
+    staff_client(site, "admin", address).act(f"/ops/jobs/{job.id}/copy")
+    url, page = site.serve(), log_in(open_page(locale="es"), site)
+
+    page.goto(f"{url}/ops/")
+    for table in page.locator("#delivery .table-wrap").all():
+        assert table.evaluate("wrap => wrap.scrollWidth - wrap.clientWidth") == 0
+    page.goto(f"{url}/ops/audit")
+    assert page.locator("td").get_by_text(address).evaluate(LINES) == 1
+    assert page.locator("table").evaluate("t => t.offsetWidth <= t.parentNode.clientWidth")
+
+
+def test_the_search_button_stays_on_a_phone_with_large_text(site, open_page):
+    url, page = site.serve(), log_in(open_page(locale="es", phone=True), site)
+    page.goto(f"{url}/ops/jobs")
+
+    page.locator(".top-search *").evaluate_all("all => all.forEach(e => e.style.fontSize = '32px')")
+
+    box = page.locator(".top-search button").bounding_box()
+    assert box["x"] + box["width"] <= 375

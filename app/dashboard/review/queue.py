@@ -8,10 +8,12 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from app.base import db
+from app.base.languages import N_
 from app.base.paging import Cursor, cut, newest_first
 from app.base.vocabulary import Reason
 from app.outbox.models import IS_FAILED, Job
-from app.outbox.refusals import Refused, requeue_refusal
+from app.outbox.newer import HAS_STAND_IN
+from app.outbox.refusals import CAUTIONS, RequeueCheck, check_requeue
 from app.providers.replies.verdicts import explain
 
 
@@ -35,26 +37,17 @@ class Selection:
         return conditions
 
 
-@dataclass(frozen=True)
-class Answer:
-    """What the mail server last said to some of a cause's jobs."""
-
-    rule: str
-    sentence: str
-    count: int
-
-
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     reason: Reason
-    count: int
-    answers: list[Answer]
+    jobs: int
+    # What the mail server last said, the most common first: its rule, in words, and to how many.
+    answers: list[tuple[str, str, int]]
 
 
 class Waiting(NamedTuple):
     job: Job
     explanation: str | None
-    refusal: Refused | None
+    check: RequeueCheck
 
 
 def causes(conn: Connection, selection: Selection) -> list[Cause]:
@@ -65,16 +58,19 @@ def causes(conn: Connection, selection: Selection) -> list[Cause]:
     for reason, rule, count in conn.execute(counted.group_by(*groups).order_by(*groups)):
         by_reason[Reason(str(reason))][rule or ""] += count
     found = [Cause(reason, rules.total(), _answers(rules)) for reason, rules in by_reason.items()]
-    return sorted(found, key=lambda cause: -cause.count)
+    return sorted(found, key=lambda cause: -cause.jobs)
 
 
 def failed_kinds(conn: Connection) -> list[str]:
     return [*conn.scalars(select(Job.kind).where(IS_FAILED).distinct().order_by(Job.kind))]
 
 
-def maybe_sent_count(conn: Connection, selection: Selection) -> int:
-    counted = select(func.count()).where(IS_FAILED, Job.maybe_sent, *selection.conditions())
-    return conn.execute(counted).scalar_one()
+def requeue_notes(conn: Connection, selection: Selection) -> dict[str, int]:
+    """What to know before requeueing them all: each sentence, and of how many jobs it is true."""
+    left_out = N_("A newer mail stands in, so this will stay in review.")
+    notes = {left_out: HAS_STAND_IN} | {why: it & ~HAS_STAND_IN for why, it in CAUTIONS.items()}
+    counted = select(func.count(Job.id)).where(IS_FAILED, *selection.conditions())
+    return {note: count for note, it in notes.items() if (count := conn.scalar(counted.where(it)))}
 
 
 def newest(
@@ -83,12 +79,8 @@ def newest(
     query = select(Job).where(IS_FAILED, *selection.conditions()).limit(size + 1)
     found = db.fetch(conn, newest_first(query, Job.ended_at, Job.id, after))
     jobs, more = cut(found, size, lambda job: (job.ended_at, job.id))
-    return [Waiting(j, explain(j.last_rule or ""), requeue_refusal(conn, j)) for j in jobs], more
+    return [Waiting(j, explain(j.last_rule or ""), check_requeue(conn, j)) for j in jobs], more
 
 
-def _answers(rules: Counter[str]) -> list[Answer]:
-    return [
-        Answer(rule, sentence, count)
-        for rule, count in rules.most_common()
-        if (sentence := explain(rule))
-    ]
+def _answers(rules: Counter[str]) -> list[tuple[str, str, int]]:
+    return [(rule, words, jobs) for rule, jobs in rules.most_common() if (words := explain(rule))]

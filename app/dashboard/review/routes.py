@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 from itsdangerous import BadData, URLSafeTimedSerializer
 
 from app.base import db
+from app.base.languages import N_
 from app.base.vocabulary import Reason
 from app.dashboard.access import Role, actor, ops, requires
 from app.dashboard.buttons import to_first_page
@@ -14,7 +15,6 @@ from app.dashboard.navigation import own_page
 from app.dashboard.review import bulk, queue
 from app.dashboard.review.bulk import Action, Run
 from app.dashboard.review.queue import Selection
-from app.dashboard.support.sentences import VERDICTS
 from app.runtime.database import database
 from app.web import fields
 from app.web.languages import gettext, ngettext
@@ -41,8 +41,7 @@ def review() -> ResponseReturnValue:
         "ops/review.html",
         selection=selection,
         groups=groups,
-        verdicts=VERDICTS,
-        total=sum(cause.count for cause in causes),
+        total=sum(cause.jobs for cause in causes),
         kinds=queue.failed_kinds(conn),
     )
 
@@ -60,10 +59,9 @@ def count_for_bulk() -> ResponseReturnValue:
     if not causes:
         flash(gettext("None of these mails is waiting for review any more."), "warn")
         return redirect(_review_page())
-    run = Run(action=action, selection=selection, total=sum(cause.count for cause in causes))
-    return _bulk_page(
-        "count", run, causes=causes, maybe_sent=queue.maybe_sent_count(conn, selection)
-    )
+    run = Run(action=action, selection=selection, total=sum(cause.jobs for cause in causes))
+    notes = queue.requeue_notes(conn, selection) if action is Action.REQUEUE else {}
+    return _bulk_page("count", run, causes=causes, notes=notes)
 
 
 @ops.post("/review/bulk")
@@ -71,12 +69,8 @@ def run_bulk() -> ResponseReturnValue:
     try:
         signed = _signer().loads(request.form.get("run", ""), max_age=COUNT_LASTS_SECONDS)
     except BadData:
-        abort(
-            400,
-            gettext(
-                "This count is out of date, so nothing more was done. Start again from Review."
-            ),
-        )
+        why = N_("This count is out of date, so nothing more was done. Start again from Review.")
+        abort(400, gettext(why))
     stop = bool(fields.text("stop"))
     run = bulk.advance(database.session(), Run.model_validate(signed), actor=actor(), stop=stop)
     if run.done < run.total or (run.maybe_sent and run.action is Action.REQUEUE):

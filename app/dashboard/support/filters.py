@@ -2,19 +2,22 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum, auto
 
 from flask import abort, request
 
+from app.base.languages import N_
 from app.base.paging import Cursor
 from app.base.vocabulary import Reason, Status
 from app.dashboard.support.matching import Way
 from app.monitoring.definitions import FIGURES
+from app.outbox.job_json import from_iso
 from app.web import fields
 from app.web.languages import gettext
 
-NAMES = ("q", "match", "status", "kind", "version", "reason", "figure", "from", "to", "sort")
+_BY_COLUMN = ("status", "kind", "source", "version", "reason")
+NAMES = ("q", "match", *_BY_COLUMN, "figure", "from", "to", "sort")
 LONGEST_TICKET = 60_000
 
 _YEARS = range(2000, 2200)
@@ -33,6 +36,7 @@ class Filters:
     way: Way | None = None
     status: Status | None = None
     kind: str = ""
+    source: str = ""
     version: int | None = None
     reason: Reason | None = None
     figure: str = ""
@@ -48,16 +52,15 @@ def read_filters() -> Filters:
     if len(text := request.args.get("q", "").strip()) > LONGEST_TICKET:
         abort(400, gettext("The search is longer than %(most)d characters.", most=LONGEST_TICKET))
     if odd := _UNREADABLE.search(text):
+        why = N_("The search has an unreadable character (%(code)s). Type it again.")
         code = f"U+{ord(odd[0]):04X}"
-        abort(
-            400,
-            gettext("The search has an unreadable character (%(code)s). Type it again.", code=code),
-        )
+        abort(400, gettext(why, code=code))
     filters = Filters(
         text=text,
         way=fields.choice("match", Way),
         status=fields.choice("status", Status),
         kind=fields.text("kind").lower(),
+        source=fields.text("source"),
         version=fields.number("version"),
         reason=fields.choice("reason", Reason),
         figure=fields.text("figure").lower(),
@@ -79,26 +82,13 @@ def _moment(name: str) -> datetime | None:
     if not (text := fields.text(name)):
         return None
     try:
-        # The plus of an offset arrives as a space when nobody encoded it.
-        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text))
+        moment = from_iso(text)
     except ValueError:
-        abort(
-            400,
-            gettext(
-                "The “%(name)s” date must look like 2027-01-31 or 2027-01-31T09:00:00Z.", name=name
-            ),
-        )
+        why = N_("The “%(name)s” date must look like 2027-01-31 or 2027-01-31T09:00:00Z.")
+        abort(400, gettext(why, name=name))
     if moment.year not in _YEARS:
-        years = {"first": str(_YEARS[0]), "last": str(_YEARS[-1])}
-        abort(
-            400,
-            gettext(
-                "The “%(name)s” date must be in the years %(first)s to %(last)s.",
-                name=name,
-                **years,
-            ),
-        )
-    if name == "to" and len(text) <= len("2027-01-31"):
-        # A date includes its whole day.
-        moment += timedelta(days=1)
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        why = N_("The “%(name)s” date must be in the years %(first)s to %(last)s.")
+        abort(400, gettext(why, name=name, first=str(_YEARS[0]), last=str(_YEARS[-1])))
+    # A date includes its whole day.
+    is_last_day = name == "to" and len(text) <= len("2027-01-31")
+    return moment + timedelta(days=1) if is_last_day else moment

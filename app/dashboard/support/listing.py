@@ -1,19 +1,19 @@
 """One page of jobs, newest first, and the indexes that keep it quick however long the history."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Index, func, select, text, tuple_
+from sqlalchemy import ColumnElement, Connection, Index, func, select, text, tuple_, union
 
 from app.base import db
 from app.base.paging import Cursor, cut, older_than
 from app.base.vocabulary import Status
 from app.dashboard.support.filters import Filters, Sort
 from app.dashboard.support.matching import Match, Way
-from app.monitoring.definitions import jobs_behind
+from app.monitoring.definitions import jobs_behind, jobs_of
 from app.outbox.models import IS_PENDING, IS_PROCESSING, Job, Recipient, partial_index
 
 PAGE_SIZE = 50
@@ -57,6 +57,22 @@ def plan_afresh(conn: Connection) -> None:
         custom_plans = func.set_config("plan_cache_mode", "force_custom_plan", True)
         # Compiling a query that stops at its 51st row takes longer than running it.
         conn.execute(select(custom_plans, func.set_config("jit", "off", True)))
+
+
+def kinds_in_use(conn: Connection) -> list[str]:
+    waiting = [select(Job.kind).where(which) for which in (IS_PENDING, IS_PROCESSING)]
+    return sorted({*_each_value(conn, Job.kind, HAS_ENDED), *conn.scalars(union(*waiting))})
+
+
+def sources_in_use(conn: Connection) -> list[str]:
+    return [*_each_value(conn, Job.source, Job.source.is_not(None))]
+
+
+def _each_value(conn: Connection, column: Any, indexed: Any) -> Iterator[str]:
+    """One step along the index for each value, where DISTINCT would read all of it."""
+    value = ""
+    while value := conn.scalar(select(func.min(column)).where(indexed, column > value)) or "":
+        yield value
 
 
 def conditions_of(conn: Connection, filters: Filters, match: Match | None) -> list[Any]:
@@ -115,8 +131,9 @@ def _period(filters: Filters) -> list[ColumnElement[bool]]:
 
 
 def _narrowing(filters: Filters, now: datetime) -> list[Any]:
-    chosen = [(Job.status, filters.status), (Job.reason, filters.reason), (Job.kind, filters.kind)]
-    conditions: list[Any] = [column == value for column, value in chosen if value]
+    conditions: list[Any] = jobs_of(filters.kind, filters.source)
+    chosen = [(Job.status, filters.status), (Job.reason, filters.reason)]
+    conditions += [column == value for column, value in chosen if value]
     if filters.version is not None:
         conditions.append(Job.template_version == filters.version)
     if filters.status in _UNSENT:

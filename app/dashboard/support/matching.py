@@ -1,4 +1,4 @@
-"""What one search means: an address, a domain, an identifier, a part or words."""
+"""What one search means: an address, a domain, an identifier, a language, a part or words."""
 
 import re
 import unicodedata
@@ -25,16 +25,20 @@ from sqlalchemy import (
 )
 
 from app.accounts.models import Link
-from app.addresses.normal_form import BadAddress, address_hash, ascii_labels, normalise
+from app.addresses.normal_form import BadAddress, ascii_labels, hash_of_normal, normalise
 from app.outbox.models import IS_STORED, Job, Recipient, Suppression
+from app.outbox.tags import has_tag
 
 # Up to this many addresses, their jobs are fetched by index. Past it, they are so common that
 # reading jobs newest first soon fills a page.
 FEW_ADDRESSES = 2000
 LONGEST_WORDS = 200
+# Text is read as a language if one of this many latest mails is in it. No index knows that.
+LATEST_FOR_LANGUAGE = 50_000
 
-_HEADER = re.compile(r"(?i)^(?:message-id|x-acuse-job|to):\s*")
+_HEADER = re.compile(r"(?i)^(?:message-id|x-acuse-job|x-request-id|to):\s*")
 _ADDRESS_PART = re.compile(r"[!-~]{1,254}")
+_LANGUAGE_TAG = re.compile(r"[a-z]{2}(-[a-z0-9]{2,8})*|und")
 _LATIN = [chr(code) for code in range(0x41, 0x180) if chr(code).isalpha()]
 _WRAPPING = " <>\"'`“”‘’«»()[],;"
 
@@ -43,6 +47,7 @@ class Way(StrEnum):
     ADDRESS = auto()
     DOMAIN = auto()
     IDENTIFIER = auto()
+    LANGUAGE = auto()
     PART = auto()
     WORDS = auto()
     NOTHING = auto()
@@ -103,15 +108,15 @@ def among(conn: Connection, column: SQLColumnExpression[Any], values: Collection
 
 def is_known(conn: Connection, address: str) -> bool:
     asked_for = exists().where(Recipient.address == address)
-    suppressed = exists().where(Suppression.address_hash == address_hash(address))
+    suppressed = exists().where(Suppression.address_hash == hash_of_normal(address))
     return bool(conn.scalar(select(asked_for | suppressed)))
 
 
 def _exact(conn: Connection, typed: str) -> Match | None:
     text = plain(typed)
     identifiers = identifiers_in_use(conn, typed)
-    address = as_address(searched_for(typed))
-    if address and is_known(conn, address):
+    # Also what is no address, since a request that was refused for one is on record under it.
+    if is_known(conn, address := searched_for(typed)):
         jobs = or_(Job.recipient == address, *identifiers.values())
         return Match(Way.ADDRESS, address, jobs, [address])
     if identifiers:
@@ -126,7 +131,16 @@ def _exact(conn: Connection, typed: str) -> Match | None:
             suppressions=Suppression.address.endswith(ending, autoescape=True),
             jobs=Job.recipient.endswith(ending, autoescape=True),
         )
-    return None
+    return _language(conn, text)
+
+
+def _language(conn: Connection, text: str) -> Match | None:
+    if not _LANGUAGE_TAG.fullmatch(tag := text.lower().replace("_", "-")):
+        return None
+    jobs = func.lower(Job.locale).concat("-").startswith(f"{tag}-")
+    latest = select(jobs.label("is_it")).order_by(Job.created_at.desc()).limit(LATEST_FOR_LANGUAGE)
+    is_in_use = conn.scalar(select(exists().where(latest.subquery().c.is_it)))
+    return Match(Way.LANGUAGE, tag, jobs, is_broad=True) if is_in_use else None
 
 
 def identifiers_in_use(conn: Connection, typed: str) -> dict[str, ColumnElement[bool]]:
@@ -143,6 +157,9 @@ def identifiers_in_use(conn: Connection, typed: str) -> dict[str, ColumnElement[
         "Message-ID": Job.message_id.in_({text, f"<{text}>"}) & IS_STORED,
         "user id": Job.user_id.in_(spellings),
         "dedupe key": Job.dedupe_key.in_(spellings),
+        "request id": Job.request_id.in_(spellings),
+        "source": Job.source.in_(spellings),
+        "tag": has_tag(conn, text, or_value=True),
     }
     in_use = conn.execute(select(*(exists().where(jobs) for jobs in readings.values()))).one()
     return {name: jobs for (name, jobs), used in zip(readings.items(), in_use, strict=True) if used}
@@ -162,14 +179,15 @@ def _partial(conn: Connection, part: str) -> Match | None:
 
 
 def _words(text: str) -> Match | None:
-    """Jobs with every word in their subject, or in the name that they greet or were asked under."""
+    """Jobs with every word in their subject, or in any name that we have for their reader."""
     words = unicodedata.normalize("NFC", text).split()
     if not words or len(text) > LONGEST_WORDS:
         return None
     typed_name = select(Link.name).where(Link.job_id == Job.id).limit(1).scalar_subquery()
     subject, name = (Job.variables[variable].as_string() for variable in ("subject", "name"))
-    name = func.coalesce(name, case((Job.has_secrets, typed_name)), "")
-    searched = func.coalesce(Job.subject, subject, "").concat(" ").concat(name)
+    greeted = func.coalesce(name, case((Job.has_secrets, typed_name)), "")
+    names = greeted.concat(" ").concat(func.coalesce(Job.recipient_name, ""))
+    searched = func.coalesce(Job.subject, subject, "").concat(" ").concat(names)
     found = (searched.regexp_match("".join(map(_any_form, word))) for word in words)
     return Match(Way.WORDS, text, and_(*found), is_broad=True)
 

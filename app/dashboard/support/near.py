@@ -22,7 +22,7 @@ MOST_CANDIDATES = 5000
 MOST_READINGS = 3
 LONGEST_NAME = 64
 
-_KEYS = string.ascii_lowercase + string.digits + "._-+"
+_KEYS = string.ascii_lowercase + string.digits + "._-+, "
 _SPOKEN = {
     re.compile(r"\s*[(\[]at[)\]]\s*| (?:at|arroba) | ?@ ?"): "@",
     re.compile(r"\s*[(\[]dot[)\]]\s*| (?:dot|punto) | ?[.,] ?(?=\w{2,3}$)"): ".",
@@ -66,11 +66,15 @@ def addresses_near(conn: Connection, address: str) -> list[str]:
     return sorted(near, key=lambda candidate: (distances[candidate], candidate))
 
 
-def same_mailbox(conn: Connection, address: str) -> list[str]:
-    """For an address that is known: the same name under a mistyped domain, a tag or dots."""
-    name = _mailbox(address.partition("@")[0])
-    near = (other for other in addresses_near(conn, address) if other != address)
-    return [other for other in near if _mailbox(other.partition("@")[0]) == name][:MOST_SUGGESTIONS]
+def others_near(conn: Connection, address: str) -> list[str]:
+    return [other for other in addresses_near(conn, address) if other != address][:MOST_SUGGESTIONS]
+
+
+def one_slip_before_the_at(conn: Connection, address: str) -> str | None:
+    """A known address that this one may be a slip for. Numbers tell people apart, so are none."""
+    name, _, domain = address.rpartition("@")
+    slips = {f"{s}@{domain}" for s in _one_slip_from(name) if _letters(s) != _letters(name)}
+    return min(_addresses(conn, among(conn, Recipient.address, slips)), default=None)
 
 
 def _readings(text: str) -> list[str]:
@@ -92,7 +96,8 @@ def _readings(text: str) -> list[str]:
 
 def _distance(address: str, other: str) -> float:
     """In slips. Whoever has the same name under a mistyped domain comes first."""
-    (name, domain), (other_name, other_domain) = address.split("@"), other.split("@")
+    name, _, domain = address.partition("@")
+    other_name, _, other_domain = other.partition("@")
     names: float = OSA.distance(name, other_name)
     if names and _mailbox(name) == _mailbox(other_name):
         names = 0.75
@@ -173,6 +178,10 @@ def _one_slip_from(text: str) -> set[str]:
 
 def _mailbox(name: str) -> str:
     return re.sub(r"\+.*|[._-]", "", name)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"\d", "", name)
 
 
 def _squashed(domain: str) -> str:

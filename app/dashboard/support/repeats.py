@@ -8,9 +8,11 @@ from sqlalchemy import Connection, select
 
 from app.base.languages import N_
 from app.base.vocabulary import Delivery, Ending, EventType, Status
-from app.dashboard.support.situations import Case, is_same_mail
+from app.dashboard.support.replies import Reply, Translations, written
+from app.dashboard.support.situations import Case
 from app.dashboard.wording import say, who
 from app.outbox.models import Event, Job
+from app.outbox.newer import ACCOUNT_KINDS
 from app.outbox.states import is_probably_delivered, state_of
 from app.providers.replies.causes import Cause
 from app.providers.replies.verdicts import RESTORED
@@ -19,6 +21,7 @@ from app.providers.replies.verdicts import RESTORED
 class Repeat(NamedTuple):
     words: str
     jobs: list[Job]
+    reply: Translations
 
 
 def repeats_among(conn: Connection, cases: Sequence[Case]) -> list[Repeat]:
@@ -41,7 +44,8 @@ def _copied(jobs: Sequence[Job], unsent: set[str]) -> Iterator[Repeat]:
     for job in jobs:
         if job.copy_of and job.id not in first_copies.values():
             text = N_("Staff sent a copy of an earlier mail on %(at)s.")
-            yield Repeat(say(text, at=job.created_at), [job])
+            reply = written(job.recipient, Reply.COPIED, time=job.created_at)
+            yield Repeat(say(text, at=job.created_at), [job], reply)
 
 
 def _requested_again(cases: Sequence[Case]) -> Iterator[Repeat]:
@@ -52,17 +56,36 @@ def _requested_again(cases: Sequence[Case]) -> Iterator[Repeat]:
         else:
             groups.append([case.job])
     for same in (group for group in groups if len(group) > 1):
-        text = N_("This mail was requested %(count)s separate times, and each one went out.")
-        if not same[0].template_version:
-            text = N_("%(count)s mails with this subject went out. Their content may differ.")
-        yield Repeat(say(text, count=len(same)), same)
+        last, count = same[0], len(same)
+        text = N_("%(count)s mails with this subject went out. Their content may differ.")
+        reply = Reply.SAME_SUBJECT
+        if all(_is_same_mail(last, job) for job in same):
+            text = N_("This mail was requested %(count)s separate times, and each one went out.")
+            reply = Reply.REQUESTED_AGAIN
+        at = last.sent_at or last.handed_over_at or last.created_at
+        yield Repeat(
+            say(text, count=count), same, written(last.recipient, reply, count=count, time=at)
+        )
 
 
 def _repeats(later: Job, earlier: Case) -> bool:
-    """A new link is a new mail, once the earlier link is used or over."""
+    """A new link is a new mail, once the earlier link is known to be used or over."""
     job = earlier.job
     link_ends = earlier.link.at if earlier.link else job.deadline_at
-    return is_same_mail(later, job) and (not job.has_secrets or later.created_at < link_ends)
+    if job.has_secrets and later.created_at >= link_ends:
+        return False
+    if job.subject_digest and later.subject_digest:
+        return _is_same_mail(later, job) or job.subject_digest == later.subject_digest
+    # One of them was stored before digests were, so only the shown subjects can be compared.
+    return _is_same_mail(later, job) or bool(job.subject and job.subject == later.subject)
+
+
+def _is_same_mail(job: Job, other: Job) -> bool:
+    """To its reader: the greeting may differ, and a value that only one of them was given."""
+    shared = job.variables.keys() & other.variables.keys() - {"name"}
+    has_same_values = all(job.variables[name] == other.variables[name] for name in shared)
+    is_alike = job.template_version and other.template_version and has_same_values
+    return job.kind == other.kind and bool(is_alike or job.kind in ACCOUNT_KINDS)
 
 
 def _resent(conn: Connection, jobs: Sequence[Job]) -> Iterator[Repeat]:
@@ -85,14 +108,19 @@ def _resent(conn: Connection, jobs: Sequence[Job]) -> Iterator[Repeat]:
             )
         elif requeues:
             text = N_("An attempt got no answer, and %(who)s requeued it on %(at)s.")
+        if (handovers[0].detail or {}).get("rule") == Cause.PROVIDER_ERROR:
+            text = N_("Our provider gave an error, but may have taken it. It left again on %(at)s.")
         again = requeues[0] if requeues else handovers[-1]
-        yield Repeat(say(text, who=who(again.actor), at=again.at), [doubtful[job_id]])
+        job = doubtful[job_id]
+        reply = written(job.recipient, Reply.RESENT, time=handovers[-1].at)
+        yield Repeat(say(text, who=who(again.actor), at=again.at), [job], reply)
 
 
 def _was_handed_over(event: Any) -> bool:
     detail = event.detail or {}
     ending = detail.get("ending")
     is_handover = event.type is EventType.SENT or ending in (Ending.UNKNOWN, Ending.ACCEPTED)
+    is_handover |= detail.get("rule") == Cause.PROVIDER_ERROR
     # A repeat under the same key, or a look-up, makes no copy.
     only_asked = detail.get("was_in_doubt") or detail.get("rule") in (Cause.REPEATED, Cause.FOUND)
     is_attempt = event.attempt is not None or detail.get("rule") == RESTORED

@@ -4,7 +4,8 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from app.base.languages import N_
-from app.base.vocabulary import Delivery, Reason, Status
+from app.base.vocabulary import Delivery, Reason, SkipReason, Status
+from app.dashboard.support.replies import Reply
 from app.dashboard.support.situations import LinkFate, Phase, Situation
 from app.outbox.states import STATES
 
@@ -22,56 +23,6 @@ class Button(StrEnum):
 
 
 # fmt: off
-class Reply(StrEnum):
-    """What support pastes into the ticket. It names no internal cause."""
-
-    ON_ITS_WAY = N_("Our email to %(address)s is on its way and should arrive in a few minutes.")
-    SCHEDULED = N_("Our email to %(address)s is scheduled to go out on %(time)s.")
-    DELAYED = N_("Our email to %(address)s is delayed. It is still in our queue and will be sent "
-        "automatically, so there is no need to ask for it again. Sorry for the wait.")
-    SENT = N_("We sent an email to %(address)s on %(time)s. If it is not in your inbox, please "
-        "look in your spam or junk folder.")
-    DEFERRED = N_("We sent an email to %(address)s on %(time)s, but your mail server has been "
-        "slow to accept it. It may still arrive; please look in your spam folder too.")
-    DELIVERED = N_("We sent an email to %(address)s on %(time)s, and your mail server confirmed "
-        "that it received it. Please look in your spam or junk folder, or ask whoever runs your "
-        "email whether a filter is holding it.")
-    MARKED_AS_SPAM = N_("We sent an email to %(address)s on %(time)s, and it was marked as spam "
-        "there. If that was a mistake, tell us, and we will write to that address again.")
-    PROBABLY_DELIVERED = N_("We sent an email to %(address)s on %(time)s, and it was probably "
-        "delivered. Please look in your inbox and your spam folder, and tell us if it is not "
-        "there.")
-    PROBABLY_SENT = N_("Our email to %(address)s was probably sent, but we cannot confirm it. "
-        "Please look in your inbox and your spam folder, and tell us if it is not there.")
-    ADDRESS_REFUSED = N_("We tried to email %(address)s, but the mail server did not accept mail "
-        "for that address. Could you check its spelling, or give us another address?")
-    MAIL_REFUSED = N_("We tried to email %(address)s, but a mail server refused the message. "
-        "Could you give us another address, or ask whoever runs your email to allow ours?")
-    MAILBOX_FULL = N_("We tried to email %(address)s, but the mailbox is full. Please make some "
-        "room in it and let us know.")
-    NOT_SENT = N_("We were not able to send our email to %(address)s. We are sorry about that, "
-        "and we are looking into it.")
-    STOPPED = N_("Our email to %(address)s was held back, because that address was on a "
-        "do-not-send list. Please confirm that it is right and that you want our emails.")
-    UNSUBSCRIBED = N_("We did not send that email to %(address)s, because the address was "
-        "unsubscribed from our news and offers. Tell us if you would like them again.")
-    MISTYPED = N_("We have your email address as %(address)s, which looks like a slip for "
-        "%(meant)s. If so, our email cannot reach you: please enter your address again, or tell "
-        "us the right one.")
-    NOT_NEEDED = N_("We did not send that email to %(address)s, because you had already "
-        "completed that step. There is nothing more for you to do.")
-    CANCELLED = N_("That email to %(address)s was cancelled before it was sent. Tell us if you "
-        "still need it.")
-    LINK_USED = N_("The link in our email to %(address)s was used on %(time)s, and it works only "
-        "once. If you cannot log in, please ask for a password reset.")
-    LINK_EXPIRED = N_("The link in our email to %(address)s expired on %(time)s. Please ask for a "
-        "new one, or tell us and we will send it. If you do not see our email, please look in "
-        "your spam or junk folder.")
-    LINK_ENDED = N_("The link in our email to %(address)s stopped working on %(time)s, when the "
-        "address was confirmed or the password changed. If you cannot log in, please ask for a "
-        "password reset.")
-
-
 class Verdict(NamedTuple):
     tone: str
     happened: str
@@ -86,6 +37,7 @@ class Verdict(NamedTuple):
 
 FAILED = N_("This mail was not sent: it failed on %(ended)s.")
 CANCELLED = N_("This mail was not sent: it was cancelled on %(ended)s.")
+DISMISSED = N_("This mail was not sent: it failed, and was dismissed on %(ended)s.")
 PROBABLY_DELIVERED = N_("This mail was probably delivered: we handed it over on %(sent)s, but no "
     "answer came.")
 _BOUNCED = N_("This mail was sent on %(sent)s, but it bounced.")
@@ -170,7 +122,7 @@ VERDICTS: dict[Situation, Verdict] = {
 
     Reason.SUPPRESSED: Verdict("", CANCELLED, Reply.STOPPED, "",
         Button.COPY, N_("The suppression is gone, so it can be sent anew.")),
-    Reason.UNSUBSCRIBED: Verdict("", CANCELLED, Reply.UNSUBSCRIBED, _NOTHING_TO_DO),
+    Reason.UNSUBSCRIBED: Verdict("", CANCELLED, Reply.STOPPED, _NOTHING_TO_DO),
     Reason.SUPERSEDED: Verdict("", CANCELLED, Reply.CANCELLED,
         N_("The newer mail is for another address, such as one that the person corrected.")),
     Reason.NO_LONGER_NEEDED: Verdict("", CANCELLED, Reply.NOT_NEEDED,
@@ -190,5 +142,38 @@ LINKS = {
     LinkFate.EXPIRED: N_("Its link ran out on %(at)s, unused."),
     LinkFate.ENDED: N_("Its link stopped working on %(at)s, when the address was confirmed or the "
         "password changed through another link."),
+}
+NO_REPORTS = N_("We would not hear of a bounce. To change that, an engineer can set up the "
+    "provider's webhook, set BOUNCE_MAILBOX_URL, or post returned mail to /api/v1/bounces.")
+UNKNOWN_LINK = N_("We cannot know how long a link or code in it lasts. It was asked for on "
+    "%(asked)s, and sent on %(sent)s.")
+
+# For a request that made no mail: why, and the reply.
+SKIPPED: dict[SkipReason, tuple[str, Reply | None]] = {
+    SkipReason.DUPLICATE: (N_("The same mail had already been requested, so no second was made."),
+        None),
+    SkipReason.KEY_CONFLICT: (N_("It used another mail's dedupe key with different content, and "
+        "was refused. Tell an engineer."), Reply.REQUEST_FAILED),
+    SkipReason.INVALID: (N_("The application's request had a missing or unusable field, and was "
+        "refused. Tell an engineer."), Reply.REQUEST_FAILED),
+    SkipReason.RATE_LIMITED: (N_("There had been too many requests. They can try again later."),
+        Reply.TOO_OFTEN),
+    SkipReason.NO_ACCOUNT: (N_("This address had no account. They may have signed up with "
+        "another."), Reply.NO_ACCOUNT),
+    SkipReason.ALREADY_VERIFIED: (N_("The address was already confirmed, so they can just log in."),
+        Reply.ALREADY_CONFIRMED),
+}
+# By a refusal's code. What its caller was told is stored in English alone.
+REFUSED = {
+    "bad_address": N_("An address is not valid."),
+    "bad_variable": N_("A value that the template needs is missing or unusable."),
+    "missing_field": N_("A field is missing."),
+    "unknown_field": N_("There is no such field."),
+    "unknown_kind": N_("There is no such kind."),
+    "invalid_message": N_("The message cannot be read."),
+    "reserved_header": N_("It sets a header that is our own."),
+    "sender_not_allowed": N_("Its sender is not on one of our domains."),
+    "too_large": N_("It is too large."),
+    "too_many": N_("It has too many recipients or parts."),
 }
 # fmt: on

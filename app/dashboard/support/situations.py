@@ -1,7 +1,7 @@
 """One account of a mail's situation: its row, and everything else that bears on it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum, auto
@@ -13,16 +13,28 @@ from app.accounts.support import Account, LinkState, account_for, links_of
 from app.addresses import typos
 from app.base import db
 from app.base.settings import Settings
-from app.base.vocabulary import Delivery, EventType, Reason, Status
+from app.base.vocabulary import Delivery, EventType, Reason, Scope, Status, SuppressionReason
+from app.content.kinds import Priority
 from app.dashboard.copies import copy_refusal
+from app.dashboard.support import near
 from app.dispatch import breaker, domains, heartbeats, pauses
-from app.outbox.dedupe import latest_job_id
-from app.outbox.models import Event, Job
-from app.outbox.refusals import Refused, requeue_refusal, suppression_refusal
+from app.feedback.sources import would_hear_of_bounce
+from app.outbox.models import Event, Job, Suppression
+from app.outbox.newer import ACCOUNT_KINDS, stand_in_for
+from app.outbox.refusals import (
+    MAYBE_SENT_WARNING,
+    Refused,
+    check_requeue,
+    requeue_refusal,
+    suppression_refusal,
+)
 from app.outbox.states import State, state_of
-from app.outbox.suppressions import suppressed_scopes, suppression_reason
+from app.outbox.suppressions import suppression_reason
+from app.providers.replies.causes import Cause
 
-MOST_LATER_JOBS = 50
+_TELLING_EVENTS = (EventType.BOUNCED, EventType.DEFERRED, EventType.FAILED, EventType.REQUEUED)
+_DISMISSALS = (Reason.BY_STAFF, Reason.BY_API)
+_STOPS = (Reason.SUPPRESSED, Reason.UNSUBSCRIBED)
 
 
 class Phase(StrEnum):
@@ -59,14 +71,6 @@ class Link(NamedTuple):
     at: datetime
 
 
-class QueueState(NamedTuple):
-    now: datetime
-    paused: Collection[str]
-    has_worker: bool
-    # For each provider that is not blocked itself, the domains that are blocked at it.
-    blocked_domains: Sequence[Collection[str]]
-
-
 @dataclass(frozen=True)
 class Case:
     job: Job
@@ -79,12 +83,20 @@ class Case:
     # Only a link that our own accounts made is known here, and can be made again.
     has_own_link: bool
     link: Link | None
+    # Why it had failed, if it was cancelled after that.
+    failure: Reason | None
+    # Why its address was suppressed, if that cancelled it and is still on record.
+    suppressed_for: SuppressionReason | None
+    would_hear_of_bounce: bool
     # Only `full_case` looks these up.
     refusal: Refused | None = None
+    cautions: Sequence[str] = ()
     newer: "Case | None" = None
     account: Account | None = None
     # What the address probably stands for, if it looks mistyped and nothing shows that it is right.
     meant: str | None = None
+    # Likewise: another address on record that is one slip away before the @.
+    similar: str | None = None
 
     @property
     def has_missed(self) -> bool:
@@ -97,34 +109,48 @@ class Case:
 
 def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[Case]:
     """In a few queries, however many jobs there are."""
-    states = breaker.states(conn)
-    queue = QueueState(
-        db.now(conn),
-        pauses.paused_kinds(conn),
-        bool(heartbeats.live_workers(conn)),
-        [
-            domains.blocked_at(states, provider.role)
-            for provider in settings.providers
-            if not breaker.is_blocked(states.get(provider.role))
-        ],
-    )
-    suppressed = suppressed_scopes(conn, {job.address_hash for job in jobs})
+    now, paused, states = db.now(conn), pauses.paused_kinds(conn), breaker.states(conn)
+    has_worker = bool(heartbeats.live_workers(conn))
+    theirs = select(Suppression).where(Suppression.address_hash.in_({j.address_hash for j in jobs}))
+    suppressed = {(one.address_hash, one.scope): one for one in db.fetch(conn, theirs)}
     links = links_of(conn, [job.id for job in jobs if job.has_secrets])
     reports: dict[tuple[str, EventType], list[dict[str, Any]]] = defaultdict(list)
     query = select(Event).where(Event.job_id.in_([job.id for job in jobs])).order_by(Event.id)
-    for event in conn.execute(query.where(Event.type.in_([EventType.BOUNCED, EventType.DEFERRED]))):
+    for event in conn.execute(query.where(Event.type.in_(_TELLING_EVENTS))):
         reports[event.job_id, event.type].append(event.detail or {})
+    one_of_each = {job.provider: job for job in jobs}
+    heard = {role: would_hear_of_bounce(conn, settings, job) for role, job in one_of_each.items()}
+
+    def obstacle(job: Job, stop: Reason | None, is_paused: bool) -> Phase | None:
+        """The first thing that stands between a pending job and its next attempt."""
+        is_due = (job.next_attempt_at or now) <= now
+        domain = domains.domain_of(job.recipient)
+        its_own = settings.providers_for(is_bulk=job.priority == Priority.BULK)
+        # The fallback has refused its From.
+        its_own = its_own[:1] if job.last_rule == Cause.WAITS_FOR_PRIMARY else its_own
+        working = [one.role for one in its_own if not breaker.is_blocked(states.get(one.role))]
+        obstacles = {
+            Phase.WILL_BE_STOPPED: stop,
+            Phase.OVERDUE: job.deadline_at <= now,
+            Phase.SCHEDULED: not is_due and job.attempts == 0,
+            Phase.PAUSED: is_paused,
+            Phase.NO_WORKER: is_due and not has_worker,
+            Phase.PROVIDER_BLOCKED: not working,
+            Phase.DOMAIN_BLOCKED: all(domain in domains.blocked_at(states, at) for at in working),
+            Phase.RETRYING: not is_due,
+        }
+        return next((phase for phase, applies in obstacles.items() if applies), None)
 
     def case(job: Job) -> Case:
-        stop = suppression_reason(suppressed, job.address_hash, job.unsubscribable)
-        is_paused = job.kind in queue.paused or pauses.EVERYTHING in queue.paused
+        stop = suppression_reason({*suppressed}, job.address_hash, job.unsubscribable)
+        is_paused = job.kind in paused or pauses.EVERYTHING in paused
         situation: Situation = state_of(job)
         rule = None if job.delivery else job.last_rule
         if job.doubt_since and not job.ended_at:
             situation = Phase.IN_DOUBT
         elif situation is Status.PENDING:
-            situation = _obstacle(job, queue, stop, is_paused) or situation
-        elif job.lease_expires_at and job.lease_expires_at < queue.now:
+            situation = obstacle(job, stop, is_paused) or situation
+        elif job.lease_expires_at and job.lease_expires_at < now:
             situation = Phase.STALLED
         elif job.cancel_reason:
             situation = Phase.CANCELLING
@@ -135,8 +161,15 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
             hard = [bounce for bounce in bounces if bounce.get("hard")]
             situation = situation if hard else Phase.SOFT_BOUNCED
             rule = (hard or bounces or [{}])[-1].get("rule")
-        link = _link(job, links[job.id], queue.now) if job.id in links else None
-        return Case(job, situation, rule, stop, is_paused, job.id in links, link)
+        link = _link(job, links[job.id], now) if job.id in links else None
+        # Each requeue undoes one failure.
+        failures = reports[job.id, EventType.FAILED][len(reports[job.id, EventType.REQUEUED]) :]
+        failure = Reason(failures[-1]["reason"]) if failures and job.reason in _DISMISSALS else None
+        scope = Scope.ALL if job.reason is Reason.SUPPRESSED else Scope.MARKETING
+        listed = suppressed.get((job.address_hash, scope)) if job.reason in _STOPS else None
+        why = listed.reason if listed and listed.created_at <= (job.ended_at or now) else None
+        known = (stop, is_paused, job.id in links, link, failure, why, heard[job.provider])
+        return Case(job, situation, rule, *known)
 
     return [*map(case, jobs)]
 
@@ -145,54 +178,21 @@ def full_case(conn: Connection, settings: Settings, job: Job) -> Case:
     """With what decides whether the mail can, or should, be sent again."""
     (case,) = cases_of(conn, settings, [job])
     refusal_of = requeue_refusal if job.status is Status.FAILED else copy_refusal
-    newer = newer_mail(conn, job) if case.has_missed else None
+    # An app's link or code may stop working once it makes a newer one. Ours do not.
+    may_be_dead = job.sent_at and job.kind in ACCOUNT_KINDS and not case.has_own_link
+    newer = stand_in_for(conn, job) if case.has_missed or may_be_dead else None
     account = account_for(conn, job.recipient) if settings.accounts_enabled else None
     is_right = (account and account.verified_at) or job.delivery is Delivery.COMPLAINED
+    waiting = [MAYBE_SENT_WARNING] if job.maybe_sent and not job.ended_at else []
     return replace(
         case,
         refusal=suppression_refusal(conn, job) or refusal_of(conn, job),
+        cautions=check_requeue(conn, job).cautions if job.status is Status.FAILED else waiting,
         newer=full_case(conn, settings, newer) if newer else None,
         account=account,
         meant=None if is_right else typos.suggest(job.recipient),
+        similar=None if is_right else near.one_slip_before_the_at(conn, job.recipient),
     )
-
-
-def newer_mail(conn: Connection, job: Job) -> Job | None:
-    """What stands in for it: the same mail that is sent or on its way, or else its key's holder."""
-    later = select(Job).where(Job.created_at > job.created_at).order_by(Job.created_at.desc())
-    alike = later.filter_by(recipient=job.recipient, kind=job.kind, reason=None)
-    # Equal subjects alone do not make two receipts one. They do make two resets one.
-    goes_by_content = job.template_version or job.cooldown_seconds is not None
-    for other in db.fetch(conn, alike.limit(MOST_LATER_JOBS)) if job.recipient else ():
-        is_copy = other.copy_of is not None and other.copy_of in (job.id, job.copy_of)
-        if is_copy or (goes_by_content and is_same_mail(job, other)):
-            return other
-    return db.fetch_first(conn, later.filter_by(id=latest_job_id(conn, job.dedupe_key)))
-
-
-def is_same_mail(job: Job, other: Job) -> bool:
-    """To its reader: the greeting may differ, and a value that only one of them was given."""
-    if not (job.template_version and other.template_version):
-        return (job.kind, job.subject) == (other.kind, other.subject)
-    shared = job.variables.keys() & other.variables.keys() - {"name"}
-    return job.kind == other.kind and all(job.variables[v] == other.variables[v] for v in shared)
-
-
-def _obstacle(job: Job, queue: QueueState, stop: Reason | None, is_paused: bool) -> Phase | None:
-    """The first thing that stands between a pending job and its next attempt."""
-    is_due = (job.next_attempt_at or queue.now) <= queue.now
-    domain = domains.domain_of(job.recipient)
-    obstacles = {
-        Phase.WILL_BE_STOPPED: stop,
-        Phase.OVERDUE: job.deadline_at <= queue.now,
-        Phase.SCHEDULED: not is_due and job.attempts == 0,
-        Phase.PAUSED: is_paused,
-        Phase.NO_WORKER: is_due and not queue.has_worker,
-        Phase.PROVIDER_BLOCKED: not queue.blocked_domains,
-        Phase.DOMAIN_BLOCKED: all(domain in blocked for blocked in queue.blocked_domains),
-        Phase.RETRYING: not is_due,
-    }
-    return next((phase for phase, applies in obstacles.items() if applies), None)
 
 
 def _link(job: Job, state: LinkState, now: datetime) -> Link | None:

@@ -44,16 +44,20 @@ def stored_message(conn: Connection, job: Job) -> StoredMessage | None:
     others = db.fetch(conn, its_group.where(Job.address_hash != job.address_hash))
     others.sort(key=lambda other: (other.listed_as is ListedAs.CC, other.recipient))
     named = [other for other in others if other.listed_as is not ListedAs.BCC]
-    return StoredMessage(record, named, len(others) - len(named), _why_closed(record))
+    return StoredMessage(record, named, len(others) - len(named), _why_closed(job, record))
 
 
-def _why_closed(record: Message) -> str | None:
+def _why_closed(job: Job, record: Message) -> str | None:
     if record.is_erased:
         return gettext("One of its recipients has been erased, so its body is closed for good.")
     if record.chunks is None:
         return gettext("Its body is no longer kept, so it cannot be opened or sent again.")
     if record.is_private:
         return gettext("This kind of mail is private: nobody can open its body.")
+    if messages.is_closed(job, record):
+        return gettext(
+            "Nobody named its kind, and any mail may hold a code, so its body is closed."
+        )
     return None
 
 
@@ -65,7 +69,7 @@ def job_body(job_id: str) -> ResponseReturnValue:
     record = None if job.template_version else messages.find(conn, job, lock=True)
     if record is None:
         return no_preview(gettext("This mail did not come ready-made."))
-    if why := _why_closed(record):
+    if why := _why_closed(job, record):
         return no_preview(why)
     try:
         mime, _sender = messages.load(conn, runtime().outbox.vault, record.id)

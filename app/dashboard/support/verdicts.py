@@ -1,32 +1,38 @@
 """A mail's situation, told for support. Verdict, advice, button and reply change together."""
 
-from datetime import UTC
 from typing import NamedTuple
 
-from babel.dates import format_datetime
-from flask_babel import force_locale
-
-from app.addresses.normal_form import display
-from app.base.languages import LANGUAGES, N_, known_language
-from app.base.vocabulary import Delivery, Reason, Status
+from app.base.languages import N_
+from app.base.vocabulary import Delivery, Reason, Status, SuppressionReason
+from app.content.kinds import Priority
+from app.dashboard.support.replies import Reply, Translations, written
 from app.dashboard.support.sentences import (
+    DISMISSED,
     LINKS,
+    NO_REPORTS,
     PROBABLY_DELIVERED,
+    UNKNOWN_LINK,
     VERDICTS,
     Button,
-    Reply,
     Verdict,
 )
 from app.dashboard.support.situations import Case, LinkFate, Phase
 from app.dashboard.support.timeline import causes
-from app.dashboard.wording import say
+from app.dashboard.wording import SUPPRESSIONS, say
+from app.outbox.models import Job
+from app.outbox.refusals import OLD_CODE_WARNING
 from app.outbox.states import is_probably_delivered
+from app.providers.replies.causes import Cause
 from app.providers.replies.table import FULL_MAILBOX_RULES
 from app.providers.replies.verdicts import RESTORED
 from app.web.languages import gettext
 
 _SENDS_AGAIN = (Button.REQUEUE, Button.COPY, Button.FRESH_LINK)
-_NAMES_NO_CAUSE = (Reply.DELAYED, Reply.NOT_SENT, Reply.MAIL_REFUSED)
+_NAMES_NO_CAUSE = (Reply.DELAYED, Reply.NOT_SENT, Reply.GIVEN_UP, Reply.MAIL_REFUSED)
+_STOPPED_REPLIES: dict[SuppressionReason | None, Reply] = {
+    SuppressionReason.UNSUBSCRIBED: Reply.UNSUBSCRIBED,
+    SuppressionReason.COMPLAINT: Reply.COMPLAINED,
+}
 _LINK_REPLIES = {
     LinkFate.USED: Reply.LINK_USED,
     LinkFate.EXPIRED: Reply.LINK_EXPIRED,
@@ -42,6 +48,7 @@ class Story(NamedTuple):
     happened: str
     why: str
     link: str
+    bounces: str
     advice: str
     button: Button | None
 
@@ -49,9 +56,19 @@ class Story(NamedTuple):
 def verdict_of(case: Case) -> Verdict:
     """The situation's own verdict, amended by whatever else is known. The later outweighs."""
     verdict = VERDICTS[case.situation]
-    for amend in (_for_attempts, _for_link, _for_button, _for_person):
+    for amend in (_for_cause, _for_attempts, _for_link, _for_button, _for_person):
         verdict = amend(case, verdict)
     return verdict
+
+
+def _for_cause(case: Case, verdict: Verdict) -> Verdict:
+    """A cancelled mail is explained by what led to that."""
+    if case.failure and not case.job.delivery:
+        failed = VERDICTS[case.failure]
+        reply = Reply.GIVEN_UP if failed.reply is Reply.NOT_SENT else failed.reply
+        advice = failed.advice or verdict.advice
+        return verdict._replace(happened=DISMISSED, reply=reply, advice=advice)
+    return verdict._replace(reply=_STOPPED_REPLIES.get(case.suppressed_for, verdict.reply))
 
 
 def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
@@ -67,6 +84,9 @@ def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
             happened = N_("This mail may have been sent: it was restored from a backup, as unsent.")
         happened = happened if says_not_sent else verdict.happened
         return verdict._replace(happened=happened, reply=reply)
+    if case.job.maybe_sent and case.job.reason and case.rule == Cause.PROVIDER_ERROR:
+        happened = N_("This mail may have been sent: our provider had it, but gave an error.")
+        return verdict._replace(happened=happened, reply=Reply.MAYBE_SENT)
     if case.rule in FULL_MAILBOX_RULES and verdict.reply in _NAMES_NO_CAUSE:
         return verdict._replace(reply=Reply.MAILBOX_FULL)
     if case.rule == "no_such_domain" and verdict.reply is Reply.MAIL_REFUSED:
@@ -84,6 +104,9 @@ def _for_link(case: Case, verdict: Verdict) -> Verdict:
         advice = N_("If they never saw it, the next may land in their spam folder too.")
         offer = N_("If the person still needs a link, send a fresh one.")
         return verdict._replace(advice=advice, offer=offer, reply=_LINK_REPLIES[fate])
+    if OLD_CODE_WARNING in case.cautions and verdict.reply is Reply.NOT_SENT:
+        advice = N_("It is too late for this one: have the person ask the application again.")
+        return verdict._replace(advice=advice, offer="", button=None, reply=Reply.GIVEN_UP)
     return verdict
 
 
@@ -115,7 +138,7 @@ def _for_person(case: Case, verdict: Verdict) -> Verdict:
         return instead(VERDICTS[Reason.SUPERSEDED].advice, Button.SEE_NEWER)
     if case.newer:
         advice = N_("A newer mail stands in for this one, and the reply tells of that.")
-        return instead(advice, Button.SEE_NEWER)._replace(reply=verdict_of(case.newer).reply)
+        return instead(advice, Button.SEE_NEWER)
     if case.meant and case.situation is not Reason.SUPERSEDED:
         advice = N_(
             "The address looks like a slip for %(meant)s. Ask the person before you send anything "
@@ -123,6 +146,12 @@ def _for_person(case: Case, verdict: Verdict) -> Verdict:
         )
         tone = "bad" if verdict.tone == "bad" else "warn"
         return instead(advice, Button.SEE_MEANT)._replace(tone=tone, reply=Reply.MISTYPED)
+    if case.similar and verdict.reply is Reply.SENT:
+        advice = N_(
+            "A similar address is on record, %(similar)s, so this one may be a slip. If the mail "
+            "is missing, first ask the person which address is theirs."
+        )
+        return verdict._replace(advice=advice, reply=Reply.SENT_TO_CHECK)
     return verdict
 
 
@@ -133,7 +162,9 @@ def story_of(case: Case) -> Story:
         "due": job.next_attempt_at,
         "deadline": job.deadline_at,
         "ended": job.ended_at,
+        "asked": job.created_at,
         "meant": case.meant,
+        "similar": case.similar,
     }
     advice = say(verdict.advice, verdict.offer, **values)
     if verdict.is_refused and case.refusal:
@@ -142,35 +173,60 @@ def story_of(case: Case) -> Story:
         why = causes(None, None, case.rule)
     elif verdict.tone == "ok" or case.situation in _SAYS_IT_ALL:
         why = []
+    elif case.failure:
+        why = causes(case.failure, job.last_ending, case.rule) + causes(job.reason, None, None)
+    elif case.suppressed_for:
+        why = [*causes(job.reason, None, None), SUPPRESSIONS[case.suppressed_for].sentence]
     elif job.status is Status.CANCELLED and job.reason is not Reason.BY_STAFF:
         why = causes(job.reason, None, None)
     else:
         why = causes(job.reason, job.last_ending, case.rule)
+    link = LINKS[case.link.fate] if case.link else UNKNOWN_LINK if may_hold_link(case) else ""
+    has_arrived = case.link and case.link.fate is LinkFate.USED
+    is_unheard = _has_left(job) and not (case.would_hear_of_bounce or job.delivery or has_arrived)
     return Story(
         verdict.tone,
         say(verdict.happened, **values),
         say(*why),
-        say(LINKS[case.link.fate], at=case.link.at) if case.link else "",
+        say(link, at=case.link and case.link.at, **values),
+        say(NO_REPORTS) if is_unheard else "",
         advice,
         verdict.button,
     )
 
 
-def replies_to(case: Case) -> dict[str, str]:
-    """In each of our languages. The first is the mail's own, or else English."""
-    if case.newer and case.newer.job.recipient == case.job.recipient:
-        return replies_to(case.newer)
+def may_hold_link(case: Case) -> bool:
+    """It has left, and may hold a link or a code whose life only its application knows."""
+    job = case.job
+    is_ready_made = not job.template_version and job.priority != Priority.BULK
+    return _has_left(job) and not case.has_own_link and (job.has_secrets or is_ready_made)
+
+
+def _has_left(job: Job) -> bool:
+    return job.status is Status.SENT or bool(is_probably_delivered(job) and job.handed_over_at)
+
+
+def told_of(case: Case) -> Case:
+    """The mail that the reply tells of: a newer one to the same person, if that stands in."""
+    is_theirs = case.newer and case.newer.job.recipient == case.job.recipient
+    return told_of(case.newer) if case.newer and is_theirs else case
+
+
+def reply_to(case: Case) -> Translations:
     job, reply = case.job, verdict_of(case).reply
-    at = job.sent_at or job.handed_over_at or job.due_at
     if case.link and reply in _LINK_REPLIES.values():
-        at = case.link.at
-    texts = {}
-    for language in (known_language(job.locale) or "en", *LANGUAGES) if job.recipient else ():
-        with force_locale(language):
-            time = format_datetime(at, gettext("d MMMM y 'at' HH:mm 'UTC'"), UTC, language)
-            words = [gettext(reply, address=display(job.recipient), time=time, meant=case.meant)]
-            if job.subject and reply not in (Reply.MISTYPED, *_LINK_REPLIES.values()):
-                named = gettext("The subject of our email is “%(subject)s”.", subject=job.subject)
-                words.append(named)
-            texts[language] = " ".join(words)
-    return texts
+        return link_reply(case)
+    subject = Reply.SUBJECT if job.subject and reply is not Reply.MISTYPED else None
+    at = job.sent_at or job.handed_over_at or job.due_at
+    return written(job.recipient, reply, subject, time=at, meant=case.meant, subject=job.subject)
+
+
+def link_reply(case: Case) -> Translations:
+    """The reply to a person whose link has expired."""
+    job = case.job
+    if case.link:
+        reply = _LINK_REPLIES.get(case.link.fate, Reply.LINK_WORKS)
+        return written(job.recipient, reply, time=case.link.at)
+    times = {"asked": job.created_at, "time": job.sent_at or job.handed_over_at}
+    subject = Reply.SUBJECT if job.subject else None
+    return written(job.recipient, Reply.LINK_UNKNOWN, subject, subject=job.subject, **times)

@@ -87,7 +87,7 @@ def test_with_no_report_there_is_no_rate(site, viewer):
     sent(site, ("a", "welcome", "good.example", [None] * 3))
 
     assert reported(site)["total"]["bounced_rate"] is None
-    assert "Those reports need its webhook" in text_of(viewer.get("/ops/"))
+    assert "We hear of those only by" in text_of(viewer.get("/ops/"))
 
 
 def test_a_busy_window_says_that_it_counts_only_the_latest_mail(site, viewer, monkeypatch):

@@ -152,13 +152,13 @@ def test_a_bad_address_or_cursor_is_refused_with_its_cause(viewer):
 
 def test_never_got_it_shows_a_failed_mail_however_much_came_after(site, smtp, page_of, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_SIZE", 1)
-    failed(site, smtp, "payment_notice")
+    failed(site, smtp, "payment_notice", dedupe_key="invoice-1")
     site.send("marketing")
     site.deliver()
 
     assert re.search("Payment notice Failed.*not sent.*Marketing Sent", part(page_of(), "never"))
 
-    site.send("payment_notice", dedupe_key="again")
+    site.send("payment_notice", dedupe_key="invoice-1", replace=True)
     site.deliver()
     assert "Failed" not in part(page_of(), "never")
 

@@ -14,7 +14,7 @@ from app.base.vocabulary import (
     Status,
     SuppressionReason,
 )
-from app.dashboard.support import pages, sentences, timeline
+from app.dashboard.support import sentences, timeline
 from app.dashboard.support.situations import Phase
 from app.dispatch import pauses
 from app.feedback.bounces import judge
@@ -56,7 +56,7 @@ def test_every_word_of_the_vocabulary_has_its_sentence():
     assert set(sentences.VERDICTS) == {*states, *Phase} - {Status.FAILED, Status.CANCELLED}
     assert set(timeline.ENDINGS) == set(Ending)
     assert set(timeline.EVENTS) == set(EventType)
-    assert set(pages.WHY_SKIPPED) == set(SkipReason)
+    assert set(sentences.SKIPPED) == set(SkipReason)
 
 
 def test_a_sent_mail_is_called_delivered_only_once_the_provider_says_so(site, page_of):

@@ -257,9 +257,17 @@ Hello, nothing has come. [cid:image001.png@01DA1234.example]
 
 > From: Acuse <mail@acuse.example.com>
 > To: "{who}" <mailto:{who}>
+> Cc: team@partner.test
 {padding}
 --
 Ana"""
+
+
+def summary(page):
+    """A ticket's addresses and ids in their order, each with its answer."""
+    table = re.search(r'id="summary".*?</section>', page.text, re.DOTALL)[0]
+    rows = [re.sub(r"<[^>]+>", " ", row).split() for row in table.split("<tr>")[1:]]
+    return {row[0]: " ".join(row[1:]) for row in rows}
 
 
 def results(page):
@@ -282,11 +290,47 @@ def test_a_ticket_gives_the_page_of_the_address_in_it(site, viewer):
             f"it is...'{who}'. Or *{who}*, yes",
             f"see https://shop.example/users?email={who}&tab=2",
             "I am " + who.replace("@", "\u200b＠"),
-            TICKET.format(who=who, padding="> Lorem ipsum.\n" * 500),
+            f"Hello, I am {who}.\n" + "> Lorem ipsum.\n" * 500,
         ]:
             assert results(search(viewer, text)) == alone, text
             pasted = viewer.act("/ops/search", q=text)
             assert (pasted.request.args["q"], results(pasted)) == (who, alone), text
+
+
+@pytest.mark.parametrize("line_end", ["\n", " "])
+def test_a_ticket_lists_every_address_with_its_author_first(site, line_end):
+    site.configure(MAIL_REPLY_TO="acme.help@gmail.com")
+    viewer = staff_client(site, "viewer")
+    partner = site.send(to="team@partner.test")
+    for number in range(8):
+        site.send(to="help@acuse.example.com", dedupe_key=f"alert-{number}")
+    ticket = TICKET.format(who="ana@gmail.com", padding="> Lorem ipsum.\n" * 500)
+
+    page = viewer.act("/ops/search", q=ticket.replace("\n", line_end))
+
+    answers = summary(page)
+    assert [*answers] == [
+        "ana@gmail.com",
+        "help@acuse.example.com",
+        "team@partner.test",
+        "mail@acuse.example.com",
+    ]
+    assert answers["ana@gmail.com"] == "No mail is on record for this address."
+    assert "This mail is waiting" in answers["team@partner.test"]
+    assert "Your own sender" in answers["mail@acuse.example.com"]
+    assert (len(listed(page)), listed(page)[-1]) == (6, partner.id)
+
+
+@pytest.mark.backend("sqlite")
+def test_the_likely_author_is_found_wherever_the_ticket_names_them(viewer):
+    for text in [
+        "To: Help <help@example.org>, Leo <leo@example.org> From: Ana <ana@example.com>",
+        "Assigned to agent@example.org\nDe: Ana <ana@example.com>\nPara: help@example.org",
+        "Cc: leo@example.org; mia@example.org\n\nI am ana@example.com.\n> From: x@example.org",
+        "To: help@example.org\nNothing came.\n> To: ana@example.com\n> Cc: leo@example.org",
+        "mail@acuse.example.com never wrote to ana@example.com",
+    ]:
+        assert next(iter(summary(viewer.act("/ops/search", q=text)))) == "ana@example.com", text
 
 
 def test_a_ticket_gives_each_of_its_addresses_and_job_ids(site):
@@ -299,12 +343,33 @@ def test_a_ticket_gives_each_of_its_addresses_and_job_ids(site):
     page = search(viewer, text)
 
     assert listed(page) == [ana.id, leo.id]
-    assert "No match for “new@example.org” No mail is on record for this" in text_of(page)
-    # The language button leads back to this URL.
-    assert "billing@" not in re.sub(r'name="next" value="[^"]*"', "", page.text)
-    many = " ".join(f"user{n}@example.org" for n in range(30)) + " ana@example.com"
-    assert listed(search(viewer, many)) == [ana.id]
-    assert "more than these 10" in search(viewer, many).text
+    assert [*summary(page)] == ["new@example.org", ana.to, leo.id, "billing@shop.example"]
+    many = [f"user{n}@example.org" for n in range(60)]
+    assert listed(search(viewer, " ".join([*many[:49], ana.to]))) == [ana.id]
+    assert "more than these 50" in search(viewer, " ".join(many)).text
+
+
+def test_a_slip_before_the_at_is_offered_beside_the_right_address(site, viewer):
+    for address in ("mraia@example.com", "maria@example.com"):
+        site.send(to=address)
+
+    assert offered(search(viewer, "maria@example.com")) == ["mraia@example.com"]
+    assert offered(viewer.get("/ops/address?email=maria@example.com")) == ["mraia@example.com"]
+
+
+def test_a_mail_is_found_by_its_context(site, viewer):
+    job = site.send(
+        None, "Zoë Núñez <z1@example.com>", subject="Hi", text="Hi", tags={"plan": "pro"}
+    )
+    other = site.send(to="leo@example.com")
+    change(site, job, source="Shop", request_id="7f3a-0C", locale="pt-BR")
+
+    for text in ("zoe nunez", "Shop", "X-Request-ID: 7f3a-0C", "pt", "pt_br", "plan:pro", "pro"):
+        assert listed(search(viewer, text)) == [job.id], text
+    assert listed(search(viewer, source="Shop")) == [job.id]
+    assert listed(search(viewer, "en")) == [other.id]
+    options = re.findall(r'name="(?:kind|source)">(.*?)</select>', search(viewer).text, re.DOTALL)
+    assert re.findall(r'value="(\w+)"', "".join(options)) == ["message", "welcome", "Shop"]
 
 
 def test_a_near_match_is_marked_as_possibly_another_person(site, viewer):
