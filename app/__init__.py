@@ -2,6 +2,19 @@
 
 from app.dispatch.enqueue import send_email
 from app.intake.email_request import EmailError, InvalidEmail, KeyConflict
+from app.retention.own_tables import on_erase, on_export
+from app.runtime.database import database
 from app.wiring.factory import create_app
+from app.wiring.own_package import current_user
 
-__all__ = ["EmailError", "InvalidEmail", "KeyConflict", "create_app", "send_email"]
+__all__ = [
+    "EmailError",
+    "InvalidEmail",
+    "KeyConflict",
+    "create_app",
+    "current_user",
+    "database",
+    "on_erase",
+    "on_export",
+    "send_email",
+]

@@ -115,6 +115,7 @@ class Settings(BaseModel, frozen=True, str_strip_whitespace=True):
     dns_resolver: types.HostAndPort | None = None
 
     accounts_enabled: bool = True
+    app_package: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_.]*$")
     mail_allowed_recipients: Annotated[tuple[str, ...], COMMA_SEPARATED] = ()
     retry_intervals: Annotated[tuple[types.Seconds, ...], COMMA_SEPARATED] = Field(
         (10, 30, 120, 300, 900, 1800, 3600, 7200, 14400, 21600, 28800), min_length=1

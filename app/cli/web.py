@@ -10,7 +10,7 @@ import time
 import click
 import structlog
 from flask import Flask, request_started, request_tearing_down
-from waitress import create_server
+from waitress.server import create_server
 
 from app.api.reading import largest_mail_body
 from app.api.resend.translation import BYTE_LIST_GROWTH

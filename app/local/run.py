@@ -39,6 +39,7 @@ from app.local.servers import (
 )
 from app.runtime.database import database
 from app.wiring.factory import stop_signals, wait_for_stop
+from app.wiring.own_package import migrations_of
 
 _SAMPLE = {"kind": "welcome", "to": "ana@example.com", "user_id": "42", "trigger": "curl"}
 
@@ -77,7 +78,7 @@ def _start(
 
     app = create_app(settings)
     with app.app_context():
-        migrations.upgrade(database.engine)
+        migrations.upgrade(database.engine, migrations_of(checked.app_package))
         keys = instance.save_keys(folder, ensure_logins(database.session.connection(), keys))
         database.session.commit()
     instance.write_env_file(folder / "dev.env", settings)

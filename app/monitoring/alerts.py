@@ -175,7 +175,7 @@ def _domains(conn: Connection, now: datetime) -> Iterator[Alert]:
                 "your reputation with that domain, or a limit of your provider's."
             ),
             stops_mail=False,
-            public_title="Mail to one recipient domain is held back or slow",
+            public_title=N_("Mail to one recipient domain is held back or slow"),
         )
 
 

@@ -48,8 +48,8 @@ def scan(
             elapsed = milliseconds_between(conn, Job.due_at, time)
             bucket = cast(elapsed if exact else bucket_of(elapsed), BigInteger)
         cell = Job.source, _step_of(conn, stretch, time).label("step"), bucket.label("bucket")
-        query = query.add_columns(*cell).where(*only).group_by(query.selected_columns[0], *cell)
-        for kind, times, source, step, key in conn.execute(query):
+        by_cell = query.add_columns(*cell).where(*only).group_by(query.selected_columns[0], *cell)
+        for kind, times, source, step, key in conn.execute(by_cell):
             into[step, kind, source or ""][figure][key] += times
     return into
 

@@ -16,6 +16,7 @@ from app.feedback import unsubscribe, webhooks
 from app.monitoring import health
 from app.runtime import installation
 from app.web import branding, errors, languages, limits, security
+from app.wiring import own_package
 
 
 def build_website(settings: Settings) -> Flask:
@@ -38,6 +39,11 @@ def build_website(settings: Settings) -> Flask:
     # Neither has a session to forge: a signature or the link's token is the proof.
     for pages in (unsubscribe, webhooks):
         security.csrf.exempt(pages.blueprint)
+    # Before the accounts, so that it can have the home page.
+    if settings.app_package and (
+        own := getattr(own_package.load(settings.app_package), "blueprint", None)
+    ):
+        app.register_blueprint(own)
     if settings.accounts_enabled:
         app.register_blueprint(accounts.blueprint)
     else:

@@ -16,7 +16,7 @@ from tests.bench.figures import interleaved, ratio, spread, table
 from tests.bench.sink import LOCAL, Sink
 from tests.bench.systems import Acuse, System
 from tests.bench.with_acuse import KIND, VARIABLES
-from tests.faults.release import COMMIT, Release, check_out
+from tests.faults.release import LAST, Release
 from tests.support.ports import free_port
 from tests.support.smtpd import SENDER, letter, logged_in
 
@@ -27,7 +27,7 @@ _TEXT = b"Some seventy characters of text, as on each line of an ordinary email.
 
 
 def api(servers, size):
-    ours, theirs = "Acuse", f"release {COMMIT}"
+    ours, theirs = "Acuse", f"release {LAST}"
     results = interleaved(size, (ours, theirs), lambda who: _api(servers, size, who == theirs))
     rows = []
     for place, title in enumerate(("one", BATCH)):
@@ -50,13 +50,14 @@ def _api(servers, size, is_release):
     with Sink(LOCAL) as sink, (System if is_release else Acuse)(servers, sink, 2) as system:
         site = system.site
         if is_release:
-            release = Release(site, check_out(site.folder))
+            release = Release(site)
             release.cli("db", "upgrade")
             printed = release.cli("api-key", "create", "bench").split()
             key = next(word for word in printed if word.startswith("acuse_"))
             web = release.start_web()
         else:
-            key, web = new_key(site), site.start_web("--threads=4")
+            key, port = new_key(site), urlsplit(site.url).port
+            web = site.start("acuse", "web", f"--port={port}").wait_for_output("web_started")
         mails, figures = map(api_mail, range(10**9)), []
         post(site, key, [next(mails) for _ in range(size.of(100))])
         singles = [next(mails) for _ in range(size.of(800))]

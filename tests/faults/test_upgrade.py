@@ -1,9 +1,10 @@
-"""A rolling deploy from the release to this version. The release's own code writes the data."""
+"""From each release to this version. The release, installed apart, writes the data itself."""
 
 import base64
 import contextlib
 import itertools
 import json
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,25 +13,31 @@ from types import SimpleNamespace
 
 import psycopg
 import pytest
-from sqlalchemy import MetaData, select
+from sqlalchemy import DateTime, MetaData, select, text
 
 from tests.faults.reckoning import SENT_ONCE, reckon
-from tests.faults.release import Release, check_out
+from tests.faults.release import LAST, RELEASES, Release
 from tests.faults.scenes import PATIENCE, made_by
 from tests.faults.visitor import Visitor
-from tests.support.site import CONTENT, LINK
+from tests.support.ports import free_port
+from tests.support.site import CONTENT, LINK, _earlier
 from tests.support.smtp import Gate
+from tests.support.smtpd import SENDER, letter, logged_in
 from tests.support.waiting import wait_for
 
 PASSWORD = "correct horse battery"
 STAFF = "admin@staff.example.com"
 WEBHOOK_LOGIN = "hooks:correct horse"
 KEPT_TABLES = ("jobs", "events", "users", "links", "staff", "suppressions", "skipped_requests")
+# Migrated for jobs with a stored message. The API's answers and the mail show what they mean.
+MIGRATED_COLUMNS = ("template_version", "locale")
+FILES = [{"filename": "42.pdf", "content": base64.b64encode(b"%PDF").decode()}]
+WHOLE = {"kind": None, "subject": "Hello", "text": "A whole mail", "attachments": FILES}
 
 
-@pytest.fixture(scope="module")
-def release_folder(tmp_path_factory):
-    return check_out(tmp_path_factory.mktemp("release"))
+@pytest.fixture
+def commit():
+    return LAST
 
 
 @pytest.fixture
@@ -39,22 +46,26 @@ def database_url(empty_database_url):
 
 
 @pytest.fixture
-def release(site, release_folder):
+def release(site, commit):
     """The release at work: its web and worker, and a program that holds one of its keys."""
     site.configure(MAIL_PROVIDER="postmark", MAIL_WEBHOOK_SECRET=WEBHOOK_LOGIN)
     site.configure(RATELIMIT_ENABLED="false", MAIL_TIMEOUT=300, RETRY_INTERVALS=3600)
-    release = Release(site, release_folder)
+    release = Release(site, commit)
     release.cli("db", "upgrade")
     release.worker = release.start_worker()
-    release.program = Program(site, release.cli("api-key", "create", "shop"))
+    release.key = release.cli("api-key", "create", "shop")
+    release.program = Program(site, release.key)
     release.web = release.start_web()
     return release
 
 
 class Program(Visitor):
-    def send(self, name, kind="welcome", status=202, **fields):
+    def ask(self, name, kind="welcome", **fields):
         mail = {"kind": kind, "to": f"{name}@example.com", **CONTENT.get(kind, {}), **fields}
-        reply = self.post_json("/api/v1/emails", mail)
+        return self.post_json("/api/v1/emails", mail)
+
+    def send(self, name, kind="welcome", status=202, **fields):
+        reply = self.ask(name, kind, **fields)
         assert reply.status == status, reply.text
         return json.loads(reply.text)["id"]
 
@@ -66,12 +77,17 @@ class Program(Visitor):
         return id
 
 
-def test_what_the_release_stored_and_issued_opens_whole(site, smtp, release, redis_server):
+@pytest.mark.parametrize("commit", RELEASES)
+def test_what_a_release_stored_and_issued_opens_whole(site, smtp, release, redis_server, commit):
     program = release.program
     people = let_people_use(site, smtp, release)
     jobs = make_jobs_in_every_status(site, smtp, program)
     release.worker.kill()
     jobs["queued"] = program.send("queued", dedupe_key="order-17")
+    with_files = ["invoice", "whole"] if commit == LAST else []
+    if with_files:
+        jobs["invoice"] = program.send("invoice", "payment_notice", attachments=FILES)
+        jobs["whole"] = program.send("whole", **WHOLE)
     rq_jobs = [b"rq:job:" + id for id in redis_server.client.lrange("rq:queue:emails", 0, -1)]
     answers = {id: program.job(id) for id in jobs.values()}
     release.web.kill()
@@ -124,17 +140,19 @@ def test_what_the_release_stored_and_issued_opens_whole(site, smtp, release, red
     assert program.post_json(f"/api/v1/emails/{jobs['rejected']}/requeue", {}).status == 200
     site.travel(minutes=70)
     site.start("acuse", "worker")
-    for name in ("queued", "scheduled", "retrying", "processing", "rejected"):
+    for name in ("queued", "scheduled", "retrying", "processing", "rejected", *with_files):
         program.wait_for(jobs[name], status="sent")
         assert len(smtp.wait_for_mail(to=f"{name}@example.com")) == 1
     assert smtp.wait_for_mail(to="rejected@example.com")[0].link == LINK
+    for name in with_files:
+        assert files_in(smtp.wait_for_mail(to=f"{name}@example.com")[0]) == [b"%PDF"]
     # RQ deletes a job that has run, and keeps one that has failed.
     assert rq_jobs
     wait_for(lambda: not redis_server.client.exists(*rq_jobs), PATIENCE, "the RQ jobs to run")
 
 
 def let_people_use(site, smtp, release):
-    release.cli("staff", "add", STAFF, "--role=admin", "--password-stdin", input=PASSWORD.encode())
+    release.cli("staff", "add", STAFF, "--role=admin", "--password-stdin", input=PASSWORD)
     staff, member = Visitor(site), Visitor(site)
     staff.open_form("/ops/login")(email=STAFF, password=PASSWORD)
     links = []
@@ -178,9 +196,17 @@ def make_jobs_in_every_status(site, smtp, program):
 def rows_of(site, tables):
     """Only the columns that `tables` has."""
     return {
-        name: site.rows(select(table).order_by(*table.primary_key))
+        name: site.rows(
+            select(*(column for column in table.c if column.name not in MIGRATED_COLUMNS)).order_by(
+                *table.primary_key
+            )
+        )
         for name, table in tables.tables.items()
     }
+
+
+def files_in(mail):
+    return [part.get_content() for part in mail.message.iter_attachments()]
 
 
 def as_far_as_in(old, new):
@@ -202,7 +228,10 @@ def test_the_release_keeps_taking_and_sending_mail_during_and_after_the_upgrade(
     in_hand = release.program.send("in.hand")
     assert at_dot.reached.wait(PATIENCE)
 
-    with steady_requests(release.program), contextlib.ExitStack() as backup:
+    port = free_port()
+    door = release.start("acuse", "smtpd", f"--port={port}").wait_for_output("smtpd_started")
+
+    with steady_requests(release, port) as accepted, contextlib.ExitStack() as backup:
         more_mail_arrives()
         if backend == "postgresql":
             reader = backup.enter_context(psycopg.connect(database_url))
@@ -217,61 +246,94 @@ def test_the_release_keeps_taking_and_sending_mail_during_and_after_the_upgrade(
         assert upgrade.wait(2 * PATIENCE) == 0, upgrade.output
         at_dot.open()
         more_mail_arrives()
-        # The release's worker must send these, or leave them to a worker that knows how.
+        # The release's worker must send these whole, or leave them to a worker that knows how.
         for kind in ("welcome", *CONTENT):
             site.send(kind, f"new.web.{kind}@example.com")
         site.send(None, "ready.made@example.com", subject="Hello", text="From the new web process")
+        site.send(None, "guessed@example.com", subject="Your sign-in code", text="It is 123456")
+        site.send("payment_notice", "new.invoice@example.com", attachments=FILES)
         more_mail_arrives()
 
         new_worker = site.start_worker()
         release.worker.signal(signal.SIGTERM)
         assert release.worker.wait() == 0
+        # The release's web process may refuse what it can no longer store, but not drop it.
+        invoice = release.program.ask("old.invoice", "payment_notice", attachments=FILES)
         more_mail_arrives()
 
-    found = reckon(site, smtp)
+    found = reckon(site, smtp, asked_for=[SimpleNamespace(id=id) for id in accepted])
+    assert len(found.jobs) == len(accepted) + len(CONTENT) + 5 + (invoice.status == 202)
+    for mail in smtp.received:
+        if re.match(r"(old.invoice|new.invoice|whole)", mail.message["To"]):
+            assert files_in(mail) == [b"%PDF"]
     assert {found.fate(job) for job in site.jobs()} == {SENT_ONCE}
     assert made_by(site.events(in_hand)[-1], release.worker)
     assert made_by(site.events(site.jobs()[-1])[-1], new_worker)
-    for process in (release.web, release.worker, new_worker):
+    for process in (door, release.worker, new_worker):
         assert "Traceback" not in process.output
+    assert release.web.output.count("Traceback") <= 2 * (invoice.status != 202)
 
 
 @contextlib.contextmanager
-def steady_requests(program):
-    """Every one must be accepted."""
-    done = threading.Event()
+def steady_requests(release, smtp_port):
+    """Every one must be accepted. Yields the list of their jobs' ids."""
+    done, accepted = threading.Event(), []
 
-    def ask(caller):
+    def by_smtp(number):
+        with logged_in(smtp_port, release.key) as client:
+            client.mail(SENDER)
+            client.rcpt("ana@example.com")
+            code, reply = client.data(letter(number))
+        assert code == 250, reply
+        return re.search(r"job_\w+", reply.decode())[0]
+
+    def repeat(send):
         for number in itertools.count():
-            program.send(f"{caller}{number}")
-            if done.wait(0.02):
+            accepted.append(send(number))
+            if done.wait(0.05):
                 return
 
+    ways = (
+        lambda number: release.program.send(f"ana{number}"),
+        lambda number: release.program.send(f"whole{number}", **WHOLE),
+        by_smtp,
+    )
     with ThreadPoolExecutor() as threads:
-        callers = [threads.submit(ask, name) for name in ("ana", "bo")]
+        callers = [threads.submit(repeat, way) for way in ways]
         try:
-            yield
+            yield accepted
         finally:
             done.set()
             for caller in callers:
                 caller.result()
 
 
-def test_the_releases_worker_leaves_alone_what_it_cannot_send_whole(site, smtp, release):
+@pytest.mark.parametrize("commit", RELEASES)
+def test_a_releases_rollups_give_the_same_figures_and_its_staff_sessions_end_on_time(
+    site, smtp, release
+):
+    program, staff = release.program, let_people_use(site, smtp, release).staff
+    program.wait_for(program.send("ana"), status="sent")
+    program.send("ana", status=200)
+    release.worker.kill()
+    tables = MetaData()
+    with site.transaction() as conn:
+        tables.reflect(conn)
+        for table in tables.tables.values():
+            for name in (each.name for each in table.c if isinstance(each.type, DateTime)):
+                earlier = _earlier(conn, name, 11 * 3600)
+                conn.execute(text(f'UPDATE {table.name} SET "{name}" = {earlier}'))
+    worker = release.start_worker()
+    wait_for(lambda: site.rows(select(tables.tables["rollups"])), PATIENCE, "a rollup")
+    worker.kill()
+    release.web.kill()
+    before = json.loads(release.cli("stats", "--json"))
+
     assert site.cli("db", "upgrade").exit_code == 0
-    files = [{"filename": "42.pdf", "content": b"%PDF"}]
-    notice = site.send("payment_notice", attachments=files)
-    whole = site.send(None, subject="Hello", text="Hello")
 
-    site.wait_for_job(site.send(to="later@example.com"), PATIENCE, status="sent")
-
-    assert [site.job(job).attempts for job in (notice, whole)] == [0, 0]
-    site.deliver()
-    assert (site.job(notice).template_version, site.jobs(template_version=1)[0].id) == (
-        1,
-        notice.id,
-    )
-    assert [len([*mail.message.iter_attachments()]) for mail in smtp.received[1:]] in (
-        [0, 1],
-        [1, 0],
-    )
+    after = json.loads(site.cli("stats", "--json").output)
+    assert (after["kinds"], after["duplicates_avoided"]) == (before["kinds"], 1)
+    site.serve()
+    assert "login" not in staff.get("/ops/").url
+    site.travel(hours=1)
+    assert "login" in staff.get("/ops/").url

@@ -9,7 +9,15 @@ from sqlalchemy import Connection
 
 from app.base.settings import SettingsError
 from app.cli import options
-from app.cli.doctor import domains, providers, returned_mail, services, templates, webhooks
+from app.cli.doctor import (
+    domains,
+    providers,
+    returned_mail,
+    secret_keys,
+    services,
+    templates,
+    webhooks,
+)
 from app.cli.doctor.services import COULD_NOT_TELL, Finding, Level
 from app.runtime.database import database
 from app.runtime.installation import runtime
@@ -56,6 +64,7 @@ def _examine(info: ScriptInfo, send_to: str | None, selectors: Sequence[str]) ->
 
     def check_rows(conn: Connection) -> Iterator[Finding]:
         yield from templates.check_stored_mail(conn, outbox=own.outbox)
+        yield from secret_keys.check_keys(conn, own.settings)
         yield from webhooks.check_endpoints(conn, own.outbox.vault)
 
     yield from services.check_settings(own.settings)

@@ -16,6 +16,7 @@ from app.dispatch.heartbeats import live_workers
 from app.dispatch.wakeups import connect
 from app.monitoring.alerts import DATABASE_FULL, NO_SMTPD, current_alerts
 from app.providers.replies.scrubbing import scrub
+from app.wiring.own_package import migrations_of
 
 # Starts the text of a check that neither passed nor failed.
 COULD_NOT_TELL = "Could not tell"
@@ -52,7 +53,7 @@ def check_database(
 ) -> Iterator[Finding]:
     try:
         with engine.connect() as conn:
-            if not migrations.is_up_to_date(conn):
+            if not migrations.is_up_to_date(conn, migrations_of(settings.app_package)):
                 text = "It answers, but its tables are missing or belong to another version."
                 remedy = "Run `acuse db upgrade`, or check DATABASE_URL."
                 yield Finding(Level.FAIL, "Database", text, remedy)

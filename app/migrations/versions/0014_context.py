@@ -30,8 +30,13 @@ def upgrade() -> None:
     ]:
         where = sa.text(f"{columns[0]} IS NOT NULL")
         op.create_index(name, "jobs", columns, postgresql_where=where, sqlite_where=where)
-    if op.get_bind().dialect.name == "postgresql":
-        # An older web process that still runs must fail, not store a job that none can render.
+    # An older web process that still runs must fail, not store a job that none can render.
+    if op.get_bind().dialect.name == "sqlite":
+        op.execute("""
+            CREATE TRIGGER ck_jobs_version BEFORE INSERT ON jobs WHEN NEW.template_version < 0
+            BEGIN SELECT RAISE(ABORT, 'template_version is negative'); END
+        """)
+    else:
         op.create_check_constraint("version", "jobs", "template_version >= 0")
         op.execute("""
             CREATE INDEX ix_jobs_tags ON jobs
