@@ -60,6 +60,14 @@ unpack_postfix() {
     rm .cache/postfix_*.deb
 }
 
+install_rails() {
+  local part
+  have apt-get || return 1
+  for part in actionmailer activerecord sqlite3 webrick railties; do
+    system_install "ruby-$part" || return 1
+  done
+}
+
 # Browser tests answer the CDN's address with this file.
 fetch_htmx() {
   local version file archive
@@ -104,7 +112,7 @@ install_test_programs() {
   mkdir -p .cache
   absent=$(.venv/bin/python -c '
 from tests.support.requirements import find
-print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "mailpit", "dovecot") if not find(name)))')
+print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "mailpit", "dovecot", "rails") if not find(name)))')
 
   for program in $absent; do
     note "Installing what provides $program"
@@ -115,6 +123,7 @@ print(*(name for name in ("redis-server", "initdb", "pgbouncer", "chromium", "ma
       chromium) system_install chromium --cask google-chrome || go_without Chromium ;;
       mailpit) install_mailpit || go_without "Mailpit (it comes from brew or micromamba)" ;;
       dovecot) install_dovecot || go_without Dovecot ;;
+      rails) install_rails || go_without "Rails (it comes from apt)" ;;
     esac
   done
   unpack_postfix || go_without Postfix

@@ -36,8 +36,6 @@ class OpenedLink:
     name: str | None
     # Of the mail that carried it.
     locale: str
-    used_at: datetime | None
-    used_by: str | None
 
 
 def expiry(purpose: Purpose, start: datetime) -> datetime:
@@ -64,8 +62,7 @@ def open_link(conn: Connection, purpose: Purpose, from_url: str) -> OpenedLink |
         standing = Standing.EXPIRED
     else:
         standing = Standing.OPEN
-    facts = link.user_id, link.address, link.name, link.locale, link.used_at, link.used_by
-    return OpenedLink(token, purpose, standing, *facts)
+    return OpenedLink(token, purpose, standing, link.user_id, link.address, link.name, link.locale)
 
 
 def typed_name(conn: Connection, user_id: str) -> str | None:

@@ -2,15 +2,15 @@
 
 from datetime import timedelta
 
-from sqlalchemy import Connection, update
+from sqlalchemy import Connection, select, update
 
 from app.accounts import mail
-from app.accounts.links import OpenedLink, open_link, use_link
-from app.accounts.models import Purpose, User
+from app.accounts.links import OpenedLink, use_link
+from app.accounts.models import Link, Purpose, User
 from app.accounts.users import LOGINS, find_user, lock_user
 from app.base import db
 from app.web.limits import Limit
-from app.web.logins import hash_password, password_matches
+from app.web.logins import hash_password, password_matches, token_hash
 
 SECOND_TAP_WITHIN = timedelta(minutes=2)
 BY_CLIENT = Limit("login", "60/minute;600/hour")
@@ -55,8 +55,9 @@ def repeat_tap(
     conn: Connection, link: OpenedLink, password: str, browser: str, client: str
 ) -> str | None:
     """A browser drops the answer to a first tap, with its cookie, so the second must log in."""
-    used = open_link(conn, link.purpose, link.token)
-    if used is None or used.used_at is None or used.used_by != browser:
-        return None
-    is_recent = db.now(conn) - used.used_at <= SECOND_TAP_WITHIN
-    return log_in(conn, link.address, password, client) if is_recent else None
+    just_used = select(Link.job_id).where(
+        Link.token_hash == token_hash(link.token),
+        Link.used_by == browser,
+        Link.used_at >= db.now(conn) - SECOND_TAP_WITHIN,
+    )
+    return log_in(conn, link.address, password, client) if conn.scalar(just_used) else None

@@ -1,7 +1,6 @@
 """The mail that accounts send. Each joins the transaction, in which the user is locked."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection, insert
 
@@ -9,7 +8,6 @@ from app.accounts.links import PATHS, VALID_HOURS
 from app.accounts.models import Link, Purpose
 from app.accounts.users import UserRow
 from app.dispatch import enqueue
-from app.intake.email_request import parse_request
 from app.outbox.job_json import JobView
 from app.runtime.installation import runtime
 from app.web.logins import new_token, token_hash
@@ -32,21 +30,21 @@ def dedupe_key(kind: str, user: UserRow, occasion: Occasion) -> str:
     return f"{kind}:{user.id}:{FORGOT}" if apart else f"{kind}:{user.id}"
 
 
-def send(kind: str, user: UserRow, occasion: Occasion, **content: dict[str, Any]) -> JobView:
+def send(kind: str, user: UserRow, occasion: Occasion, link: str | None = None) -> JobView:
     # Only a verified user has a name, so no stranger's text reaches an inbox.
-    greeting = {"name": user.name} if user.name else {}
-    request = parse_request(
-        {
-            "kind": kind,
-            "to": user.address,
-            "user_id": user.id,
-            "trigger": occasion.trigger,
-            "dedupe_key": dedupe_key(kind, user, occasion),
-            "locale": occasion.locale,
-            "variables": greeting | content.get("variables", {}),
-            "secrets": content.get("secrets"),
-        }
-    )
+    variables: dict[str, object] = {"name": user.name} if user.name else {}
+    if link:
+        variables["valid_hours"] = VALID_HOURS[Purpose(kind)]
+    request = {
+        "kind": kind,
+        "to": user.address,
+        "user_id": user.id,
+        "trigger": occasion.trigger,
+        "dedupe_key": dedupe_key(kind, user, occasion),
+        "locale": occasion.locale,
+        "variables": variables,
+        "secrets": {"link": link} if link else None,
+    }
     return enqueue.submit(request, actor=occasion.actor, by_person=True)
 
 
@@ -57,13 +55,8 @@ def link_purpose(user: UserRow) -> Purpose:
 def send_link(conn: Connection, user: UserRow, occasion: Occasion, name: str | None) -> JobView:
     """A reset link, or a verification link while the user is unverified."""
     purpose, token = link_purpose(user), new_token()
-    job = send(
-        purpose.value,
-        user,
-        occasion,
-        variables={"valid_hours": VALID_HOURS[purpose]},
-        secrets={"link": f"{runtime().settings.base_url}{PATHS[purpose]}/{token}"},
-    )
+    link = f"{runtime().settings.base_url}{PATHS[purpose]}/{token}"
+    job = send(purpose.value, user, occasion, link)
     if not job.duplicate:
         conn.execute(
             insert(Link).values(

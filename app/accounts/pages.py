@@ -63,13 +63,13 @@ def _allow_no_third_party_script(response: Response) -> Response:
 
 @blueprint.get("/")
 def home() -> ResponseReturnValue:
-    return _go_to(".account" if logged_in_user(_conn()) else ".signup")
+    return _go_to(".account" if logged_in_user() else ".signup")
 
 
 @blueprint.route("/signup", methods=["GET", "POST"])
 def signup() -> ResponseReturnValue:
     if request.method != "POST":
-        typed, user = _typed_before(Form.SIGNUP), logged_in_user(_conn())
+        typed, user = _typed_before(Form.SIGNUP), logged_in_user()
         return render_template("accounts/signup.html", typed=typed, user=user)
     with refusing("accounts/signup.html"):
         address, name = fields.both(fields.address, fields.person_name)
@@ -113,8 +113,7 @@ def resend(notice_id: str) -> ResponseReturnValue:
 @blueprint.route("/login", methods=["GET", "POST"])
 def login() -> ResponseReturnValue:
     if request.method != "POST":
-        is_in = LOGINS.current_owner(_conn())
-        return _go_to(".account") if is_in else render_template("accounts/login.html")
+        return _go_to(".account") if logged_in_user() else render_template("accounts/login.html")
     with refusing("accounts/login.html"):
         address, password = fields.both(fields.address, fields.password)
         if token := logins.log_in(_conn(), address, password, client()):
@@ -132,14 +131,14 @@ def logout() -> ResponseReturnValue:
 
 @blueprint.get("/account")
 def account() -> ResponseReturnValue:
-    user = logged_in_user(_conn())
+    user = logged_in_user()
     return render_template("accounts/account.html", user=user) if user else _go_to(".login")
 
 
 @blueprint.route("/forgot", methods=["GET", "POST"])
 def forgot() -> ResponseReturnValue:
     if request.method != "POST":
-        user = logged_in_user(_conn())
+        user = logged_in_user()
         known = {"email": display(user.address if user else read_cookie("typed"))}
         return render_template("accounts/forgot.html", typed=_typed_before(Form.FORGOT) or known)
     with refusing("accounts/forgot.html"):

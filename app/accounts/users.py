@@ -8,13 +8,18 @@ from sqlalchemy import Connection, Row, select
 
 from app.accounts.models import Login, User
 from app.base import db
-from app.web.logins import Logins
+from app.runtime.database import database
+from app.web.logins import Logins, read_cookie
 
 UserRow = Row[*tuple[Any, ...]]
 LOGINS = Logins("login", timedelta(days=14), Login.user_id, Login.created_at)
 
 
-def logged_in_user(conn: Connection) -> UserRow | None:
+def logged_in_user() -> UserRow | None:
+    # Without the cookie, a form's page opens also while the database is away.
+    if not read_cookie(LOGINS.cookie):
+        return None
+    conn = database.session.connection()
     return conn.execute(select(User).where(User.id == LOGINS.current_owner(conn))).first()
 
 

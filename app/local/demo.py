@@ -2,8 +2,10 @@
 
 import re
 import secrets
+import smtplib
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from email.message import EmailMessage
 from typing import Any
 
 import structlog
@@ -11,6 +13,7 @@ from flask import Flask
 
 from app import send_email
 from app.local.letters import Letters
+from app.local.servers import LOOPBACK
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
@@ -19,21 +22,44 @@ _NEWS = {
     "en": {"subject": "Dark mode is here", "body": "Turn it on in your settings."},
     "es": {"subject": "Ya tienes modo oscuro", "body": "Actívalo en tus ajustes."},
 }
+# What an app that writes its own mail hands over. All but one know nothing of Acuse.
+_READY_MADE: dict[str, dict[str, str]] = {
+    "482913 is your login code": {},
+    "Restablece tu contraseña": {"Content-Language": "es"},
+    "What is new this month": {"Precedence": "bulk"},
+    "Your order 1041 has shipped": {},
+    "Your order 1042 has shipped": {},
+    "Confirm your email address": {"X-Acuse-User": "shop-ana", "X-Acuse-Trigger": "account_signup"},
+}
 _LONGEST_WAIT = 60
 
 log = structlog.get_logger()
 
 
-def send_demo_traffic(app: Flask, letters: Letters) -> None:
+def send_demo_traffic(app: Flask, letters: Letters, smtp_port: int, api_key: str) -> None:
     # Fresh addresses at each run: the last run's are verified or suppressed by now.
     run = secrets.token_hex(2)
     for request in _shop_mail(run):
         with app.app_context():
             send_email(**request)
             database.session.commit()
+    _hand_over_by_smtp(smtp_port, api_key, run)
     if runtime(app).settings.accounts_enabled:
         _visit(app, letters, run)
     log.info("demo_sent", next="Open the dashboard. The mail to full@ is still using its retries.")
+
+
+def _hand_over_by_smtp(port: int, api_key: str, run: str) -> None:
+    with smtplib.SMTP(LOOPBACK, port, "localhost") as smtp:
+        smtp.login("demo", api_key)
+        for subject, headers in _READY_MADE.items():
+            mail = EmailMessage()
+            mail["From"], mail["To"] = "shop@example.com", f"Ana García <ana+{run}@example.com>"
+            mail["Subject"], mail["X-Request-ID"] = subject, secrets.token_hex(8)
+            for name, value in headers.items():
+                mail[name] = value
+            mail.set_content(f"{subject}.")
+            smtp.send_message(mail)
 
 
 def _shop_mail(run: str) -> Iterator[dict[str, Any]]:

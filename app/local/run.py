@@ -100,7 +100,7 @@ def _start(
     announce = partial(_banner, site_url, url_of(inbox_listener), smtp_port, keys, redis, ignored)
 
     def run_demo() -> None:
-        send_demo_traffic(app, inbox.letters)
+        send_demo_traffic(app, inbox.letters, smtp_port, keys.api_key)
         # Its log has pushed the addresses off the screen.
         announce()
 

@@ -7,6 +7,7 @@ from app.accounts import pages
 from app.accounts.models import User
 from app.outbox.models import SkippedRequest
 from app.web import limits
+from tests.accounts.test_notice import run_out_of_retries
 from tests.accounts.visitor import ANA, Visitor, words
 from tests.support.ports import free_port
 
@@ -80,10 +81,10 @@ def test_taps_on_forgot_during_an_outage_lock_nobody_out(
 ):
     monkeypatch.setattr(pages, "FORGOT_TAKES_SECONDS", 0)
     smtp.on("rcpt", "451 4.3.0 Try later", times=44)
-    for _ in range(44):
+    for _ in range(11):
+        ana.post("/forgot", email=ANA, resend=1)
         page = ana.post("/forgot", email=ANA, resend=1)
-        site.deliver()
-        site.travel(minutes=6)
+        run_out_of_retries(site)
     assert {job.status for job in site.jobs(kind="reset")} == {"cancelled", "failed"}
     assert (page.status_code, "on its way" in words(page)) == (200, False)
 

@@ -137,8 +137,17 @@ def test_the_demo_takes_every_path_and_a_second_run_in_the_folder_is_refused(tmp
         def seen(column, where="1"):
             return {value for (value,) in dev.rows(f"SELECT {column} FROM jobs WHERE {where}")}
 
-        assert len(seen("kind")) == 6
-        assert seen("locale", "kind = 'verification'") == {"en", "es"}
+        assert len(seen("kind", "source IS NULL")) == 6
+        assert seen("locale", "kind = 'verification' AND source IS NULL") == {"en", "es"}
+        by_smtp = "source = 'acuse dev' AND request_id IS NOT NULL"
+        assert seen("kind", by_smtp) == {
+            "sign_in",
+            "reset",
+            "verification",
+            "newsletter",
+            "message",
+        }
+        assert seen("trigger", by_smtp) == {None, "account_signup"}
         assert seen("reason", "status = 'failed'") == {
             "exhausted",
             "bad_address",
