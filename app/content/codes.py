@@ -21,7 +21,8 @@ _NAMED_IN_OTHER_SCRIPTS = r"(?:[кК]од|[码碼]|コード|코드)[^!-~]{0,20}
 _IS = r"(?:is|es|ist|lautet|est|[éè]|är|er|to)"
 _BY_PLACE = re.compile(
     rf"((?:[:：]|{_NAMED}\b[^:]{{0,40}}? {_IS} |{_NAMED_IN_OTHER_SCRIPTS})[\s\"'«“]*)"
-    r"[a-z][a-z-]{3,}(?=[\W\u3000-\ud7ff]*$)"
+    r"[a-z][a-z-]{3,}(?=[.,!] |[\W\u3000-\ud7ff]*$)"
+    rf"|(\b{_NAMED}(?::| {_IS}) )[A-Z][a-z]{{3,}}(?=\W*$)"
     rf"|^((?:\[.{{0,60}}\] )?)[A-Za-z-]{{4,}}(?=(?: {_IS}|\s?[-–—:]) \w+ .{{0,40}}?{_NAMED}\b)"
 )
 _SIGN_OF_A_PASSWORD = re.compile(r"[!#$%*+=^~]|@(?!.*\.)")
@@ -31,7 +32,13 @@ _TWO_WORDS_JOINED = re.compile(r"[A-Z][a-z]{2,}[A-Z][a-z]+")
 def hide_codes(text: str) -> str:
     text = _GROUPS.sub(lambda found: HIDDEN if len(found[0]) > 4 else found[0], text)
     text = _WORD.sub(lambda found: HIDDEN if _is_code(found[0]) else found[0], text)
-    return _BY_PLACE.sub(lambda found: (found[1] or found[2] or "") + HIDDEN, text)
+    return _BY_PLACE.sub(lambda found: "".join(found.groups("")) + HIDDEN, text)
+
+
+def codes_in(text: str) -> list[str]:
+    """What `hide_codes` hides, but for a word so short that any text may hold it."""
+    hidden = {*text.split()} - {*hide_codes(text).split()}
+    return [code for code in (*_GROUPS.findall(text), *hidden) if len(code) >= 4]
 
 
 def hide_codes_in_file_name(name: str) -> str:

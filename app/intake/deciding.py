@@ -69,11 +69,10 @@ class Decisions:
                     has_it = new.job.recipient == address
                     new.job.dedupe_key = request.dedupe_key if has_it else new.own_key
             return replace
-        if not replace and self._is_held(latest):
-            replace = self._in_place_of_a_conflict(draft, latest)
-        if replace and latest.group_id:
+        how = replace or (self._is_held(latest) and self._in_place_of_a_conflict(draft, latest))
+        if how and latest.group_id:
             self.superseded_groups.add(latest.group_id)
-        return replace
+        return how
 
     def _in_place_of_a_conflict(self, draft: Draft, holder: Job) -> bool | str:
         """Over SMTP a second click on "reset" must bring the newest link, not an error page."""

@@ -54,6 +54,6 @@ def _fingerprints(vault: Vault, draft: Draft, address: str, mark: object) -> lis
     """Of what the caller asked for: a rule that is added before its retry must change nothing."""
     request = draft.request
     locale = draft.locale if draft.version else known_language(request.locale or "") or "en"
-    content = [request.kind or READY_MADE_KIND, address, locale, request.variables]
+    content: list[object] = [request.kind or READY_MADE_KIND, address, locale, request.variables]
     content += [request.secrets, request.send_at and iso(request.send_at)]
     return vault.fingerprints([*content, draft.message.digest, mark] if draft.message else content)

@@ -23,8 +23,8 @@ MOST_LOOKED_AT = 5000
 _VALUES_OF_A_VARIABLE = 3
 # A word with a number, address or path in it, and what is quoted.
 _ALWAYS_VARIABLE = re.compile(r"""[^\s\[(#]*[\d@/_*](?:[^\s\])]*[\w*])?|(?<=["“«„]).+?(?=["”»“])""")
-# What follows a colon, and a run of words with capitals.
-_MAY_BE_VARIABLE = re.compile(r"((?<=: ).+|\b[A-ZÀ-ÞА-Я][\w'’-]*(?: [A-ZÀ-ÞА-Я][\w'’-]*)*)")
+# What follows a colon, a star, and a run of words with capitals.
+_MAY_BE_VARIABLE = re.compile(r"((?<=: ).+|\*|\b[A-ZÀ-ÞА-Я][\w'’-]*(?: [A-ZÀ-ÞА-Я][\w'’-]*)*)")
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,9 @@ def _patterns(subjects: list[str]) -> Iterator[str]:
     for parts in split:
         for place, key in _variables(parts):
             values[key].add(parts[place])
+    varying = {k for k, seen in values.items() if len(seen) >= _VALUES_OF_A_VARIABLE or "*" in seen}
     for parts in split:
-        stars = {at for at, key in _variables(parts) if len(values[key]) >= _VALUES_OF_A_VARIABLE}
+        stars = {at for at, key in _variables(parts) if key in varying}
         pattern = "".join("*" if at in stars else part for at, part in enumerate(parts))
         yield re.sub(r"\*(?:\W?\*)+", "*", pattern)
 
