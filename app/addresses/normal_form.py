@@ -22,40 +22,20 @@ MAX_LOCAL_PART = 64
 
 
 class Problem(StrEnum):
-    EMPTY = "empty"
-    SPACE = "space"
-    NO_AT = "no_at"
-    SEVERAL = "several"
-    NO_LOCAL_PART = "no_local_part"
-    NO_DOMAIN = "no_domain"
-    NON_ASCII = "non_ascii"
-    BAD_CHARACTER = "bad_character"
-    UNREADABLE = "unreadable"
-    MISPLACED_DOT = "misplaced_dot"
-    INCOMPLETE_DOMAIN = "incomplete_domain"
-    BAD_DOMAIN = "bad_domain"
-    LOCAL_PART_TOO_LONG = "local_part_too_long"
-    TOO_LONG = "too_long"
-
-
-SENTENCES: dict[Problem, str] = {
-    Problem.EMPTY: N_("Enter an email address."),
-    Problem.SPACE: N_("The address has a space in it."),
-    Problem.NO_AT: N_("The address has no @."),
-    Problem.SEVERAL: N_("There is more than one @. Enter just one address."),
-    Problem.NO_LOCAL_PART: N_("The part before the @ is missing."),
-    Problem.NO_DOMAIN: N_("The part after the @ is missing."),
-    Problem.NON_ASCII: N_("We cannot send to an address with “%(detail)s” before the @."),
-    Problem.BAD_CHARACTER: N_("The address has a “%(detail)s” where it is not allowed."),
-    Problem.UNREADABLE: N_("The address has an unreadable character (%(detail)s). Type it again."),
-    Problem.MISPLACED_DOT: N_(
-        "The address has a dot at its start, next to the @ or after another."
-    ),
-    Problem.INCOMPLETE_DOMAIN: N_("The part after the @ has no ending, such as .com."),
-    Problem.BAD_DOMAIN: N_("The part after the @ is not a domain that can receive mail."),
-    Problem.LOCAL_PART_TOO_LONG: N_("The part before the @ is longer than 64 characters."),
-    Problem.TOO_LONG: N_("The address is longer than 254 characters."),
-}
+    EMPTY = N_("Enter an email address.")
+    SPACE = N_("The address has a space in it.")
+    NO_AT = N_("The address has no @.")
+    SEVERAL = N_("There is more than one @. Enter just one address.")
+    NO_LOCAL_PART = N_("The part before the @ is missing.")
+    NO_DOMAIN = N_("The part after the @ is missing.")
+    NON_ASCII = N_("We cannot send to an address with “%(detail)s” before the @.")
+    BAD_CHARACTER = N_("The address has a “%(detail)s” where it is not allowed.")
+    UNREADABLE = N_("The address has an unreadable character (%(detail)s). Type it again.")
+    MISPLACED_DOT = N_("The address has a dot at its start, next to the @ or after another.")
+    INCOMPLETE_DOMAIN = N_("The part after the @ has no ending, such as .com.")
+    BAD_DOMAIN = N_("The part after the @ is not a domain that can receive mail.")
+    LOCAL_PART_TOO_LONG = N_("The part before the @ is longer than 64 characters.")
+    TOO_LONG = N_("The address is longer than 254 characters.")
 
 
 class BadAddress(ValueError):
@@ -66,7 +46,7 @@ class BadAddress(ValueError):
 
     @property
     def sentence(self) -> str:
-        return N_(SENTENCES[self.code], detail=self.detail)
+        return N_(self.code.value, detail=self.detail)
 
     def __str__(self) -> str:
         return str(self.sentence)

@@ -2,11 +2,10 @@
 
 import hashlib
 import secrets
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum, auto
-from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, insert, literal_column, or_, select, update
+from sqlalchemy import Connection, bindparam, insert, or_, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.base import db
@@ -40,24 +39,13 @@ class ApiKey(Base):
     last_used_at: Mapped[datetime | None]
     revoked_at: Mapped[datetime | None]
 
-
-class Caller(NamedTuple):
-    """The holder of a good key."""
-
-    key_id: str
-    # As events and the audit log name them.
-    actor: str
-    is_use_noted: bool
+    @property
+    def actor(self) -> str:
+        """As events and the audit log name its holder."""
+        return f"api:{self.name}"
 
 
-_NOTED_SINCE = db.SecondsFromNow(literal_column(str(-_USE_NOTED_EVERY.total_seconds())))
-_TO_CHECK = select(
-    ApiKey.id,
-    ApiKey.name,
-    ApiKey.scope,
-    ApiKey.revoked_at,
-    (ApiKey.last_used_at > _NOTED_SINCE).label("is_use_noted"),
-).where(ApiKey.key_hash == bindparam("hash"))
+_BY_HASH = select(ApiKey).where(ApiKey.key_hash == bindparam("hash"))
 
 
 class KeyProblem(Exception):
@@ -85,32 +73,32 @@ def create_key(conn: Connection, name: str, scope: str = KeyScope.SEND) -> str:
 
 
 def find_key(conn: Connection, key: str) -> ApiKey | None:
-    return db.fetch_first(conn, select(ApiKey).where(ApiKey.key_hash == _hash(key)))
+    row = conn.execute(_BY_HASH, {"hash": _hash(key)}).mappings().first()
+    return ApiKey(**row) if row else None
 
 
 def all_keys(conn: Connection) -> list[ApiKey]:
     return db.fetch(conn, select(ApiKey).order_by(ApiKey.created_at))
 
 
-def check_key(conn: Connection, given: str, scope: KeyScope) -> Caller:
+def check_key(conn: Connection, given: str, scope: KeyScope) -> ApiKey:
     """Asks the database each time, so that a revoked key stops working at once."""
-    found = conn.execute(_TO_CHECK, {"hash": _hash(given.strip())}).first()
-    if not found:
+    key = find_key(conn, given.strip())
+    if key is None:
         raise KeyProblem("invalid_key", "This API key is not known here.")
-    key_id, name, own_scope, revoked_at, is_use_noted = found
-    if revoked_at:
+    if key.revoked_at:
         raise KeyProblem("revoked_key", "This API key has been revoked.")
-    if scope not in (own_scope, *_ALSO_OPENS.get(own_scope, [])):
-        message = f"This key has the scope {own_scope}, and this needs {scope}."
+    if scope not in (key.scope, *_ALSO_OPENS.get(key.scope, [])):
+        message = f"This key has the scope {key.scope}, and this needs {scope}."
         raise KeyProblem("wrong_scope", message)
-    return Caller(key_id, f"api:{name}", bool(is_use_noted))
+    return key
 
 
-def note_use(conn: Connection, caller: Caller) -> bool:
+def note_use(conn: Connection, key: ApiKey) -> bool:
     """True when there is something to commit: once a minute, so that a read stays a read."""
-    if caller.is_use_noted:
+    if key.last_used_at and key.last_used_at > datetime.now(UTC) - _USE_NOTED_EVERY:
         return False
-    conn.execute(update(ApiKey).filter_by(id=caller.key_id).values(last_used_at=db.now(conn)))
+    conn.execute(update(ApiKey).filter_by(id=key.id).values(last_used_at=db.now(conn)))
     return True
 
 

@@ -70,19 +70,18 @@ def require_key(scope: keys.KeyScope) -> None:
         message = "Send the header `Authorization: Bearer <key>`. `acuse api-key create` makes one."
         raise ApiError(401, "missing_key", message)
     conn = database.session.connection()
-    g.caller = keys.check_key(conn, token, scope)
-    if keys.note_use(conn, g.caller):
+    g.api_key = keys.check_key(conn, token, scope)
+    if keys.note_use(conn, g.api_key):
         database.session.commit()
     limit = limits.of_api_keys()
-    if wait := limit.take(g.caller.key_id):
+    if wait := limit.take(g.api_key.id):
         refusal = ApiError(429, "rate_limited", f"This key is over its limit of {limit.rates}.")
         refusal.headers["Retry-After"] = str(wait)
         raise refusal
 
 
 def actor() -> str:
-    caller: keys.Caller = g.caller
-    return caller.actor
+    return str(g.api_key.actor)
 
 
 def audit(action: str, target: str, detail: str | None = None) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from email.message import MIMEPart
 from email.policy import SMTP
 from email.utils import formataddr
-from typing import Protocol
+from typing import NamedTuple
 
 from app.content.rendering import RenderError
 from app.mime.headers import Mailbox
@@ -28,15 +28,11 @@ _FOLDABLE = re.compile(r".{1,70}(?= \S|$)|.+?(?= \S|$)")
 _NOT_QUOTED = bytes(range(32, 127)).replace(b"=", b"\t\n")
 
 
-class File(Protocol):
-    @property
-    def filename(self) -> str: ...
-    @property
-    def content(self) -> bytes: ...
-    @property
-    def content_type(self) -> str | None: ...
-    @property
-    def content_id(self) -> str | None: ...
+class File(NamedTuple):
+    filename: str
+    content: bytes
+    content_type: str
+    content_id: str | None
 
 
 Headers = Mapping[str, str | Sequence[Mailbox] | None]

@@ -52,6 +52,8 @@ def read(given: bytes) -> ReadyMade:
     if max(given.count(b"\n"), given.count(b"\r")) > MOST_LINES:
         raise TooLarge(f"The message has more than {MOST_LINES:,} lines.")
     given = SAVED_START.sub(b"", given, count=1)
+    # Where no line ends otherwise, a lone CR is a line's end and no trick.
+    given = given if b"\n" in given else writing.with_crlf(given)
     given += b"" if given.endswith(b"\n") else b"\r\n"
     _check_head(given)
     mime = writing.with_crlf(given)
@@ -85,11 +87,11 @@ def _check_head(mime: bytes) -> None:
 
 def _with_one_sender(mime: bytes, head: Head) -> bytes:
     """Quotes a name with a comma, which servers take for two senders. Not in a signed mail."""
-    sender = head.get("From", "")
-    if "DKIM-Signature" in head or headers.with_names_quoted(sender) == sender:
+    written, senders = head.get("From", ""), headers.mailboxes_in(head, "From")
+    is_misread = headers.with_names_quoted(written) != written
+    if not is_misread or "DKIM-Signature" in head or not all(s.address.isascii() for s in senders):
         return mime
-    quoted = f"From: {headers.with_names_quoted(sender)}\r\n"
-    return quoted.encode() + headers.without(mime, {"from"})
+    return writing.headers({"From": senders}) + headers.without(mime, {"from"})
 
 
 def _digest(body: Body) -> str:

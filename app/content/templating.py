@@ -21,7 +21,6 @@ from jinja2 import (
 from jinja2.utils import missing
 
 from app.content.filters import UnusableValue, mail_filters, printable
-from app.content.filters import one_line as one_line
 from app.content.layout import is_right_to_left
 
 

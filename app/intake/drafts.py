@@ -38,6 +38,7 @@ class Outbox:
     default_sender: str
     sender_domains: frozenset[str]
     max_message_bytes: int
+    has_return_path: bool
     # The texts that this process knows to be on record as used.
     noted_templates: set[tuple[str, int, str, str]] = field(default_factory=set)
 
@@ -114,7 +115,9 @@ def _draft(outbox: Outbox, request: EmailRequest, source: str | None) -> Draft:
     if message:
         _refuse_our_headers(message)
         _refuse_long_message_id(message)
-        mail.sender = whole_mail.sender_of(request, message, outbox.sender_domains, warnings)
+        mail.sender = whole_mail.sender_of(
+            request, message, outbox.sender_domains, outbox.has_return_path, warnings
+        )
     return mail
 
 

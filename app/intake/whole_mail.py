@@ -48,11 +48,19 @@ def gather(
 
 
 def sender_of(
-    request: EmailRequest, message: ReadyMade, domains: Collection[str], warnings: list[str]
+    request: EmailRequest,
+    message: ReadyMade,
+    domains: Collection[str],
+    has_return_path: bool,
+    warnings: list[str],
 ) -> str | None:
     """The envelope's sender. None leaves it to the settings."""
     author = _author(message, domains) if "from" in message.head else None
     if request.mime is None or not request.sender:
+        return author
+    if has_return_path:
+        if _comparable(request.sender) != author:
+            warnings.append("The envelope's sender was replaced by MAIL_RETURN_PATH.")
         return author
     # Beside raw MIME, `from` is the envelope's sender. Mailers often put their host's name there.
     with suppress(BadAddress):
@@ -185,11 +193,11 @@ def _write(request: EmailRequest, to: dict[ListedAs, list[Mailbox]], largest: in
         raise InvalidEmail("invalid_field", f"attachments: {error}", "attachments") from None
 
 
-def _with_type(file: Attachment) -> Attachment:
+def _with_type(file: Attachment) -> mime.File:
     guess = mimetypes.guess_type(file.filename)
     # "a.tar.gz" is guessed to be a tar archive with an encoding, which MIME cannot say.
     guessed = guess[0] if guess[0] and not guess[1] else "application/octet-stream"
-    return file.model_copy(update={"content_type": file.content_type or guessed})
+    return mime.File(file.filename, file.content, file.content_type or guessed, file.content_id)
 
 
 def _read(given: bytes, largest: int) -> ReadyMade:

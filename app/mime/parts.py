@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from email.message import Message as Head
-from email.utils import unquote
 from itertools import chain, pairwise
+from typing import Any
 
 from app.mime import headers
 from app.mime.headers import TooLarge, Unreadable
@@ -22,6 +22,9 @@ _LINE_BREAK = re.compile(rb"(?:\r?\n)?")
 class Part:
     head: Head
     media_type: str
+    # Of its Content-Type, by their names in lower case.
+    parameters: dict[str, str]
+    filename: str
     # As it stands in the mail: a view, and no copy.
     encoded: memoryview
     # The bytes of its own headers, and of those of the parts inside it.
@@ -32,14 +35,9 @@ class Part:
         """The parts with content of their own. An attached mail is one."""
         return [leaf for child in self.children for leaf in child.leaves()] or [self]
 
-    def parameter(self, name: str) -> str:
-        return _parameter(self.head, name)
-
     @property
-    def filename(self) -> str:
-        old_style = self.parameter("name")
-        name = _parameter(self.head, "filename", "content-disposition") or old_style
-        return headers.decoded(name).strip()
+    def charset(self) -> str:
+        return self.parameters.get("charset", "")
 
     @property
     def content_id(self) -> str:
@@ -54,7 +52,7 @@ class Part:
         """Of its content, without decoding it. Quoted-printable is counted as it is written."""
         if self.transfer_encoding != "base64":
             return len(self.encoded)
-        return len(bytes(self.encoded).translate(None, b"\r\n=")) * 3 // 4
+        return len(bytes(self.encoded).translate(None, b" \t\r\n=")) * 3 // 4
 
     @property
     def content(self) -> bytes:
@@ -67,9 +65,10 @@ class Part:
 
     @property
     def text(self) -> str:
-        text = headers.as_text(self.content, self.parameter("charset"))
-        if self.media_type == "text/plain" and self.parameter("format").lower() == "flowed":
-            return _unflowed(text, deletes_space=self.parameter("delsp").lower() == "yes")
+        text = headers.as_text(self.content, self.charset)
+        form, delsp = (self.parameters.get(name, "").lower() for name in ("format", "delsp"))
+        if self.media_type == "text/plain" and form == "flowed":
+            return _unflowed(text, deletes_space=delsp == "yes")
         return text
 
 
@@ -90,15 +89,18 @@ def parse(mime: bytes) -> Part:
         if header_bytes > headers.MOST_HEADER_BYTES_READ:
             raise TooLarge(headers.HEADERS_TOO_LONG)
 
+        parameters = _parameters(head, "content-type")
+        name = _parameters(head, "content-disposition").get("filename") or parameters.get("name")
         media_type, children = head.get_content_type(), []
         if media_type.startswith("multipart/"):
-            spans = _between(_parameter(head, "boundary").rstrip(), mime, head_end, end)
+            spans = _between(parameters.get("boundary", "").rstrip(), mime, head_end, end)
             children = [part_at(*span, depth + 1) for span in spans]
             # Some mailers announce parts, and then write plain text.
             media_type = media_type if children else "text/plain"
         empty_line = _LINE_BREAK.match(mime, head_end, end)
         encoded = memoryview(mime)[empty_line.end() if empty_line else end : end]
-        return Part(head, media_type, encoded, header_bytes - bytes_before, children)
+        filename, own_bytes = headers.decoded(name or "").strip(), header_bytes - bytes_before
+        return Part(head, media_type, parameters, filename, encoded, own_bytes, children)
 
     return part_at(0, len(mime), 1)
 
@@ -114,16 +116,19 @@ def _between(boundary: str, mime: bytes, start: int, end: int) -> Iterator[tuple
         yield min(before.end() + 1, part_end), part_end
 
 
-def _parameter(head: Head, name: str, header: str = "content-type") -> str:
+def _parameters(head: Head, header: str) -> dict[str, str]:
     try:
-        value = head.get_param(name, "", header)
+        found: list[tuple[str, Any]] = head.get_params([], header)
     except (ValueError, TypeError):
         # What the standard library raises for some malformed RFC 2231 parameters.
-        raise Unreadable(f"The parameter {name} cannot be decoded.") from None
-    if isinstance(value, str):
-        return unquote(value)
-    charset, _language, as_latin_1 = value
-    return headers.as_text(as_latin_1.encode("raw-unicode-escape"), charset or "")
+        raise Unreadable(f"A parameter of {header.title()} cannot be decoded.") from None
+    # Of two with one name the first counts, but RFC 2231's form, a tuple, is the more exact.
+    plain = {name: value for name, value in reversed(found) if isinstance(value, str)}
+    return plain | {
+        name: headers.as_text(value[2].encode("raw-unicode-escape"), value[0] or "")
+        for name, value in found
+        if isinstance(value, tuple)
+    }
 
 
 def _unflowed(text: str, deletes_space: bool) -> str:

@@ -100,6 +100,16 @@ def test_an_envelopes_sender_is_kept_or_the_timeline_says_so(site, smtp, client,
     assert is_told == sent.startswith("shop@")
 
 
+def test_the_timeline_says_so_too_when_a_return_path_replaces_it(site, smtp):
+    job = site.configure(MAIL_RETURN_PATH="back@acuse.example.com").send(
+        mime=letter(1), from_=SENDER
+    )
+    site.deliver()
+
+    assert smtp.received[0].sender == f"back+{job.id}@acuse.example.com"
+    assert "replaced by MAIL_RETURN_PATH" in str(site.events(job)[0].detail)
+
+
 def test_a_senders_name_may_hold_a_comma(site, smtp, client):
     client.sendmail(SENDER, [ANA], letter(1).replace(b"Shop <", b"Big Shop, Inc. <"))
     site.deliver()

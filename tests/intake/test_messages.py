@@ -311,7 +311,7 @@ REFUSED = [
     ({"mime": b"From: a@bank.example\r\n" + RAW}, "from", "one address"),
     ({"mime": b"X-A: b\rBcc: c\r\n" + RAW}, None, "X-A holds a line break"),
     ({"mime": b"To: ana@example.com\r\nHello there\r\n"}, None, "Line 2 is no header"),
-    ({"mime": b"Content-Type: a/b; name*0*=a; name*=b\r\n" + RAW}, None, "name cannot be decoded"),
+    ({"mime": b"Content-Type: a/b; name*0*=a; name*=b\r\n" + RAW}, None, "Type cannot be decoded"),
     ({"mime": b"Content-Type: image/png\r\n" + BINARY + RAW + b"a\nb\r\n"}, None, "Use base64"),
     ({"mime": nested(10)}, None, "more than 10 deep"),
     ({"mime": nested(1) + b"--b0\r\n\r\n" * 200}, None, "more than 200 MIME parts"),

@@ -143,6 +143,10 @@ def test_flowed_text_is_joined_again(parameters, lines, meant):
     assert parse(mail.encode()).text == meant.replace("\n", "\r\n")
 
 
+def test_a_mail_whose_lines_all_end_in_cr_alone_is_taken():
+    assert ready_made.read(b"To: a@b.c\rSubject: Hi\r\rText").head["Subject"] == "Hi"
+
+
 PIECES = st.sampled_from(
     [
         *("\r\n", "\n", "\r", " ", ";", '"', "\\", "(", ",", "<", ">", "@", "=", "*", "'", "%ff"),

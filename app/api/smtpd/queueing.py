@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass
-from itertools import groupby
 from typing import IO
 
 import structlog
@@ -35,7 +34,7 @@ _REFUSALS = {
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Received:
     key: str
     sender: str
@@ -45,12 +44,13 @@ class Received:
     size: int
     # It was far too large, and only its start was kept.
     is_cut: bool
+    reply: str = ""
 
 
 class Queueing:
     def __init__(self, app: Flask) -> None:
         self._app = app
-        self._small: list[tuple[Received, asyncio.Future[str]]] = []
+        self._small: list[Received] = []
         # One lock for each, so that a large message holds up no small one.
         self._writing_small, self._writing_large = asyncio.Lock(), asyncio.Lock()
 
@@ -58,20 +58,15 @@ class Queueing:
         if mail.size > LARGEST_IN_MEMORY:
             async with self._writing_large:
                 return (await asyncio.to_thread(self._commit, [mail]))[0]
-        reply: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._small.append((mail, reply))
+        self._small.append(mail)
         async with self._writing_small:
-            while not reply.done():
-                taken, self._small = (
-                    self._small[:_MOST_IN_A_COMMIT],
-                    self._small[_MOST_IN_A_COMMIT:],
-                )
-                for _, group in groupby(taken, lambda waiting: waiting[0].key):
-                    mails, replies = zip(*group, strict=True)
-                    lines = await asyncio.to_thread(self._commit, [*mails])
-                    for waiting, line in zip(replies, lines, strict=True):
-                        waiting.set_result(line)
-        return reply.result()
+            while not mail.reply:
+                taken = [one for one in self._small if one.key == mail.key][:_MOST_IN_A_COMMIT]
+                self._small = [one for one in self._small if one not in taken]
+                replies = await asyncio.to_thread(self._commit, taken)
+                for one, reply in zip(taken, replies, strict=True):
+                    one.reply = reply
+        return mail.reply
 
     async def refuse(self, recipients: list[str], error: EmailError) -> str:
         """Leaves a record, so that support finds a mail that the door itself has refused."""
@@ -105,11 +100,11 @@ class Queueing:
 
 def _queue(mails: list[Received]) -> list[str]:
     conn, limit = database.session.connection(), limits.of_api_keys()
-    caller = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
-    allowed = sum(not limit.take(caller.key_id) for _ in mails)
-    if keys.note_use(conn, caller):
+    key = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
+    allowed = sum(not limit.take(key.id) for _ in mails)
+    if keys.note_use(conn, key):
         database.session.commit()
-    results = commit_all([*map(_fields, mails[:allowed])], actor=caller.actor, door=Door.SMTP)
+    results = commit_all([*map(_fields, mails[:allowed])], actor=key.actor, door=Door.SMTP)
     too_fast = f"451 4.7.0 This key is over API_RATE_LIMIT ({limit.rates}). Try again in a moment."
     return [*map(_reply, results), *[too_fast] * (len(mails) - allowed)]
 

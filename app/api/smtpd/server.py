@@ -11,7 +11,7 @@ from flask import Flask
 
 from app.api.smtpd.certificate import Certificate
 from app.api.smtpd.queueing import Queueing
-from app.api.smtpd.session import STOPPING, Door, SmtpSession
+from app.api.smtpd.session import STOPPING, Shared, SmtpSession
 from app.base.settings import Settings, SettingsError
 from app.runtime.installation import runtime
 
@@ -28,7 +28,7 @@ class Smtpd:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         allows_plaintext = _is_loopback(listener) or settings.smtpd_allow_plaintext
         certificate = _certificate(settings, allows_plaintext)
-        self._door = Door(app, Queueing(app), certificate, allows_plaintext)
+        self._shared = Shared(app, Queueing(app), certificate, allows_plaintext)
         # It logs unknown commands as they came, and one of them may be a password.
         logging.getLogger("mail.log").setLevel(logging.CRITICAL)
         self._loop = asyncio.new_event_loop()
@@ -41,14 +41,16 @@ class Smtpd:
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _answer(self) -> asyncio.BaseProtocol:
-        return SmtpSession(self._door) if len(self._door.sessions) < MOST_CONNECTIONS else _Busy()
+        return (
+            SmtpSession(self._shared) if len(self._shared.sessions) < MOST_CONNECTIONS else _Busy()
+        )
 
     async def _finish(self) -> None:
         self._server.close()
-        self._door.is_stopping = True
+        self._shared.is_stopping = True
         give_up_at = time.monotonic() + _FINISH_SECONDS
-        while self._door.sessions and time.monotonic() < give_up_at:
-            for session in [*self._door.sessions]:
+        while self._shared.sessions and time.monotonic() < give_up_at:
+            for session in [*self._shared.sessions]:
                 if session.session and not (session.envelope and session.envelope.mail_from):
                     session.hang_up(STOPPING)
             await asyncio.sleep(0.02)

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -38,7 +37,7 @@ log = structlog.get_logger()
 
 
 @dataclass
-class Door:
+class Shared:
     """What all sessions share."""
 
     app: Flask
@@ -50,37 +49,42 @@ class Door:
 
 
 class SmtpSession(SMTP):
+    """aiosmtpd finds the methods `smtp_*`, `auth_*` and `handle_*` by their names."""
+
     # Only the size of the reading buffer: a command has a limit of its own.
     line_length_limit = 64 * 1024
     # The usual prompts, and the only ones that some clients answer.
     AuthLoginUsernameChallenge = "Username:"
     AuthLoginPasswordChallenge = "Password:"
 
-    def __init__(self, door: Door) -> None:
-        settings = runtime(door.app).settings
-        self._door = door
-        self._commands = _Commands(door, settings.max_message_bytes)
+    def __init__(self, shared: Shared) -> None:
+        settings = runtime(shared.app).settings
+        self._shared = shared
+        self._largest = settings.max_message_bytes
+        self._failed_logins = 0
+        # Of the open mail. Past the limit they are counted, and not kept.
+        self._recipients_named = 0
         # With room for doubled dots, which the limit does not count.
-        self._most_kept = settings.max_message_bytes * 11 // 10
+        self._most_kept = self._largest * 11 // 10
         super().__init__(
-            self._commands,
-            # `_Commands` announces and checks the size, so that a refusal names the limit.
+            self,
+            # We announce and check the size ourselves, so that a refusal names the limit.
             data_size_limit=None,
             enable_SMTPUTF8=True,
             hostname=urlsplit(settings.base_url).hostname,
             ident="ESMTP Acuse",
-            tls_context=door.certificate.context() if door.certificate else None,
+            tls_context=shared.certificate.context() if shared.certificate else None,
             timeout=IDLE_SECONDS,
-            auth_require_tls=not door.allows_plaintext,
-            # It cannot wait for the database, so it only hands the password to `_Commands`.
+            auth_require_tls=not shared.allows_plaintext,
+            # It cannot wait for the database, so it only hands the password to `_log_in`.
             authenticator=lambda *given: AuthResult(success=True, auth_data=given[-1].password),
             loop=asyncio.get_running_loop(),
         )
         self._login_timer = self.loop.call_later(LOGIN_SECONDS, self._require_login)
-        door.sessions.add(self)
+        shared.sessions.add(self)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._door.sessions.discard(self)
+        self._shared.sessions.discard(self)
         self._login_timer.cancel()
         super().connection_lost(error)
 
@@ -126,15 +130,15 @@ class SmtpSession(SMTP):
             # The rest of the message must not be read as commands.
             self.hang_up(f"421{FAILED[3:]}")
             raise
-        if (count := self._commands.recipients_named) > MOST_MIME_RECIPIENTS:
+        if (count := self._recipients_named) > MOST_MIME_RECIPIENTS:
             data.close()
             refusal = too_many_recipients(count, MOST_MIME_RECIPIENTS)
-            reply = await self._door.queueing.refuse(envelope.rcpt_tos, refusal)
+            reply = await self._shared.queueing.refuse(envelope.rcpt_tos, refusal)
         else:
             sender, is_cut = envelope.mail_from or "", size > self._most_kept
             mail = Received(str(session.auth_data), sender, envelope.rcpt_tos, data, size, is_cut)
             # Shielded: other sessions may wait for the commit that this one has begun.
-            reply = await asyncio.shield(self._door.queueing.reply_to(mail))
+            reply = await asyncio.shield(self._shared.queueing.reply_to(mail))
         await self.push(reply)
         self.envelope = Envelope()
 
@@ -152,17 +156,6 @@ class SmtpSession(SMTP):
                 size += data.write(more)
         return size - len(_END)
 
-
-class _Commands:
-    """aiosmtpd finds these by their names."""
-
-    def __init__(self, door: Door, largest: int) -> None:
-        self._door = door
-        self._largest = largest
-        self._failed_logins = 0
-        # Of the open mail. Past the limit they are counted, and not kept.
-        self.recipients_named = 0
-
     async def handle_EHLO(
         self, _smtp: SMTP, session: Session, _envelope: Envelope, host: str, lines: list[str]
     ) -> list[str]:
@@ -170,23 +163,22 @@ class _Commands:
         return [lines[0], f"250-SIZE {self._largest}", "250-PIPELINING", *lines[1:]]
 
     async def auth_PLAIN(self, smtp: SMTP, words: list[str]) -> AuthResult:
-        return await self._log_in(smtp, smtp.auth_PLAIN(smtp, words))
+        return await self._log_in(await super().auth_PLAIN(smtp, words))
 
     async def auth_LOGIN(self, smtp: SMTP, words: list[str]) -> AuthResult:
-        return await self._log_in(smtp, smtp.auth_LOGIN(smtp, words))
+        return await self._log_in(await super().auth_LOGIN(smtp, words))
 
-    async def _log_in(self, smtp: SMTP, exchange: Awaitable[AuthResult]) -> AuthResult:
-        given = await exchange
-        if not (given.success and given.auth_data is not None and smtp.session):
+    async def _log_in(self, given: AuthResult) -> AuthResult:
+        if not (given.success and given.auth_data is not None and self.session):
             return given
         key = given.auth_data.decode(errors="replace")
-        peer = (smtp.session.peer or "?")[0]
+        peer = (self.session.peer or "?")[0]
         refusal = await asyncio.to_thread(self._refusal_of, key, peer)
         return AuthResult(success=not refusal, handled=False, message=refusal, auth_data=key)
 
     def _refusal_of(self, key: str, client: str) -> str | None:
         """A good key always passes: behind a proxy, every client has the same address."""
-        with self._door.app.app_context():
+        with self._shared.app.app_context():
             try:
                 keys.check_key(database.session.connection(), key, KeyScope.SUBMIT)
             except DATABASE_NOT_READY:
@@ -203,28 +195,28 @@ class _Commands:
     async def handle_MAIL(
         self, _smtp: SMTP, session: Session, envelope: Envelope, sender: str, options: list[str]
     ) -> str:
-        if self._door.is_stopping:
+        if self._shared.is_stopping:
             return STOPPING
         if not session.authenticated:
             return "530 5.7.0 Log in first, with an API key as the password."
         if any(o.startswith("SIZE=") and int(o[5:]) > self._largest for o in options):
             return f"552 5.3.4 The message is larger than MAX_MESSAGE_BYTES ({self._largest:,})."
-        self.recipients_named = 0
+        self._recipients_named = 0
         envelope.mail_from = sender.encode(errors="replace").decode()
         return "250 2.1.0 Ok"
 
     async def handle_RCPT(
         self, _smtp: SMTP, _session: Session, envelope: Envelope, typed: str, _options: object
     ) -> str:
-        self.recipients_named += 1
+        self._recipients_named += 1
         # Too many are refused whole, after DATA: most mail libraries say nothing when only some
         # recipients are refused.
-        if self.recipients_named <= MOST_MIME_RECIPIENTS or not envelope.rcpt_tos:
+        if self._recipients_named <= MOST_MIME_RECIPIENTS or not envelope.rcpt_tos:
             try:
                 envelope.rcpt_tos.append(normalise(typed))
             except BadAddress as error:
                 refusal = InvalidEmail("bad_address", str(error), "to")
-                await self._door.queueing.refuse([typed], refusal)
+                await self._shared.queueing.refuse([typed], refusal)
                 return f"553 5.1.3 {error}"
         return "250 2.1.5 Ok"
 

@@ -16,7 +16,7 @@ from app.base.settings import ProviderSettings, Settings, split_sender
 from app.base.vocabulary import Ending, Stage
 from app.cli.doctor.services import Finding, Level
 from app.content import mime
-from app.content.templating import one_line
+from app.content.filters import one_line
 from app.mime.headers import Mailbox
 from app.providers.authentication import UnusableSecret
 from app.providers.interface import Mail, Outcome, Transport

@@ -7,7 +7,7 @@ from dataclasses import replace
 from app.base.settings import Settings
 from app.base.vocabulary import Stage
 from app.cli.doctor.services import Finding, Level
-from app.content.templating import one_line
+from app.content.filters import one_line
 from app.feedback.returned.mailbox import MailboxError, opened
 from app.feedback.sources import return_path
 from app.providers.registry import transport_for

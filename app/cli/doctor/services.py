@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from app import migrations
 from app.base.engines import cause_of
 from app.base.settings import Settings
-from app.content.templating import one_line
+from app.content.filters import one_line
 from app.dispatch.heartbeats import live_workers
 from app.dispatch.wakeups import connect
 from app.monitoring.alerts import DATABASE_FULL, NO_SMTPD, current_alerts

@@ -46,7 +46,7 @@ class File:
 
     def base64(self, *, names_charset: bool = True) -> str:
         """Where the API cannot name a text's charset, the file says it, by a byte order mark."""
-        content, charset = self.part.content, self.part.parameter("charset")
+        content, charset = self.part.content, self.part.charset
         is_unnamed_text = not names_charset and self.media_type.startswith("text/")
         if is_unnamed_text and (text := as_text(content, charset)) != as_text(content, "utf-8"):
             content = text.encode("utf-8-sig")
@@ -83,8 +83,8 @@ def parts_of(mail: Mail) -> Parts:
     body, recipient = body_of(mail.mime), mail.recipient
     _refuse_sealed(body.whole)
     for part in body.texts:
-        if not is_known(charset := part.parameter("charset")):
-            cause = f"This API takes Unicode, and the charset {charset!a} is unknown."
+        if not is_known(part.charset):
+            cause = f"This API takes Unicode, and the charset {part.charset!a} is unknown."
             raise Unsendable(Cause.CANNOT_CARRY, cause)
     head, html = body.head, body.html
     senders = mailboxes_in(head, "From")
@@ -118,7 +118,9 @@ def _refuse_sealed(part: Part) -> None:
 
 def _file(part: Part, number: int, html: str) -> File:
     extension = known_types().guess_extension(part.media_type) or ""
-    parameters = [f"{name}={v}" for name in ("charset", "method") if (v := part.parameter(name))]
+    parameters = [
+        f"{name}={v}" for name in ("charset", "method") if (v := part.parameters.get(name))
+    ]
     # Some mailers give every attachment an id, which would hide it as an inline image.
     is_attached = part.head.get_content_disposition() == "attachment"
     is_shown = not is_attached or f"cid:{part.content_id}" in html.replace("%40", "@")
