@@ -28,7 +28,7 @@ log = structlog.get_logger()
 @click.command()
 @click.option("--host", help="The address to listen on: 0.0.0.0 when PORT is set, else 127.0.0.1.")
 @click.option(
-    "--port", envvar="PORT", default=8000, show_default=True, type=click.IntRange(1, 65535)
+    "--port", envvar="PORT", default=8000, type=click.IntRange(1, 65535), help="[default: 8000]"
 )
 def web(host: str | None, port: int) -> None:
     """Serve the site, the API and the dashboard."""
@@ -64,6 +64,8 @@ def web(host: str | None, port: int) -> None:
     serving.start()
     log.info("web_started", host=host, port=port)
     wait_for_stop(signals, unless=lambda: not serving.is_alive())
+    if not serving.is_alive():
+        raise click.ClickException("The web server has stopped by itself.")
     log.info("web_stopping")
     requests.wait_until_quiet()
     log.info("web_stopped")

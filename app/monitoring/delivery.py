@@ -1,11 +1,10 @@
 """What the provider has reported of the mail sent in a window: in all, by kind and by domain."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from app.monitoring.definitions import FIGURES, jobs_of, within
 from app.outbox.models import Job
@@ -15,9 +14,6 @@ from app.outbox.models import Job
 MOST_MAILS = 25_000
 MOST_DOMAINS = 10
 OUTCOMES = ("delivered", "bounced", "complained")
-
-_SENT = func.count().label("sent")
-_COUNTS = [func.count().filter(FIGURES[name].only).label(name) for name in OUTCOMES]
 
 
 @dataclass(frozen=True)
@@ -56,23 +52,30 @@ def deliveries(
     cut = conn.scalar(latest.order_by(Job.sent_at.desc()).offset(MOST_MAILS - 1).limit(1))
     mails = [within(Job.sent_at, cut or since, until), *jobs_of(kind, source)]
 
-    def counted_by(name: Any) -> Select[*tuple[Any, ...]]:
-        return select(name.label("name"), _SENT, *_COUNTS).where(*mails).group_by("name")
+    sent = func.count().label("sent")
+    delivered, bounced, complained = (func.count().filter(FIGURES[name].only) for name in OUTCOMES)
+    counts = select(sent, delivered, bounced, complained).where(*mails)
 
-    by_kind = conn.execute(counted_by(Job.kind).order_by("name")).all()
-    is_reported = any(any(row[2:]) for row in by_kind)
-    # An erased person's mail has no domain.
-    worst = counted_by(_domain(conn)).where(Job.recipient != "").limit(domains)
-    worst = worst.order_by((_COUNTS[1] + _COUNTS[2]).desc(), _SENT.desc(), "name")
-    by_domain = conn.execute(worst).all() if domains and is_reported else []
+    by_kind = conn.execute(counts.add_columns(Job.kind).group_by(Job.kind).order_by(Job.kind)).all()
+    total = [sum(row[place] for row in by_kind) for place in range(4)]
+    is_reported = any(total[1:])
 
-    def outcomes(rows: Sequence[Row[*tuple[Any, ...]]]) -> Outcomes:
-        sent, *counts = (sum(row._mapping[name] for row in rows) for name in ("sent", *OUTCOMES))
-        values: list[Any] = [*counts, *(each / sent if is_reported else None for each in counts)]
+    def outcomes(sent: int, *reported: int) -> Outcomes:
+        rates = (count / sent if is_reported else None for count in reported)
+        values: list[Any] = [*reported, *rates]
         return Outcomes(sent, *values)
 
-    kinds, names = ({row.name: outcomes([row]) for row in rows} for rows in (by_kind, by_domain))
-    return Deliveries(cut or since, cut is None, outcomes(by_kind), kinds, names)
+    # An erased person's mail has no domain.
+    worst = counts.add_columns(_domain(conn).label("name")).where(Job.recipient != "")
+    worst = worst.group_by("name").order_by((bounced + complained).desc(), sent.desc(), "name")
+    by_domain = conn.execute(worst.limit(domains)).all() if domains and is_reported else []
+    return Deliveries(
+        since=cut or since,
+        is_whole_window=cut is None,
+        total=outcomes(*total),
+        kinds={row.kind: outcomes(*row[:4]) for row in by_kind},
+        domains={row.name: outcomes(*row[:4]) for row in by_domain},
+    )
 
 
 def _domain(conn: Connection) -> ColumnElement[str]:

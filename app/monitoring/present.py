@@ -1,7 +1,7 @@
 """The queue as it stands now: backlog, mail that waits for a person, workers and providers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Any
@@ -109,9 +109,13 @@ def present(
         processing=conn.execute(count.where(IS_PROCESSING)).scalar_one(),
         in_review={reason: jobs for reason, jobs in conn.execute(failed) if reason},
         paused=sorted(paused_kinds(conn)),
-        workers=[Worker(**worker._asdict()) for worker in live_workers(conn)],
+        workers=[_worker(row) for row in live_workers(conn)],
         providers=[_health(each, states.get(each.role)) for each in settings.providers],
     )
+
+
+def _worker(beat: Row[*tuple[Any, ...]]) -> Worker:
+    return Worker(**{field.name: getattr(beat, field.name) for field in fields(Worker)})
 
 
 def _backlog(rows: Sequence[Row[*tuple[Any, ...]]], now: datetime) -> Backlog:

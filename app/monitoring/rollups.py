@@ -1,7 +1,8 @@
 """Writes the rollups, and reads a window from them and from the jobs at its two edges.
 
-Time is rolled up once, in order. Each stretch is added to one span of every window's step, so
-spans nest, and time between two spans is time in which nothing happened.
+A rollup sums up a span of time: at most 2 minutes, an hour, 6 hours or a day, the steps of the four
+charts. Each stretch of time is added once, in order, to one span of every size, so spans nest. A
+gap between two spans is time in which nothing happened.
 """
 
 from collections import defaultdict
@@ -18,7 +19,7 @@ from app.monitoring.tallies import ROLLED_UP, Tally
 from app.monitoring.windows import DAY, HOUR, MONTH, WINDOWS, Stretch, step_start
 from app.outbox.models import Job, SkippedRequest
 
-# A time is taken a moment before its transaction first writes, and so before it can be seen.
+# A job is dated a moment before it is committed, so the latest minutes may still gain jobs.
 SETTLES_AFTER = timedelta(minutes=2)
 _ADVISORY_LOCK = 0x726F6C6C
 _OLDEST_WRITER = text(
@@ -59,6 +60,7 @@ def read(conn: Connection, stretch: Stretch, source: str | None) -> Cells:
 
 
 def _widest_spans(conn: Connection, stretch: Stretch) -> list[int]:
+    """The ids of the fewest spans that cover the stretch, none wider than its step."""
     spans = conn.execute(
         select(Rollup.id, Rollup.starts_at, Rollup.ends_at)
         .where(within(Rollup.starts_at, stretch.since, stretch.until), _is_current(stretch.until))
@@ -74,7 +76,7 @@ def _widest_spans(conn: Connection, stretch: Stretch) -> list[int]:
 
 
 def _is_current(now: datetime) -> ColumnElement[bool]:
-    """The finest spans are written, read and kept only for the shortest window."""
+    """Spans of 2 minutes serve only the last hour."""
     is_coarse = Rollup.step_seconds > int(HOUR.step.total_seconds())
     return is_coarse | (Rollup.starts_at >= now - HOUR.length)
 
@@ -94,6 +96,7 @@ def _settled_until(conn: Connection, now: datetime) -> datetime:
 
 
 def _next_stretch(conn: Connection, oldest: datetime, now: datetime) -> Stretch | None:
+    """The next step with mail in it that has no rollup: 2 minutes, or an hour when catching up."""
     settled = _settled_until(conn, now)
     # Not from `oldest` itself: that span would be dropped, and written again, on every call.
     first_whole_hour = step_start(oldest, DAY.step) + DAY.step

@@ -5,9 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from app.accounts.users import UserRow, logged_in_user
 from app.base.settings import SettingsError
-from app.runtime.database import database
 
 
 def load(name: str) -> ModuleType:
@@ -23,8 +21,3 @@ def load(name: str) -> ModuleType:
 
 def migrations_of(name: str | None) -> Path | None:
     return Path(str(load(name).__file__)).with_name("migrations") if name else None
-
-
-def current_user() -> UserRow | None:
-    """Who is logged in, in a request: a row with `id`, `address`, `name` and `locale`."""
-    return logged_in_user(database.session.connection())

@@ -39,11 +39,10 @@ def build_website(settings: Settings) -> Flask:
     # Neither has a session to forge: a signature or the link's token is the proof.
     for pages in (unsubscribe, webhooks):
         security.csrf.exempt(pages.blueprint)
-    # Before the accounts, so that it can have the home page.
-    if settings.app_package and (
-        own := getattr(own_package.load(settings.app_package), "blueprint", None)
-    ):
-        app.register_blueprint(own)
+    own = own_package.load(settings.app_package) if settings.app_package else None
+    if own and hasattr(own, "blueprint"):
+        # Before the accounts, so that it can have the home page.
+        app.register_blueprint(own.blueprint)
     if settings.accounts_enabled:
         app.register_blueprint(accounts.blueprint)
     else:

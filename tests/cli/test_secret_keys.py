@@ -21,7 +21,7 @@ def test_the_doctor_says_what_needs_each_old_key_until_nothing_does(site, smtp):
     site.configure(SECRET_KEY=NEW, SECRET_KEY_FALLBACKS=f"{UNUSED},{OLD}")
     site.send("reset", "bo@example.com")
     assert about_keys(site) == [
-        "Key 1 of SECRET_KEY_FALLBACKS can go: nothing stored needs it.",
+        "Key 1 of SECRET_KEY_FALLBACKS can go: no stored data needs it.",
         "Key 2 of SECRET_KEY_FALLBACKS is still needed. "
         "Waiting or failed mails: 2. Stored messages: 1. Webhook endpoints: 1.",
     ]
@@ -35,7 +35,7 @@ def test_the_doctor_says_what_needs_each_old_key_until_nothing_does(site, smtp):
     site.travel(days=8)
     while prune(site.engine, runtime(site.app).settings):
         pass
-    assert about_keys(site)[1] == "Key 2 of SECRET_KEY_FALLBACKS can go: nothing stored needs it."
+    assert about_keys(site)[1] == "Key 2 of SECRET_KEY_FALLBACKS can go: no stored data needs it."
 
 
 def test_an_old_key_with_a_comma_is_needed_whole(site):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from app.dispatch import heartbeats
 from tests.monitoring.past import worked_history
 
 pytestmark = pytest.mark.backend("sqlite")
@@ -30,3 +31,12 @@ def test_an_unknown_window_is_refused_with_the_choices(site):
 
     assert result.exit_code == 2
     assert "'1h', '24h', '7d', '30d'" in result.output
+
+
+def test_stats_lists_a_live_worker(site):
+    with site.transaction() as conn:
+        heartbeats.beat(conn, "one", threads=2, in_hand=1, reaches_redis=True)
+
+    (worker,) = json.loads(site.cli("stats", "--json").output)["workers"]
+
+    assert (worker["name"], worker["threads"], worker["in_hand"]) == ("one", 2, 1)
