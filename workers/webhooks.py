@@ -14,6 +14,7 @@ from app.base import db
 from app.hooks import backlog, endpoints, feed, payloads
 from app.hooks.attempts import Attempt, succeeded
 from app.hooks.models import Endpoint
+from app.hooks.posting import RequestThreads
 from app.outbox import batches
 from app.runtime.installation import Runtime
 
@@ -30,9 +31,6 @@ class _LeasedEndpoint:
     """An endpoint that this process serves."""
 
     def __init__(self, endpoint: Endpoint, runtime: Runtime) -> None:
-        # Imported here, so that a worker with no endpoint carries no HTTP client.
-        from app.hooks.posting import RequestThreads
-
         self._id, self._position, self._runtime = endpoint.id, endpoint.position, runtime
         self.threads = RequestThreads(endpoint.origin, runtime.settings)
         self.under_way: dict[int, backlog.Due] = {}

@@ -108,7 +108,7 @@ class HttpClient:
             self._proxy = None if self._only_public else _proxy_for(server)
             addresses = _public_addresses(server) if self._only_public else [_host(server)]
         except _FAILURES as error:
-            raise NotConnected(_describe(error)) from None
+            raise NotConnected(describe(error)) from None
         if not addresses:
             raise NotPublic("The host has no public address.")
         for address in addresses:
@@ -116,7 +116,7 @@ class HttpClient:
                 return self._open(server, address)
             except _FAILURES as error:
                 self.close()
-                failure = NotConnected(_describe(error))
+                failure = NotConnected(describe(error))
         raise failure
 
     def _open(self, server: Url, address: str) -> None:
@@ -160,7 +160,7 @@ class HttpClient:
                     return self._read(self._connection)
             # The text of a ValueError quotes the header, which may be a secret.
             is_ours = isinstance(error, ValueError)
-            cause = "It holds a character that HTTP forbids." if is_ours else _describe(error)
+            cause = "It holds a character that HTTP forbids." if is_ours else describe(error)
             raise NotWritten(cause) from None
         return self._read(self._connection)
 
@@ -179,7 +179,7 @@ class HttpClient:
                     self.close()
         except _FAILURES as error:
             self.close()
-            raise NoReply(_describe(error), status) from None
+            raise NoReply(describe(error), status) from None
         self._last_used = time.monotonic()
         return Response(reply.status, reply.headers, body.decode(errors="replace"))
 
@@ -284,7 +284,7 @@ def _host(url: Url) -> str:
     return (url.host or "").strip("[]")
 
 
-def _describe(error: BaseException) -> str:
-    """urllib3 wraps the system's error, which is the one that a person can read."""
+def describe(error: BaseException) -> str:
+    """A library may wrap the system's error, which is the one that a person can read."""
     cause = error.__cause__ or error
     return str(cause) or type(cause).__name__

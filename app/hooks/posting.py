@@ -3,10 +3,9 @@
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
-from queue import Empty, SimpleQueue
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from pydantic_core import to_json
@@ -23,25 +22,10 @@ TIMEOUT = 15.0
 # Someone is waiting for it.
 _TEST_TIMEOUT = 8.0
 MOST_IN_FLIGHT = 16
-_FIRST_IN_FLIGHT = 4
 # Only the status counts. A short body is read so that the connection can be kept.
 _LONGEST_REPLY = 16 * 1024
 # After this a payload is built again, so that none outlives an erasure for long.
 _FRESH_SECONDS = 1.0
-
-
-class _Signed(NamedTuple):
-    url: str
-    headers: dict[str, str]
-    body: bytes
-
-
-class _Request(NamedTuple):
-    event_id: int
-    # None when the endpoint's secret cannot be read.
-    signed: _Signed | None
-    # By the monotonic clock.
-    built_at: float
 
 
 class RequestThreads:
@@ -49,49 +33,35 @@ class RequestThreads:
 
     def __init__(self, origin: str, settings: Settings) -> None:
         self._origin, self._settings = origin, settings
-        self._clients: list[HttpClient] = []
-        self._waiting: SimpleQueue[_Request | None] = SimpleQueue()
-        self._ended: SimpleQueue[tuple[int, Attempt | None]] = SimpleQueue()
+        self._threads = ThreadPoolExecutor(MOST_IN_FLIGHT, "webhook")
+        self._this_thread = threading.local()
+        self._requests: dict[int, Future[Attempt | None]] = {}
 
     def hand_over(self, target: Target | None, payloads: Mapping[int, Payload]) -> None:
-        """By event id. Signing them in one run costs half as much as between two requests."""
-        built_at = time.monotonic()
-        signed = {id: _sign(target, payload) for id, payload in payloads.items()}
-        for event_id in signed:
-            self._waiting.put(_Request(event_id, signed[event_id], built_at))
-        self._grow_to(min(_FIRST_IN_FLIGHT, len(signed)))
+        """By event id."""
+        stale_at = time.monotonic() + _FRESH_SECONDS
+        for id, payload in payloads.items():
+            self._requests[id] = self._threads.submit(self._post, target, payload, stale_at)
 
     def keeps_up(self) -> bool:
-        """Whether every request has started. If not, it adds connections."""
-        if self._waiting.empty():
-            return True
-        self._grow_to(min(2 * len(self._clients), MOST_IN_FLIGHT))
-        return False
+        """Whether every request has started."""
+        return all(request.running() or request.done() for request in self._requests.values())
 
     def collect(self) -> dict[int, Attempt | None]:
         """None for a request that waited too long, and was not made."""
-        return dict(self._ended.get() for _ in range(self._ended.qsize()))
+        ended = {id: self._requests.pop(id) for id, one in [*self._requests.items()] if one.done()}
+        return {id: None if one.cancelled() else one.result() for id, one in ended.items()}
 
     def close(self) -> None:
         """Requests under way still end, and can be collected."""
-        with suppress(Empty):
-            while True:
-                if request := self._waiting.get_nowait():
-                    self._ended.put((request.event_id, None))
-        for _ in self._clients:
-            self._waiting.put(None)
+        self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _grow_to(self, connections: int) -> None:
-        while len(self._clients) < connections:
-            self._clients.append(client := _client(self._origin, self._settings, TIMEOUT))
-            threading.Thread(target=self._serve, args=[client], name="webhook", daemon=True).start()
-
-    def _serve(self, client: HttpClient) -> None:
-        with closing(client):
-            while request := self._waiting.get():
-                is_fresh = time.monotonic() - request.built_at < _FRESH_SECONDS
-                attempt = _post(client, request.signed) if is_fresh else None
-                self._ended.put((request.event_id, attempt))
+    def _post(self, target: Target | None, payload: Payload, stale_at: float) -> Attempt | None:
+        if time.monotonic() > stale_at:
+            return None
+        if not hasattr(self._this_thread, "client"):
+            self._this_thread.client = _client(self._origin, self._settings, TIMEOUT)
+        return _post(self._this_thread.client, target, payload)
 
 
 def send_test(origin: str, target: Target | None, settings: Settings) -> Attempt:
@@ -105,7 +75,7 @@ def send_test(origin: str, target: Target | None, settings: Settings) -> Attempt
         "data": data | {"subject": "A test event", "headers": [], "tags": {}},
     }
     with closing(_client(origin, settings, _TEST_TIMEOUT)) as client:
-        return _post(client, _sign(target, payload))
+        return _post(client, target, payload)
 
 
 def _client(origin: str, settings: Settings, timeout: float) -> HttpClient:
@@ -113,13 +83,16 @@ def _client(origin: str, settings: Settings, timeout: float) -> HttpClient:
     return HttpClient(origin, timeout, only_public=only_public, longest_reply=_LONGEST_REPLY)
 
 
-def _post(client: HttpClient, signed: _Signed | None) -> Attempt:
+def _post(client: HttpClient, target: Target | None, payload: Payload) -> Attempt:
     attempt, began = starting_now(), time.monotonic()
-    if signed is None:
+    if target is None:
+        # The endpoint's secret cannot be read.
         attempt["problem"] = "unreadable"
         return attempt
+    body = to_json(payload, ensure_ascii=True)
+    headers = _headers(target, payload["id"], body)
     try:
-        attempt["status"] = client.request("POST", *signed).status
+        attempt["status"] = client.request("POST", target.url, headers, body).status
     except NotPublic:
         attempt["problem"] = "not_public"
     except NotConnected as error:
@@ -134,10 +107,8 @@ def _post(client: HttpClient, signed: _Signed | None) -> Attempt:
     return attempt
 
 
-def _sign(target: Target | None, payload: Payload) -> _Signed | None:
-    if target is None:
-        return None
-    id, timestamp, body = payload["id"], str(int(time.time())), to_json(payload, ensure_ascii=True)
+def _headers(target: Target, id: str, body: bytes) -> dict[str, str]:
+    timestamp = str(int(time.time()))
     signatures = (standard_signature(secret, id, timestamp, body) for secret in target.secrets)
     signed = {"id": id, "timestamp": timestamp, "signature": " ".join(signatures)}
     # Resend's SDK and Anymail know the same three under Svix's names.
@@ -145,4 +116,4 @@ def _sign(target: Target | None, payload: Payload) -> _Signed | None:
     if (place := urlsplit(target.url)).username is not None:
         login = unquote(f"{place.username}:{place.password or ''}", errors="surrogateescape")
         headers["Authorization"] = basic_login(login)
-    return _Signed(target.url, headers | {"Content-Type": "application/json"}, body)
+    return headers | {"Content-Type": "application/json"}

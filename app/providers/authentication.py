@@ -26,8 +26,7 @@ def standard_signature(secret: str, id: str, timestamp: str, body: bytes) -> str
     if not key:
         raise ValueError("The secret is empty.")
     signed = f"{id}.{timestamp}.".encode() + body
-    # Not hmac.digest, which gives up the GIL for each of a run of webhooks.
-    return "v1," + base64.b64encode(hmac.new(key, signed, "sha256").digest()).decode()
+    return "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
 
 
 def require_basic_auth(request: Request, secret: str) -> None:

@@ -91,6 +91,16 @@ def test_click_tracking_is_off_for_private_mail_alone(http_site, api):
     assert [UNTRACKED[api.name] in call.body for call in api.posts] == [True, False]
 
 
+@only("sendgrid")
+def test_a_guessed_reset_is_treated_as_a_named_one(http_site, api):
+    with http_site.transaction():
+        send_email(to="bo@example.com", subject="Reset your password", text="Open the link.")
+
+    http_site.deliver()
+
+    assert {"tracking_settings", "mail_settings"} <= api.posts[0].json.keys()
+
+
 @pytest.mark.parametrize("name", UNTRACKED_OVER_SMTP)
 def test_click_tracking_is_off_over_smtp_too(site, smtp, name):
     deliver(site.configure(MAIL_PROVIDER=name), "reset", "marketing")

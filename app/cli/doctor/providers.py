@@ -2,7 +2,7 @@
 
 import secrets
 import socket
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from email.utils import formatdate
@@ -24,7 +24,6 @@ from app.providers.registry import PROVIDERS, transport_for
 from app.providers.replies.causes import Cause
 from app.providers.replies.scrubbing import scrub
 from app.providers.replies.verdicts import explain
-from app.providers.smtp.client import describe
 from app.providers.smtp.connection import UNENCRYPTED
 from app.runtime.installation import Runtime
 
@@ -67,46 +66,29 @@ def check_provider(
             yield Finding(level, subject, text, remedy.format(provider.prefix))
 
 
-def _try_api(provider: ProviderSettings, transport: Transport) -> Generator[_Line, None, bool]:
-    outcome = transport.probe(split_sender(provider.default_sender)[1])
-    if outcome.ending is not Ending.ACCEPTED:
-        yield Level.FAIL, f"{provider.place}: {outcome.reply}", _api_remedy(provider, outcome)
-        return False
-    if outcome.rule == Cause.SENDER_UNCHECKED:
-        yield Level.OK, f"Connected to {provider.place}, which knows the key.", ""
-        yield Level.NOTE, explain(outcome.rule) or "", "Run this again with --send-to."
-    else:
-        yield Level.OK, f"Connected to {provider.place}, which knows the key and the sender.", ""
-    if (provider.api_url or "").lower().startswith("http:"):
-        yield Level.NOTE, "The key travels unencrypted.", "Begin {0}API_URL with https."
-    return True
-
-
-def _try_smtp(provider: ProviderSettings, transport: Transport) -> Generator[_Line, None, bool]:
-    place = f"{provider.server}:{provider.port}"
-    try:
-        # By itself first, to tell a wrong address from the wrong kind of encryption.
-        socket.create_connection((provider.server, provider.port), provider.timeout).close()
-    except (OSError, UnicodeError) as error:
-        yield Level.FAIL, f"Cannot connect to {place}: {describe(error)}", _PLACE
-        return False
-    outcome = transport.probe(split_sender(provider.default_sender)[1])
-    if outcome.ending is not Ending.ACCEPTED:
-        yield Level.FAIL, f"{place}: {outcome.reply}", _remedy(provider, outcome)
-        return False
-    login = "logged in" if provider.username else "with no login"
-    yield Level.OK, f"Connected to {place} {outcome.reply}, {login}, and named the sender.", ""
-    if provider.username and outcome.reply == UNENCRYPTED:
-        yield Level.NOTE, "The password travels unencrypted.", _ENCRYPTION
-    return True
-
-
 def _try(
     runtime: Runtime, provider: ProviderSettings, transport: Transport, send_to: str | None
 ) -> Iterator[_Line]:
     is_api = provider.transport == "http"
-    works = yield from (_try_api if is_api else _try_smtp)(provider, transport)
-    if not (works and send_to):
+    place = provider.place if is_api else f"{provider.server}:{provider.port}"
+
+    def failed(outcome: Outcome) -> _Line:
+        remedy = (_api_remedy if is_api else _smtp_remedy)(provider, outcome)
+        return Level.FAIL, f"{place}: {outcome.reply}", remedy
+
+    try:
+        if not is_api:
+            # By itself first, to tell a wrong address from the wrong kind of encryption.
+            socket.create_connection((provider.server, provider.port), provider.timeout).close()
+    except (OSError, UnicodeError) as error:
+        yield Level.FAIL, f"Cannot connect to {place}: {error}", _PLACE
+        return
+    outcome = transport.probe(split_sender(provider.default_sender)[1])
+    if outcome.ending is not Ending.ACCEPTED:
+        yield failed(outcome)
+        return
+    yield from (_api_works if is_api else _smtp_works)(provider, place, outcome)
+    if not send_to:
         return
     if not runtime.outbox.allow_list.allows(send_to):
         remedy = "Add it to MAIL_ALLOWED_RECIPIENTS, or give another to --send-to."
@@ -116,11 +98,25 @@ def _try(
     if outcome.ending is Ending.ACCEPTED:
         reply = scrub(outcome.reply or "", provider.password_forms).partition("\n")[0]
         yield Level.OK, f"It accepted a test mail to {send_to}: {reply}", ""
-    elif is_api:
-        yield Level.FAIL, f"{provider.place}: {outcome.reply}", _api_remedy(provider, outcome)
     else:
-        place = f"{provider.server}:{provider.port}"
-        yield Level.FAIL, f"{place}: {outcome.reply}", _remedy(provider, outcome)
+        yield failed(outcome)
+
+
+def _api_works(provider: ProviderSettings, place: str, outcome: Outcome) -> Iterator[_Line]:
+    if outcome.rule == Cause.SENDER_UNCHECKED:
+        yield Level.OK, f"Connected to {place}, which knows the key.", ""
+        yield Level.NOTE, Cause.SENDER_UNCHECKED.sentence, "Run this again with --send-to."
+    else:
+        yield Level.OK, f"Connected to {place}, which knows the key and the sender.", ""
+    if (provider.api_url or "").lower().startswith("http:"):
+        yield Level.NOTE, "The key travels unencrypted.", "Begin {0}API_URL with https."
+
+
+def _smtp_works(provider: ProviderSettings, place: str, outcome: Outcome) -> Iterator[_Line]:
+    login = "logged in" if provider.username else "with no login"
+    yield Level.OK, f"Connected to {place} {outcome.reply}, {login}, and named the sender.", ""
+    if provider.username and outcome.reply == UNENCRYPTED:
+        yield Level.NOTE, "The password travels unencrypted.", _ENCRYPTION
 
 
 def _api_remedy(provider: ProviderSettings, outcome: Outcome) -> str:
@@ -133,7 +129,7 @@ def _api_remedy(provider: ProviderSettings, outcome: Outcome) -> str:
     return explain(outcome.rule or "") or ""
 
 
-def _remedy(provider: ProviderSettings, outcome: Outcome) -> str:
+def _smtp_remedy(provider: ProviderSettings, outcome: Outcome) -> str:
     reply, sentence = outcome.reply or "", explain(outcome.rule or "")
     if outcome.ending is Ending.UNKNOWN:
         return "It may have arrived. If the provider is slow, raise {0}TIMEOUT."

@@ -39,11 +39,11 @@ class ApiReply:
 
 
 class Unsendable(Exception):
-    """No request can be made. The message says why, to an engineer."""
+    """No request can be made, or a question was refused. The message says why, to an engineer."""
 
-    def __init__(self, cause: Cause, message: str) -> None:
+    def __init__(self, cause: Cause, message: str, *, answered: bool = False) -> None:
         super().__init__(message)
-        self.cause = cause
+        self.cause, self.answered = cause, answered
 
 
 class Ask(Protocol):

@@ -10,7 +10,7 @@ from app.providers.http.api import Api, ApiReply, Request
 from app.providers.interface import Mail, Outcome
 from app.providers.pace import LONGEST_PAUSE
 from app.providers.payloads import Payload
-from app.providers.replies.causes import MEANINGS, Cause
+from app.providers.replies.causes import Cause
 
 LONGEST_RETRY_AFTER = 3600
 
@@ -43,7 +43,7 @@ def refused(api: Api, request: Request, reply: ApiReply, mail: Mail | None = Non
         said = _ADDRESS.sub(lambda address: roles.get(address[0].lower(), "<address>"), said)
     cause = next(cause for sign, cause in causes if re.match(sign, said, re.I | re.S))
     words = " ".join((complaint or _MARKUP.sub(" ", reply.text)).split())
-    asks_to_wait = MEANINGS[cause][0] in (Ending.THROTTLED, Ending.TEMPORARY)
+    asks_to_wait = cause.ending in (Ending.THROTTLED, Ending.TEMPORARY)
     wait = _retry_after(reply) if asks_to_wait else None
     if cause is Cause.PACED and (wait or 0) > LONGEST_PAUSE:
         cause = Cause.RATE_LIMITED
@@ -56,11 +56,10 @@ def refused(api: Api, request: Request, reply: ApiReply, mail: Mail | None = Non
 def outcome_of(
     cause: Cause, text: str, *, answered: bool = True, wait: float | None = None
 ) -> Outcome:
-    ending = MEANINGS[cause][0]
     return Outcome(
-        ending,
+        cause.ending,
         text,
-        _STAGES.get(ending, Stage.MAIL),
+        _STAGES.get(cause.ending, Stage.MAIL),
         cause.value,
         answered and cause is not Cause.UNCLEAR_REPLY,
         blocks_for=0 if cause in _STOP_ALL_MAIL else wait,

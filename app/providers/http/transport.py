@@ -14,15 +14,7 @@ from app.providers.payloads import Payload
 from app.providers.replies.causes import Cause
 from app.providers.replies.verdicts import classify
 
-
-class _Failed(Exception):
-    """Ends a question to the provider."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
-
-
-_FAILURES = (_Failed, Unsendable, NotConnected, NotWritten, NoReply)
+_FAILURES = (Unsendable, NotConnected, NotWritten, NoReply)
 
 
 class HttpTransport:
@@ -114,7 +106,8 @@ class HttpTransport:
             return reply.json
         if unless and re.match(unless, f"{reply.status} {self._api.complaint(reply)}"):
             return None
-        raise _Failed(refused(self._api, request, reply))
+        refusal = refused(self._api, request, reply)
+        raise Unsendable(Cause(refusal.rule or ""), refusal.reply or "", answered=True)
 
 
 def _exchange(client: HttpClient, request: Request) -> ApiReply:
@@ -124,10 +117,8 @@ def _exchange(client: HttpClient, request: Request) -> ApiReply:
 
 
 def _outcome_of(error: Exception) -> Outcome:
-    if isinstance(error, _Failed):
-        return error.outcome
     if isinstance(error, Unsendable):
-        return outcome_of(error.cause, str(error), answered=False)
+        return outcome_of(error.cause, str(error), answered=error.answered)
     stage = Stage.CONNECT if isinstance(error, NotConnected) else Stage.MAIL
     verdict = classify(stage, None, str(error))
     return Outcome(verdict.ending, str(error), stage, verdict.rule)

@@ -4,92 +4,71 @@ Jobs store these as their rule, so one is never renamed. Those with no sentence 
 slug, and so the sentence, of a rule for SMTP replies.
 """
 
-from enum import StrEnum, auto
+from enum import StrEnum
+from typing import Self
 
 from app.base.languages import N_
 from app.base.vocabulary import Ending
 
 
 class Cause(StrEnum):
-    BAD_RECIPIENT = auto()
-    INACTIVE_RECIPIENT = auto()
-    PROVIDER_SUPPRESSED = auto()
-    TOO_LARGE = auto()
-    CANNOT_CARRY = auto()
-    REFUSED = auto()
-    PROVIDER_ERROR = auto()
-    RATE_LIMITED = auto()
-    PACED = auto()
-    KEY_REFUSED = auto()
-    ACCOUNT_RESTRICTED = auto()
-    SENDER_REFUSED = auto()
-    ACCOUNT_ON_TRIAL = auto()
-    NOT_THE_API = auto()
-    UNCLEAR_REPLY = auto()
-    STILL_RUNNING = auto()
-    REQUEST_CHANGED = auto()
-    NOT_FOUND = auto()
-    LOOK_UP_FAILED = auto()
-    CANNOT_ASK = auto()
-    REPEATED = auto()
-    FOUND = auto()
-    SENDER_UNCHECKED = auto()
-    WAITS_FOR_PRIMARY = auto()
+    ending: Ending
+    sentence: str
 
+    def __new__(cls, slug: str, ending: Ending = Ending.UNKNOWN, sentence: str = "") -> Self:
+        cause = str.__new__(cls, slug)
+        cause._value_, cause.ending, cause.sentence = slug, ending, sentence
+        return cause
 
-# fmt: off
-MEANINGS: dict[Cause, tuple[Ending, str | None]] = {
-    Cause.BAD_RECIPIENT: (Ending.RECIPIENT, None),
-    Cause.INACTIVE_RECIPIENT: (Ending.RECIPIENT,
-        N_("Our mail provider has stopped all mail to this address, as it does after a bounce or"
-        " a complaint. Lift that there first.")),
-    Cause.PROVIDER_SUPPRESSED: (Ending.MESSAGE, None),
-    Cause.TOO_LARGE: (Ending.MESSAGE, None),
-    Cause.CANNOT_CARRY: (Ending.MESSAGE,
-        N_("Our mail provider's API cannot carry this mail as it was written. Tell a developer.")),
-    Cause.REFUSED: (Ending.MESSAGE, None),
-    Cause.PROVIDER_ERROR: (Ending.TEMPORARY,
-        N_("Our mail provider had a problem of its own.")),
-    Cause.RATE_LIMITED: (Ending.THROTTLED, None),
-    Cause.PACED: (Ending.THROTTLED, None),
-    Cause.KEY_REFUSED: (Ending.PROVIDER,
-        N_("We have no key that our mail provider accepts. An engineer needs to check the "
-        "settings.")),
-    Cause.ACCOUNT_RESTRICTED: (Ending.PROVIDER, None),
-    Cause.SENDER_REFUSED: (Ending.PROVIDER, None),
-    Cause.WAITS_FOR_PRIMARY: (Ending.INTERRUPTED,
-        N_("Our fallback mail provider refused this mail's sender, so only the primary one can "
-        "send it.")),
-    Cause.ACCOUNT_ON_TRIAL: (Ending.PROVIDER,
-        N_("Our account with the mail provider is on trial, and may only write to a few "
-        "addresses. Its owner needs to look.")),
-    Cause.NOT_THE_API: (Ending.PROVIDER,
-        N_("The answer was not one that our mail provider gives for a mail. An engineer needs to"
-        " check the settings.")),
+    # fmt: off
+    BAD_RECIPIENT = "bad_recipient", Ending.RECIPIENT
+    INACTIVE_RECIPIENT = "inactive_recipient", Ending.RECIPIENT, N_(
+        "Our mail provider has stopped all mail to this address, as it does after a bounce or"
+        " a complaint. Lift that there first.")
+    PROVIDER_SUPPRESSED = "provider_suppressed", Ending.MESSAGE
+    TOO_LARGE = "too_large", Ending.MESSAGE
+    CANNOT_CARRY = "cannot_carry", Ending.MESSAGE, N_(
+        "Our mail provider's API cannot carry this mail as it was written. Tell a developer.")
+    REFUSED = "refused", Ending.MESSAGE
+    PROVIDER_ERROR = "provider_error", Ending.TEMPORARY, N_(
+        "Our mail provider had a problem of its own.")
+    RATE_LIMITED = "rate_limited", Ending.THROTTLED
+    PACED = "paced", Ending.THROTTLED
+    KEY_REFUSED = "key_refused", Ending.PROVIDER, N_(
+        "We have no key that our mail provider accepts. An engineer needs to check the "
+        "settings.")
+    ACCOUNT_RESTRICTED = "account_restricted", Ending.PROVIDER
+    SENDER_REFUSED = "sender_refused", Ending.PROVIDER
+    WAITS_FOR_PRIMARY = "waits_for_primary", Ending.INTERRUPTED, N_(
+        "Our fallback mail provider refused this mail's sender, so only the primary one can "
+        "send it.")
+    ACCOUNT_ON_TRIAL = "account_on_trial", Ending.PROVIDER, N_(
+        "Our account with the mail provider is on trial, and may only write to a few "
+        "addresses. Its owner needs to look.")
+    NOT_THE_API = "not_the_api", Ending.PROVIDER, N_(
+        "The answer was not one that our mail provider gives for a mail. An engineer needs to"
+        " check the settings.")
 
-    Cause.UNCLEAR_REPLY: (Ending.UNKNOWN,
-        N_("We handed the mail over, and the answer did not say whether our mail provider took "
-        "it.")),
-    Cause.STILL_RUNNING: (Ending.UNKNOWN,
-        N_("We repeated the request, and our mail provider was still working on the first one.")),
-    Cause.REQUEST_CHANGED: (Ending.UNKNOWN,
-        N_("Our mail provider has an earlier request for this mail, whose wording has changed "
-        "since. That one was probably delivered.")),
-    Cause.NOT_FOUND: (Ending.UNKNOWN,
-        N_("We looked for the mail in our mail provider's records and did not find it. Those "
-        "records can be late.")),
-    Cause.LOOK_UP_FAILED: (Ending.UNKNOWN,
-        N_("We tried to look for the mail in our mail provider's records, and could not read "
-        "them.")),
-    Cause.CANNOT_ASK: (Ending.UNKNOWN,
-        N_("An earlier attempt got no answer, and that provider can no longer be asked about it.")),
-    Cause.REPEATED: (Ending.ACCEPTED,
-        N_("We repeated the request under the same key, so that it could not be sent twice.")),
-    Cause.FOUND: (Ending.ACCEPTED,
-        N_("We found the mail in our mail provider's records, and did not send it again.")),
-    Cause.SENDER_UNCHECKED: (Ending.ACCEPTED,
-        N_("With this key, only a mail can show whether the sender is verified.")),
-}
-# fmt: on
-
-SENTENCES = {cause.value: sentence for cause, (_, sentence) in MEANINGS.items() if sentence}
+    UNCLEAR_REPLY = "unclear_reply", Ending.UNKNOWN, N_(
+        "We handed the mail over, and the answer did not say whether our mail provider took "
+        "it.")
+    STILL_RUNNING = "still_running", Ending.UNKNOWN, N_(
+        "We repeated the request, and our mail provider was still working on the first one.")
+    REQUEST_CHANGED = "request_changed", Ending.UNKNOWN, N_(
+        "Our mail provider has an earlier request for this mail, whose wording has changed "
+        "since. That one was probably delivered.")
+    NOT_FOUND = "not_found", Ending.UNKNOWN, N_(
+        "We looked for the mail in our mail provider's records and did not find it. Those "
+        "records can be late.")
+    LOOK_UP_FAILED = "look_up_failed", Ending.UNKNOWN, N_(
+        "We tried to look for the mail in our mail provider's records, and could not read "
+        "them.")
+    CANNOT_ASK = "cannot_ask", Ending.UNKNOWN, N_(
+        "An earlier attempt got no answer, and that provider can no longer be asked about it.")
+    REPEATED = "repeated", Ending.ACCEPTED, N_(
+        "We repeated the request under the same key, so that it could not be sent twice.")
+    FOUND = "found", Ending.ACCEPTED, N_(
+        "We found the mail in our mail provider's records, and did not send it again.")
+    SENDER_UNCHECKED = "sender_unchecked", Ending.ACCEPTED, N_(
+        "With this key, only a mail can show whether the sender is verified.")
+    # fmt: on

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from app.base.languages import N_
 from app.base.vocabulary import Ending, Stage
-from app.providers.replies import causes
+from app.providers.replies.causes import Cause
 from app.providers.replies.table import JOINED, RULES, Rule, Severity
 from app.providers.replies.wording import names_us, own_words
 
@@ -14,7 +14,8 @@ MAX_REPLY = 2000
 # receiving server, so the one that it leaves unnamed is not ours.
 BLAME_NOBODY = ("refused", "account_unnamed")
 _RULES = {rule.slug: rule for rule in RULES}
-_SENTENCES = {rule.slug: rule.sentence for rule in RULES} | causes.SENTENCES
+_SENTENCES = {rule.slug: rule.sentence for rule in RULES}
+_SENTENCES |= {cause.value: cause.sentence for cause in Cause if cause.sentence}
 # No reply either: the rule of a job that `acuse db restored` put in review.
 RESTORED = "restored"
 _SENTENCES[RESTORED] = N_(

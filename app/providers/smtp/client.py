@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from app.base.http import break_off
+from app.base.http import break_off, describe
 from app.base.vocabulary import Stage
 
 _LONGEST_REPLY = 64 * 1024
@@ -37,10 +37,6 @@ class NoReplyAfterDot(Exception):
 
 class NotHandedOver(Exception):
     """The handing-over mark was refused, so the connection was dropped before the dot."""
-
-
-def describe(error: Exception) -> str:
-    return str(error) or type(error).__name__
 
 
 class Client(smtplib.SMTP):

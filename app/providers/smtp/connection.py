@@ -11,12 +11,12 @@ from typing import Any
 
 import flask_mail
 
-from app.base.http import verifying_context
+from app.base.http import describe, verifying_context
 from app.base.settings import ProviderSettings, split_sender
 from app.base.vocabulary import Stage
 from app.providers.interface import Mail
 from app.providers.smtp import oauth
-from app.providers.smtp.client import Client, SmtpFailure, describe
+from app.providers.smtp.client import Client, SmtpFailure
 from app.providers.smtp.own_headers import with_own_headers
 
 _TLS_PORT = 465
