@@ -1,6 +1,5 @@
 """A visitor's requests for mail: signup, resend and forgot."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, update
@@ -40,8 +39,7 @@ def sign_up(
     conn: Connection, address: str, name: str | None, browser: str, occasion: Occasion
 ) -> Asked:
     user = lock_or_add_user(conn, address, occasion.locale)
-    kind = ACCOUNT_EXISTS if user.verified_at else Purpose.VERIFICATION
-    _count_new_mail(conn, SIGNUP_MAIL_TO_ADDRESS, kind, user, occasion)
+    _count_new_mail(conn, SIGNUP_MAIL_TO_ADDRESS, _kind_for(Form.SIGNUP, user), user, occasion)
     if user.verified_at:
         job = mail.send(ACCOUNT_EXISTS, user, occasion)
     else:
@@ -80,9 +78,11 @@ def _own_jobs(conn: Connection, notice: NoticeRow) -> list[str]:
 
 def ask_for_reset(conn: Connection, address: str, browser: str, occasion: Occasion) -> Asked:
     """The answer depends on this browser's own requests alone, never on the account."""
-    job_ids = []
-    if user := lock_user(conn, address):
-        kind = mail.link_purpose(user)
+    user, job_ids = lock_user(conn, address), []
+    kind = _kind_for(Form.FORGOT, user)
+    if user is None:
+        record_skipped(conn, address, kind, SkipReason.NO_ACCOUNT, trigger=occasion.trigger)
+    else:
         try:
             _count_new_mail(conn, FORGOT_MAIL_TO_ADDRESS, kind, user, occasion)
         except TooManyRequests:
@@ -93,19 +93,17 @@ def ask_for_reset(conn: Connection, address: str, browser: str, occasion: Occasi
             own_name = conn.scalar(select(Notice.name).filter_by(**signup))
             job = mail.send_link(conn, user, occasion, own_name or links.typed_name(conn, user.id))
             # A verification carries a signup on, and is confirmed or withdrawn with it.
-            job_ids = [job.id] if kind is Purpose.VERIFICATION else []
-    else:
-        reason = SkipReason.NO_ACCOUNT
-        record_skipped(conn, address, Purpose.RESET, reason, trigger=occasion.trigger)
+            job_ids = [job.id] if kind == Purpose.VERIFICATION else []
     return Asked(*notices.post_forgot_notice(conn, browser, address, job_ids))
 
 
 def record_refusal(conn: Connection, form: Form, address: str, trigger: str, client: str) -> None:
-    with suppress(TooManyRequests):
-        RECORDED_REFUSALS_BY_CLIENT.count(client)
-        user = find_user(conn, address)
-        if form is Form.FORGOT:
-            kind: str = mail.link_purpose(user) if user else Purpose.RESET
-        else:
-            kind = ACCOUNT_EXISTS if user and user.verified_at else Purpose.VERIFICATION
+    if not RECORDED_REFUSALS_BY_CLIENT.take(client):
+        kind = _kind_for(form, find_user(conn, address))
         record_skipped(conn, address, kind, SkipReason.RATE_LIMITED, trigger=trigger)
+
+
+def _kind_for(form: Form, user: UserRow | None) -> str:
+    if form is Form.FORGOT:
+        return mail.link_purpose(user) if user else Purpose.RESET
+    return ACCOUNT_EXISTS if user and user.verified_at else Purpose.VERIFICATION

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, exists, select
 
 from app.accounts import mail
 from app.accounts.links import expiry, typed_name
-from app.accounts.models import Link, Login, Notice, Purpose, User
+from app.accounts.models import Link, Login, Notice, User
 from app.accounts.stages import NOTICE_LASTS
 from app.accounts.users import LOGINS, find_user, lock_user
 from app.base import db
@@ -29,7 +29,6 @@ class Account:
 
 @dataclass(frozen=True)
 class LinkState:
-    purpose: Purpose
     used_at: datetime | None
     # When another of the user's links was used, or the signup's address was corrected.
     ended_at: datetime | None
@@ -44,18 +43,13 @@ def account_for(conn: Connection, address: str) -> Account | None:
 
 def links_of(conn: Connection, job_ids: Iterable[str]) -> dict[str, LinkState]:
     links = conn.execute(
-        select(Link, Job.handed_over_at)
+        select(Link.job_id, Link.purpose, Link.used_at, Link.ended_at, Job.handed_over_at)
         .join(Job, Job.id == Link.job_id)
         .where(Link.job_id.in_([*job_ids]))
     )
     return {
-        link.job_id: LinkState(
-            link.purpose,
-            link.used_at,
-            link.ended_at,
-            link.handed_over_at and expiry(link.purpose, link.handed_over_at),
-        )
-        for link in links
+        job_id: LinkState(used_at, ended_at, left_at and expiry(purpose, left_at))
+        for job_id, purpose, used_at, ended_at, left_at in links
     }
 
 

@@ -4,7 +4,7 @@ import re
 
 from flask import Blueprint, render_template, request
 from flask_babel import force_locale
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import ColumnElement, Connection, delete, select
 
 from app.addresses.normal_form import mask
 from app.base import db
@@ -20,6 +20,8 @@ from app.runtime.installation import runtime
 from app.web.languages import language
 
 ACTOR = "recipient"
+_PAGE = "feedback/unsubscribe.html"
+_BY_THEMSELVES = SuppressionReason.UNSUBSCRIBED
 
 blueprint = Blueprint("unsubscribe", __name__)
 
@@ -29,53 +31,41 @@ blueprint = Blueprint("unsubscribe", __name__)
 def page(token: str) -> tuple[str, int]:
     subscriber = read_token(runtime().settings.secret_keys, re.sub(r"[^\w-]+$", "", token))
     if subscriber is None:
-        return _render("unknown"), 404
-    marketing = {"address_hash": subscriber.address_hash, "scope": Scope.MARKETING}
+        return render_template(_PAGE, state="unknown"), 404
     undoes = request.method == "POST" and "undo" in request.form
     with database.engine.begin() as conn:
-        if undoes:
-            resubscribe(conn, subscriber)
-        elif request.method == "POST":
-            unsubscribe(conn, subscriber)
-        reason = conn.scalar(select(Suppression.reason).filter_by(**marketing))
+        if request.method == "POST":
+            _change(conn, subscriber, undoes=undoes)
+        reason = conn.scalar(select(Suppression.reason).where(_stops_marketing_to(subscriber)))
         job = find_job(conn, subscriber.job_id)
     # No redirect after the POST: RFC 8058 forbids one.
-    return _render(
-        "done" if reason else "undone" if undoes else "ask",
-        subscriber.locale,
-        # Masked, because mail gets forwarded.
-        address=mask(job.recipient) if job and job.recipient else None,
-        may_undo=reason is SuppressionReason.UNSUBSCRIBED,
-    ), 200
+    with force_locale(known_language(subscriber.locale) or language()):
+        return render_template(
+            _PAGE,
+            state="done" if reason else "undone" if undoes else "ask",
+            # Masked, because mail gets forwarded.
+            address=mask(job.recipient) if job and job.recipient else None,
+            may_undo=reason is _BY_THEMSELVES,
+        ), 200
 
 
-def resubscribe(conn: Connection, subscriber: Subscriber) -> None:
-    """Takes back only an unsubscribe: what a complaint or the staff stopped stays stopped."""
+def _stops_marketing_to(subscriber: Subscriber) -> ColumnElement[bool]:
+    is_theirs = Suppression.address_hash == subscriber.address_hash
+    return is_theirs & (Suppression.scope == Scope.MARKETING)
+
+
+def _change(conn: Connection, subscriber: Subscriber, *, undoes: bool) -> None:
     job = conn.execute(db.locking(conn, select(Job).where(Job.id == subscriber.job_id))).first()
-    theirs = delete(Suppression).filter_by(
-        address_hash=subscriber.address_hash,
-        scope=Scope.MARKETING,
-        reason=SuppressionReason.UNSUBSCRIBED,
-    )
-    if conn.execute(theirs).rowcount and job:
-        append(conn, [NewEvent(job.id, db.now(conn), EventType.RESUBSCRIBED, ACTOR)])
-
-
-def unsubscribe(conn: Connection, subscriber: Subscriber) -> None:
-    job = conn.execute(db.locking(conn, select(Job).where(Job.id == subscriber.job_id))).first()
-    is_news = suppress(
-        conn,
-        job.recipient if job else "",
-        SuppressionReason.UNSUBSCRIBED,
-        hashed=subscriber.address_hash,
-        actor=ACTOR,
-        source_job_id=job.id if job else None,
-    )
+    if undoes:
+        # What a complaint or the staff stopped stays stopped.
+        theirs = delete(Suppression).where(_stops_marketing_to(subscriber))
+        is_news = bool(conn.execute(theirs.filter_by(reason=_BY_THEMSELVES)).rowcount)
+    else:
+        address, job_id = (job.recipient, job.id) if job else ("", None)
+        hashed = subscriber.address_hash
+        is_news = suppress(
+            conn, address, _BY_THEMSELVES, hashed=hashed, actor=ACTOR, source_job_id=job_id
+        )
     if is_news and job:
-        append(conn, [NewEvent(job.id, db.now(conn), EventType.UNSUBSCRIBED, ACTOR)])
-
-
-def _render(state: str, mail_locale: str = "", **context: object) -> str:
-    """In the language of the mail, or else the browser's."""
-    with force_locale(known_language(mail_locale) or language()):
-        return render_template("feedback/unsubscribe.html", state=state, **context)
+        what = EventType.RESUBSCRIBED if undoes else EventType.UNSUBSCRIBED
+        append(conn, [NewEvent(job.id, db.now(conn), what, ACTOR)])

@@ -29,7 +29,10 @@ _READY_MADE: dict[str, dict[str, str]] = {
     "What is new this month": {"Precedence": "bulk"},
     "Your order 1041 has shipped": {},
     "Your order 1042 has shipped": {},
-    "Confirm your email address": {"X-Acuse-User": "shop-ana", "X-Acuse-Trigger": "account_signup"},
+    "Confirm your email address": {
+        "X-Acuse-User": "shop-ines",
+        "X-Acuse-Trigger": "account_signup",
+    },
 }
 _LONGEST_WAIT = 60
 
@@ -54,7 +57,7 @@ def _hand_over_by_smtp(port: int, api_key: str, run: str) -> None:
         smtp.login("demo", api_key)
         for subject, headers in _READY_MADE.items():
             mail = EmailMessage()
-            mail["From"], mail["To"] = "shop@example.com", f"Ana García <ana+{run}@example.com>"
+            mail["From"], mail["To"] = "shop@example.com", f"Inés García <ines+{run}@example.com>"
             mail["Subject"], mail["X-Request-ID"] = subject, secrets.token_hex(8)
             for name, value in headers.items():
                 mail[name] = value
@@ -92,39 +95,30 @@ def _to(name: str, locale: str, run: str) -> dict[str, Any]:
     return {"to": f"{handle}@example.com", "user_id": f"shop-{handle}", "locale": locale}
 
 
-class _Visitor:
-    """A browser of its own, which spends nothing of the real user's rate limits."""
-
-    def __init__(self, app: Flask, number: int, locale: str) -> None:
-        self._client = app.test_client()
-        self._client.environ_base.update(
-            REMOTE_ADDR=f"127.{number + 1}.{secrets.randbelow(256)}.1", HTTP_ACCEPT_LANGUAGE=locale
-        )
-
-    def submit(self, path: str, **fields: str) -> None:
-        page = self._client.get(path, follow_redirects=True)
-        if token := re.search(r'name="csrf_token"[^>]*value="([^"]+)"', page.text):
-            self._client.post(page.request.path, data=fields | {"csrf_token": token[1]})
-
-
 def _visit(app: Flask, letters: Letters, run: str) -> None:
-    addresses = [f"{name.lower()}+{run}@example.com" for name, _ in _PEOPLE]
-    # One slip of the finger, whose owner never finds the mail.
-    addresses[-1] = addresses[-1].replace("example.com", "gmial.com")
-    visitors = [_Visitor(app, number, locale) for number, (_, locale) in enumerate(_PEOPLE)]
-    people = [*zip(visitors, addresses, (name for name, _ in _PEOPLE), strict=True)]
-    for visitor, address, name in [*people, people[0]]:
-        visitor.submit("/signup", email=address, name=name)
-    for visitor, address, name in people[:3]:
-        if path := _verification_path(letters, address):
-            visitor.submit(path, name=name, password=secrets.token_urlsafe(16))
+    for name, locale in _PEOPLE:
+        # Eli's finger slips, so that mail is never found. Dara's is not opened yet.
+        address = f"{name.lower()}+{run}@{'gmial.com' if name == 'Eli' else 'example.com'}"
+        _submit(app, locale, "/signup", email=address, name=name)
+        if name not in ("Dara", "Eli"):
+            _verify(app, letters, address, locale)
     # Two come back on another device, having forgotten their password or their account.
-    _Visitor(app, len(people), "es").submit("/forgot", email=addresses[0])
-    _Visitor(app, len(people), "en").submit("/signup", email=addresses[1], name="")
+    _submit(app, "es", "/forgot", email=f"ana+{run}@example.com")
+    _submit(app, "en", "/signup", email=f"ben+{run}@example.com")
 
 
-def _verification_path(letters: Letters, address: str) -> str | None:
-    for letter in letters.newest_first(address, wait=_LONGEST_WAIT):
-        if link := re.search(r"/verify/\S+", letters.message(letter.id).text):
-            return link[0]
-    return None
+def _verify(app: Flask, letters: Letters, address: str, locale: str) -> None:
+    seen = 0
+    while arrived := letters.newest_first(address, seen, _LONGEST_WAIT):
+        seen = arrived[-1].id
+        if link := re.search(r"/verify/\S+", letters.message(seen).text):
+            _submit(app, locale, link[0], password=secrets.token_urlsafe(16))
+            return
+
+
+def _submit(app: Flask, locale: str, path: str, **fields: str) -> None:
+    """From a browser of its own, which spends nothing of the real user's rate limits."""
+    browser = app.test_client()
+    browser.environ_base.update(REMOTE_ADDR="127.1.0.1", HTTP_ACCEPT_LANGUAGE=locale)
+    (token,) = re.findall(r'name="csrf_token" value="([^"]+)"', browser.get(path).text)
+    browser.post(path, data=fields | {"csrf_token": token})

@@ -1,7 +1,6 @@
 """The local inbox's SMTP server, which can be told to misbehave. It relays nothing."""
 
 import asyncio
-import contextlib
 import socket
 import threading
 import weakref
@@ -12,7 +11,7 @@ from enum import StrEnum
 
 from aiosmtpd.smtp import SMTP, Envelope, Session
 
-from app.local.letters import Letters, job_id_in
+from app.local.letters import Letter, Letters
 
 SLOW_SECONDS = 8
 FLAKY_REFUSALS = 2
@@ -50,31 +49,22 @@ class Inbox:
         self.refusals: deque[Refusal] = deque(maxlen=_REFUSALS_KEPT)
         self._tries: Counter[str] = Counter()
         self._sessions: weakref.WeakSet[SMTP] = weakref.WeakSet()
-        self._switched = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="inbox", daemon=True).start()
         starting = self._loop.create_server(self._answer, sock=listener)
         self._server = asyncio.run_coroutine_threadsafe(starting, self._loop).result()
 
     def switch(self, mode: Mode) -> None:
-        """Also lets go of every mail that "slow" is holding."""
-
         async def change() -> None:
             self.mode = mode
-            self._switched.set()
-            self._switched = asyncio.Event()
-            if mode is Mode.DOWN:
-                for session in [*self._sessions]:
-                    _hang_up(session)
+            for session in [*self._sessions] if mode is Mode.DOWN else ():
+                _hang_up(session)
 
         asyncio.run_coroutine_threadsafe(change(), self._loop).result()
 
     def close(self) -> None:
-        async def stop_listening() -> None:
-            self._server.close()
-
+        self._loop.call_soon_threadsafe(self._server.close)
         self.switch(Mode.DOWN)
-        asyncio.run_coroutine_threadsafe(stop_listening(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _answer(self) -> asyncio.BaseProtocol:
@@ -102,21 +92,20 @@ class Inbox:
 
     async def handle_DATA(self, smtp: SMTP, _session: Session, envelope: Envelope) -> str:
         raw, recipient = envelope.original_content or b"", envelope.rcpt_tos[0]
-        name = _mailbox_name(recipient)
-        if self.mode is Mode.SLOW:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._switched.wait(), SLOW_SECONDS)
-        if self.mode is Mode.TRY_LATER or (name == "flaky" and self._is_too_soon(raw)):
-            return self._refuse(recipient, _TRY_LATER, job_id_in(raw))
+        name, job_id = _mailbox_name(recipient), Letter.of(0, raw).job_id
+        slow_until = self._loop.time() + SLOW_SECONDS
+        while self.mode is Mode.SLOW and self._loop.time() < slow_until:
+            await asyncio.sleep(0.05)
+        if self.mode is Mode.TRY_LATER or (name == "flaky" and self._is_too_soon(job_id)):
+            return self._refuse(recipient, _TRY_LATER, job_id)
         if name == "full":
-            return self._refuse(recipient, _MAILBOX_FULL, job_id_in(raw))
+            return self._refuse(recipient, _MAILBOX_FULL, job_id)
         letter = self.letters.keep(raw, recipient)
         if self.mode is Mode.DROP or name == "drop":
             _hang_up(smtp)
         return f"250 2.0.0 Kept as {letter.id}"
 
-    def _is_too_soon(self, raw: bytes) -> bool:
-        job_id = job_id_in(raw)
+    def _is_too_soon(self, job_id: str) -> bool:
         self._tries[job_id] += 1
         return self._tries[job_id] <= FLAKY_REFUSALS
 

@@ -13,10 +13,6 @@ MOST_KEPT = 1000
 MOST_LISTED = 200
 
 
-def job_id_in(raw: bytes) -> str:
-    return text_of(head_of(raw), "X-Acuse-Job")
-
-
 @dataclass(frozen=True)
 class Letter:
     # The moment of arrival in microseconds, and the file's name.

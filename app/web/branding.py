@@ -26,11 +26,7 @@ def stylesheet() -> Response:
     return response
 
 
-@blueprint.get("/favicon.ico")
-def favicon() -> Response:
-    return current_app.send_static_file("favicon.svg")
-
-
-@blueprint.get("/robots.txt")
-def robots() -> Response:
-    return current_app.send_static_file("robots.txt")
+@blueprint.get("/favicon.ico", defaults={"file": "favicon.svg"})
+@blueprint.get("/robots.txt", defaults={"file": "robots.txt"})
+def at_the_root(file: str) -> Response:
+    return current_app.send_static_file(file)

@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 import structlog
 from flask import Flask, Request, Response, g, request
-from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from flask_wtf.csrf import CSRFProtect
 from werkzeug.datastructures import ImmutableMultiDict
 from werkzeug.exceptions import HTTPException
@@ -34,12 +33,6 @@ class _Request(Request):
             raise
 
 
-class _Sessions(SecureCookieSessionInterface):
-    def open_session(self, app: Flask, request: Request) -> SecureCookieSession | None:
-        """Flask's own builds its signer first, also for a program, which sends no cookie."""
-        return super().open_session(app, request) if request.cookies else self.session_class()
-
-
 def init_app(app: Flask, settings: Settings) -> None:
     is_https = settings.base_url.startswith("https://")
     path = urlsplit(settings.base_url).path
@@ -61,7 +54,7 @@ def init_app(app: Flask, settings: Settings) -> None:
         WTF_CSRF_SSL_STRICT=False,
         MAX_CONTENT_LENGTH=LARGEST_FORM,
     )
-    app.request_class, app.session_interface = _Request, _Sessions()
+    app.request_class = _Request
     app.before_request(_identify_request)
     app.teardown_request(lambda _error: structlog.contextvars.clear_contextvars())
     proxy.init_app(app, settings)
