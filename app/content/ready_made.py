@@ -57,9 +57,7 @@ def read(given: bytes) -> ReadyMade:
     given += b"" if given.endswith(b"\n") else b"\r\n"
     _check_head(given)
     mime = writing.with_crlf(given)
-    body = body_of(mime)
-    if body.whole.header_bytes > headers.LARGEST_HEADERS:
-        raise TooLarge(headers.HEADERS_TOO_LONG)
+    body = body_of(mime, headers.LARGEST_HEADERS)
     for file in body.files:
         has_lines = file.media_type.startswith(("text/", "message/"))
         if file.transfer_encoding == "binary" and not has_lines and len(mime) != len(given):

@@ -7,6 +7,7 @@ from email.message import Message as Head
 from html import escape
 from urllib.parse import unquote
 
+from app.mime.headers import MOST_HEADER_BYTES_READ
 from app.mime.parts import Part, parse
 
 _PLAIN, _HTML = "text/plain", "text/html"
@@ -63,9 +64,9 @@ class Body:
         return [text for shown in each for text in shown]
 
 
-def body_of(mime: bytes) -> Body:
+def body_of(mime: bytes, most_header_bytes: int = MOST_HEADER_BYTES_READ) -> Body:
     """Raises Unreadable."""
-    whole = parse(mime)
+    whole = parse(mime, most_header_bytes)
     leaves = whole.leaves()
     in_place = [
         part

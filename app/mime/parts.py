@@ -11,7 +11,7 @@ from itertools import chain, pairwise
 from typing import Any
 
 from app.mime import headers
-from app.mime.headers import TooLarge, Unreadable
+from app.mime.headers import MOST_HEADER_BYTES_READ, TooLarge, Unreadable
 
 MOST_PARTS = 200
 DEEPEST_PARTS = 10
@@ -27,8 +27,6 @@ class Part:
     filename: str
     # As it stands in the mail: a view, and no copy.
     encoded: memoryview
-    # The bytes of its own headers, and of those of the parts inside it.
-    header_bytes: int
     children: list["Part"]
 
     def leaves(self) -> list["Part"]:
@@ -72,21 +70,20 @@ class Part:
         return text
 
 
-def parse(mime: bytes) -> Part:
+def parse(mime: bytes, most_header_bytes: int = MOST_HEADER_BYTES_READ) -> Part:
     """Raises Unreadable."""
     count = header_bytes = 0
 
     def part_at(start: int, end: int, depth: int) -> Part:
         nonlocal count, header_bytes
         head, head_end = headers.read_head(mime, start, end)
-        bytes_before = header_bytes
         count += 1
         header_bytes += head_end - start
         if count > MOST_PARTS:
             raise TooLarge(f"The message has more than {MOST_PARTS} MIME parts.")
         if depth > DEEPEST_PARTS:
             raise TooLarge(f"The MIME parts are nested more than {DEEPEST_PARTS} deep.")
-        if header_bytes > headers.MOST_HEADER_BYTES_READ:
+        if header_bytes > most_header_bytes:
             raise TooLarge(headers.HEADERS_TOO_LONG)
 
         parameters = _parameters(head, "content-type")
@@ -99,8 +96,8 @@ def parse(mime: bytes) -> Part:
             media_type = media_type if children else "text/plain"
         empty_line = _LINE_BREAK.match(mime, head_end, end)
         encoded = memoryview(mime)[empty_line.end() if empty_line else end : end]
-        filename, own_bytes = headers.decoded(name or "").strip(), header_bytes - bytes_before
-        return Part(head, media_type, parameters, filename, encoded, own_bytes, children)
+        filename = headers.decoded(name or "").strip()
+        return Part(head, media_type, parameters, filename, encoded, children)
 
     return part_at(0, len(mime), 1)
 

@@ -74,6 +74,8 @@ def test_pythons_sdk_sends_a_whole_mail(site, smtp, python_sdk):
             "text": TEXT,
             "html": HTML,
             "headers": {"X-Order": "42"},
+            # Named, so that its subject is read back with nothing hidden.
+            "tags": [{"name": "kind", "value": "message"}],
             "attachments": [
                 {"filename": PDF_NAME, "content": [*PDF]},
                 {"filename": "logo.png", "content": [*PNG], "content_id": "logo"},

@@ -134,6 +134,8 @@ def test_what_arrives_is_what_the_mailer_would_have_delivered(site, smtp, monkey
     assert {job.subject for job in site.jobs()} == {SUBJECT}
     assert is_signed(relayed[0].raw) == (send is with_nodemailer)
 
+    # Or it would be a double click.
+    site.travel(minutes=2)
     # The same bytes, signed as strictly as DKIM can, still verify after Acuse.
     raw = direct.raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n").replace(b"<42@", b"<43@")
     signed = dkim.sign(raw, b"s", b"acuse.example.com", PRIVATE_KEY, canonicalize=(b"simple",) * 2)

@@ -147,6 +147,15 @@ def test_a_mail_whose_lines_all_end_in_cr_alone_is_taken():
     assert ready_made.read(b"To: a@b.c\rSubject: Hi\r\rText").head["Subject"] == "Hi"
 
 
+def test_a_mail_at_the_limit_for_headers_is_still_read_with_ours_added():
+    full = (b"X-A: " + b"a" * 9993 + b"\r\n") * 20 + b"\r\nText\r\n"
+    ours = b"X-Acuse-Job: job_1\r\n"
+
+    assert body_of(ours + ready_made.read(full).mime).text == "Text\r\n"
+    with pytest.raises(Unreadable, match="all together 200,000"):
+        ready_made.read(ours + full)
+
+
 PIECES = st.sampled_from(
     [
         *("\r\n", "\n", "\r", " ", ";", '"', "\\", "(", ",", "<", ">", "@", "=", "*", "'", "%ff"),
