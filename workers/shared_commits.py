@@ -23,7 +23,7 @@ from app.base.settings import Settings
 from app.dispatch import breaker
 from app.dispatch.breaker import Contact
 from app.dispatch.claims import Claims, Grant
-from app.dispatch.holds import Mark
+from app.dispatch.holds import Mark, mark_unless_held_back
 from app.dispatch.in_hand import Assignment
 from app.outbox import batches, outcomes, transitions
 from app.outbox.attempts import Attempt, Lease
@@ -158,7 +158,7 @@ class SharedCommits:
         for contact in (report.contact for report in reports if report.contact):
             lane = self._settings.providers_for(is_bulk=contact.role == "bulk")
             breaker.record(conn, contact, lane)
-        marked = self.claims.mark(conn, marks) if marks else set()
+        marked = mark_unless_held_back(conn, marks, actor=self.claims.actor) if marks else set()
         grant = self.claims.grant(conn, wanted) if wanted else Grant()
         return _Committed(locked_ids, marked, grant)
 

@@ -10,7 +10,7 @@ from app.base import db
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import CONNECTING
 from app.content.kinds import Priority
-from app.dispatch import breaker, domains, due, holds
+from app.dispatch import breaker, domains, due
 from app.dispatch.domains import domain_of
 from app.dispatch.due import DueJob, DueJobs, Route, as_many_as_fit, is_to, large_size, not_to
 from app.dispatch.in_hand import Assignment, InHand
@@ -18,8 +18,8 @@ from app.dispatch.models import ProviderState
 from app.dispatch.pacing import Slots
 from app.dispatch.stalls import Stalls
 from app.dispatch.wakeups import Wakeup
-from app.outbox import batches, leases
-from app.outbox.attempts import ClaimedJob, Lease
+from app.outbox import batches, leases, transitions
+from app.outbox.attempts import ClaimedJob
 from app.providers.registry import rate_of
 from app.providers.replies.table import BEFORE_RCPT
 from app.runtime.installation import Runtime
@@ -73,9 +73,6 @@ class Claims:
             if len(assignments) == room:
                 return Grant(assignments, ask_again_in=0)
         return Grant(assignments, min((wait for wait in waits if wait is not None), default=None))
-
-    def mark(self, conn: Connection, marks: Sequence[holds.Mark]) -> set[Lease]:
-        return holds.mark_unless_held_back(conn, marks, self._allow_list, actor=self.actor)
 
     def waiting(self, conn: Connection, limit: int) -> list[Wakeup]:
         """For the sweeper: what `grant` could hand out soon. Takes nothing and locks nothing."""
@@ -184,7 +181,12 @@ class Claims:
         return Grant([probe], ask_again_in=0)
 
     def _claim(self, conn: Connection, role: str, chosen: Sequence[DueJob]) -> list[ClaimedJob]:
-        ids = holds.cancel_stopped(conn, chosen, self._allow_list, actor=self.actor)
+        ids = []
+        for job in chosen:
+            if reason := self._allow_list.stop_reason(job.recipient) or job.stopped_as:
+                transitions.cancel(conn, job.id, reason, actor=self.actor)
+            else:
+                ids.append(job.id)
         seconds = self._settings.lease_seconds
         return leases.claim(conn, ids, actor=self.actor, provider=role, lease_seconds=seconds)
 

@@ -30,6 +30,7 @@ from app.content.rendering import Renderer
 from app.dispatch import holds, pauses
 from app.outbox import batches
 from app.outbox.models import IS_PENDING, Job
+from app.outbox.suppressions import STOPPED_AS
 from app.providers.replies.causes import Cause
 
 # In a rolling deploy an old worker could claim a job whose template only the new one has, and fail
@@ -83,7 +84,9 @@ def not_to(domains: Collection[str]) -> list[ColumnElement[bool]]:
 
 def _due(route: Route) -> _Query:
     known = select(*batches.fields(Text(), Integer()))
-    due = select(*holds.COLUMNS, Job.kind, Job.dedupe_key, Job.message_size).where(
+    due = select(
+        Job.id, Job.kind, Job.dedupe_key, Job.recipient, Job.message_size, STOPPED_AS
+    ).where(
         IS_PENDING,
         # With the priorities listed, PostgreSQL skips to the next one at a job that is not yet due.
         Job.priority.in_([*map(literal, route.priorities)]),

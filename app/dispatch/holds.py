@@ -1,13 +1,13 @@
 """What holds a mail back. It is asked at the claim, and again just before the mail leaves.
 
-A paused kind or a blocked provider makes the job wait. A suppressed address cancels it. A job
-that was cancelled is no longer pending or leased, so `outbox.leases` refuses it.
+A paused kind or a blocked provider makes the job wait. A suppressed address cancels it, as
+`STOPPED_AS` says. A cancelled job is no longer pending or leased, so `outbox.leases` refuses it.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, and_, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Integer, Text, and_, exists, func, select
 
 from app.base import db
 from app.dispatch.models import Pause, ProviderState
@@ -15,10 +15,7 @@ from app.dispatch.pauses import EVERYTHING
 from app.outbox import batches, leases, transitions
 from app.outbox.attempts import Lease
 from app.outbox.models import Job
-from app.outbox.suppressions import IS_LISTED, AllowList, stop_reason
-
-# What `cancel_stopped` reads of a job.
-COLUMNS = (Job.id, Job.recipient, Job.address_hash, Job.unsubscribable, IS_LISTED)
+from app.outbox.suppressions import STOPPED_AS, stopped
 
 
 def is_blocked_at(role: ColumnElement[str]) -> ColumnElement[bool]:
@@ -42,19 +39,6 @@ def need_not_wait(role: ColumnElement[str]) -> ColumnElement[bool]:
     )
 
 
-def cancel_stopped(
-    conn: Connection, jobs: Sequence[Row[*tuple[Any, ...]]], allow_list: AllowList, *, actor: str
-) -> list[str]:
-    """Cancels the jobs whose address must get no such mail, and returns the others' ids."""
-    sendable = []
-    for job in jobs:
-        if reason := stop_reason(conn, allow_list, job, is_listed=job.is_listed):
-            transitions.cancel(conn, job.id, reason, actor=actor)
-        else:
-            sendable.append(job.id)
-    return sendable
-
-
 class Mark(NamedTuple):
     """A worker's wish to hand a mail over."""
 
@@ -64,17 +48,16 @@ class Mark(NamedTuple):
     role: str | None
 
 
-_ID, _ROLE = batches.fields(Text(), Text())
-_STILL_FREE = select(*COLUMNS).where(
-    Job.id == _ID, Job.lease_expires_at.is_not(None), need_not_wait(_ROLE)
-)
+*_, _ROLE = batches.fields(Text(), Integer(), Text(), Text())
+_MARK = leases.MARK.where(need_not_wait(_ROLE), STOPPED_AS.is_(None))
 
 
-def mark_unless_held_back(
-    conn: Connection, marks: Sequence[Mark], allow_list: AllowList, *, actor: str
-) -> set[Lease]:
-    """The mail may have been paused, blocked or suppressed since it was claimed."""
-    rows = batches.parameters({mark.lease.job_id: mark.role for mark in marks}.items())
-    free = cancel_stopped(conn, conn.execute(_STILL_FREE, rows).all(), allow_list, actor=actor)
-    keys = {mark.lease: mark.request_key for mark in marks if mark.lease.job_id in free}
-    return leases.mark_handing_over(conn, keys)
+def mark_unless_held_back(conn: Connection, marks: Sequence[Mark], *, actor: str) -> set[Lease]:
+    """The leases that may write the final dot, or the request, once this is committed."""
+    rows = batches.parameters((*mark.lease, mark.request_key, mark.role) for mark in marks)
+    marked = {Lease(*row) for row in conn.execute(_MARK, rows).all()}
+    if refused := [mark.lease.job_id for mark in marks if mark.lease not in marked]:
+        for id, reason in stopped(conn, refused).items():
+            is_under_way = (Job.id == id) & Job.lease_expires_at.is_not(None)
+            transitions.cancel_open(conn, is_under_way, reason, actor=actor)
+    return marked

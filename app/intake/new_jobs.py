@@ -18,7 +18,7 @@ from app.intake.drafts import Draft, Outbox
 from app.outbox import policy, transitions
 from app.outbox.events import NewEvent, append
 from app.outbox.models import Job
-from app.outbox.suppressions import stop_reason, suppressed_scopes
+from app.outbox.suppressions import stopped
 from app.providers.replies.scrubbing import scrub
 
 _INSERT = insert(Job)
@@ -134,10 +134,10 @@ def store(conn: Connection, outbox: Outbox, new_jobs: Sequence[NewJob], actor: s
         for new in new_jobs
     ]
     append(conn, queued)
-    listed = {hashed for hashed, _ in suppressed_scopes(conn, [job.address_hash for job in jobs])}
+    stops = stopped(conn, [job.id for job in jobs])
     ended = set()
     for new, job in zip(new_jobs, jobs, strict=True):
-        if stop := stop_reason(conn, outbox.allow_list, job, is_listed=job.address_hash in listed):
+        if stop := outbox.allow_list.stop_reason(job.recipient) or stops.get(job.id):
             transitions.cancel(conn, job.id, stop, actor=actor)
         elif new.fault:
             transitions.keep_for_mending(conn, job.id, new.fault, actor=actor)

@@ -9,7 +9,16 @@ from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, Select, Text, bindparam, func, literal_column, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Text,
+    bindparam,
+    func,
+    literal_column,
+    select,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -67,6 +76,10 @@ class _Rows(FunctionElement[Any]):
     inherit_cache = True
 
 
+class _IsNamed(FunctionElement[bool]):
+    inherit_cache = True
+
+
 class _Field(FunctionElement[Any]):
     inherit_cache = True
 
@@ -91,12 +104,29 @@ def _field(element: _Field, compiler: SQLCompiler, **options: Any) -> str:
     return f"CAST({row} ->> {position} AS {element.type.compile(compiler.dialect)})"
 
 
-_BATCH = _Rows(bindparam("batch", type_=Text)).table_valued("value", name="batch")
+@compiles(_IsNamed)
+def _is_named(element: _IsNamed, compiler: SQLCompiler, **options: Any) -> str:
+    column, given = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{column} IN (SELECT json_extract(value, '$[0]') FROM json_each({given}))"
+    return f"{column} = ANY(ARRAY(SELECT jsonb_array_elements(CAST({given} AS jsonb)) ->> 0))"
+
+
+_GIVEN = bindparam("batch", type_=Text)
+_BATCH = _Rows(_GIVEN).table_valued("value", name="batch")
 
 
 def fields(*types: TypeEngine[Any]) -> list[FunctionElement[Any]]:
     """The columns of the one table whose rows `parameters` supplies."""
     return [_Field(_BATCH.c.value, position, type_) for position, type_ in enumerate(types)]
+
+
+def names(column: Any) -> ColumnElement[bool]:
+    """True where the column is a row's first field. Ask this too of a table that the rows join.
+
+    It always goes by the index. A join alone, if planned while the table was small, reads it all.
+    """
+    return _IsNamed(column, _GIVEN)
 
 
 def parameters(rows: Iterable[Sequence[Any]], **others: Any) -> dict[str, Any]:

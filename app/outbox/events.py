@@ -10,14 +10,12 @@ from typing import Any
 from sqlalchemy import (
     JSON,
     Connection,
-    Insert,
     Integer,
-    Select,
     Text,
     Update,
     bindparam,
     insert,
-    literal_column,
+    literal,
     select,
 )
 
@@ -37,15 +35,9 @@ _COLUMNS: dict[str, Any] = {
     "duration_ms": Integer(),
     "detail": JSON(),
 }
-
-
-def _inserting(columns: Mapping[str, Any]) -> Insert:
-    return insert(Event).from_select([*columns], select(*columns.values()))
-
-
-_APPEND = _inserting(
-    {"at": bindparam("now", type_=UtcDateTime)}
-    | dict(zip(_COLUMNS, batches.fields(*_COLUMNS.values()), strict=True))
+_APPEND = insert(Event).from_select(
+    ["at", *_COLUMNS],
+    select(bindparam("now", type_=UtcDateTime), *batches.fields(*_COLUMNS.values())),
 )
 
 
@@ -67,16 +59,23 @@ def append(conn: Connection, events: Sequence[NewEvent]) -> None:
         conn.execute(_APPEND, batches.parameters(map(_row, together), now=at))
 
 
-def with_events(
-    change: Insert | Update, type: EventType, results: Sequence[Any], **columns: Any
-) -> Select[*tuple[Any, ...]]:
-    """For PostgreSQL: `change` and the `append` for each job that it touches, in one round trip."""
-    facts: dict[str, Any] = {"job_id": Job.id, "at": db.NOW, "provider": Job.provider} | columns
-    labelled = {name: fact.label(f"event_{name}") for name, fact in facts.items()}
-    changed = change.returning(*results, *labelled.values()).cte("changed")
-    read_back = {name: changed.c[fact.name] for name, fact in labelled.items()}
-    written = _inserting(read_back | {"type": literal_column(f"'{type}'")}).cte("written")
-    return select(*(changed.c[column.key] for column in results)).add_cte(written)
+class ChangeWithEvents:
+    """An UPDATE of locked jobs, and an event for each. On PostgreSQL they share a round trip."""
+
+    def __init__(self, change: Update, type: EventType, **facts: Any) -> None:
+        """`facts` are the events' columns, read from the jobs as they were before the change."""
+        assert change.whereclause is not None
+        facts.update(job_id=Job.id, at=db.NOW, type=literal(type.value))
+        rows = select(*facts.values()).where(change.whereclause)
+        events = insert(Event).from_select([*facts], rows)
+        self._events, self._change, self._both = events, change, change.add_cte(events.cte())
+
+    def run(self, conn: Connection, parameters: Mapping[str, Any]) -> Sequence[Any]:
+        """The rows that the change returns."""
+        if conn.dialect.name == "postgresql":
+            return conn.execute(self._both, parameters).all()
+        conn.execute(self._events, parameters)
+        return conn.execute(self._change, parameters).all()
 
 
 def _row(event: NewEvent) -> list[Any]:

@@ -3,13 +3,14 @@
 These run for every mail, so each statement is built once and takes a whole batch.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from sqlalchemy import (
     Connection,
     Float,
     Integer,
     Text,
+    and_,
     bindparam,
     case,
     func,
@@ -24,7 +25,7 @@ from app.base.vocabulary import EventType, Status
 from app.outbox import batches, transitions
 from app.outbox.attempts import CLAIMED_COLUMNS, ClaimedJob, Lease
 from app.outbox.doubt import KEY_LIFE
-from app.outbox.events import NewEvent, append
+from app.outbox.events import ChangeWithEvents
 from app.outbox.models import Job
 
 _ID, _ATTEMPT, _REQUEST_KEY = batches.fields(Text(), Integer(), Text())
@@ -32,24 +33,32 @@ _UNTIL = db.SecondsFromNow(bindparam("lease_seconds", type_=Float))
 
 # The schema ties a due time to `pending` and a lease to `processing`. Guarding on those, and not
 # on the status, keeps the planner on the primary key and off the partial indexes.
-_IS_WAITING = (Job.id == _ID) & Job.next_attempt_at.is_not(None)
+_IS_WAITING = batches.names(Job.id) & Job.next_attempt_at.is_not(None)
 # The fence: true only while the job is in the attempt that the lease was given for.
-IS_HELD = (Job.id == _ID) & Job.lease_expires_at.is_not(None) & (Job.attempts == _ATTEMPT)
+IS_HELD = and_(
+    batches.names(Job.id),
+    Job.id == _ID,
+    Job.lease_expires_at.is_not(None),
+    Job.attempts == _ATTEMPT,
+)
 
-_CLAIM = (
+# A job in doubt stays with the provider that got its request.
+_PROVIDER = case((Job.doubt_since.is_(None), bindparam("role", type_=Text)), else_=Job.provider)
+_CLAIM = ChangeWithEvents(
     transitions.changing(
         Status.PENDING,
         Status.PROCESSING,
         attempts=Job.attempts + 1,
         lease_expires_at=_UNTIL,
         first_attempt_at=func.coalesce(Job.first_attempt_at, db.NOW),
-        # A job in doubt stays with the provider that got its request.
-        provider=case(
-            (Job.doubt_since.is_(None), bindparam("role", type_=Text)), else_=Job.provider
-        ),
+        provider=_PROVIDER,
     )
     .where(_IS_WAITING)
-    .returning(db.NOW, Job.provider, *CLAIMED_COLUMNS)
+    .returning(*CLAIMED_COLUMNS),
+    EventType.ATTEMPT_STARTED,
+    actor=bindparam("by", type_=Text),
+    attempt=Job.attempts + 1,
+    provider=_PROVIDER,
 )
 # Skipping locked rows rules out a deadlock with a batch of marks or outcomes.
 _RENEWABLE = select(Job.id).where(IS_HELD).with_for_update(of=Job, key_share=True, skip_locked=True)
@@ -59,7 +68,8 @@ _MAY_DOUBLE = Job.request_key.is_not(None) & or_(
     Job.request_key.is_distinct_from(_REQUEST_KEY),
     Job.first_attempt_at < db.SecondsFromNow(literal(-KEY_LIFE.total_seconds())),
 )
-_MARK = (
+# Committed just before the mail leaves. `dispatch.holds` adds what else must be true by then.
+MARK = (
     update(Job)
     .where(IS_HELD, or_(Job.expires_at.is_(None), Job.expires_at > db.NOW))
     .values(handing_over=True, handed_over_at=db.NOW, request_key=_REQUEST_KEY)
@@ -71,24 +81,13 @@ _MARK = (
 def claim(
     conn: Connection, job_ids: Collection[str], *, actor: str, provider: str, lease_seconds: float
 ) -> list[ClaimedJob]:
-    """pending -> processing"""
+    """pending -> processing, for jobs that this transaction has locked."""
     if not job_ids:
         return []
-    given = batches.parameters(zip(job_ids), lease_seconds=lease_seconds, role=provider)
-    jobs, events = [], []
-    for now, role, *columns in conn.execute(_CLAIM, given).all():
-        jobs.append(job := ClaimedJob(*columns))
-        events.append(NewEvent(job.id, now, EventType.ATTEMPT_STARTED, actor, job.attempts, role))
-    append(conn, events)
-    return jobs
+    given = batches.parameters(zip(job_ids), lease_seconds=lease_seconds, role=provider, by=actor)
+    return [ClaimedJob(*row) for row in _CLAIM.run(conn, given)]
 
 
 def renew(conn: Connection, leases: Collection[Lease], lease_seconds: float) -> None:
     batches.begin_on_indexes(conn)
     conn.execute(_RENEW, batches.parameters(leases, lease_seconds=lease_seconds))
-
-
-def mark_handing_over(conn: Connection, request_keys: Mapping[Lease, str | None]) -> set[Lease]:
-    """The leases that may write the final dot, or the request, once this is committed."""
-    rows = batches.parameters((*lease, key) for lease, key in request_keys.items())
-    return {Lease(*row) for row in conn.execute(_MARK, rows).all()}

@@ -11,7 +11,7 @@ from app.base import db
 from app.base.vocabulary import Ending, EventType, SuppressionReason
 from app.outbox import batches, doubt, policy, transitions
 from app.outbox.attempts import Attempt, Lease
-from app.outbox.events import NewEvent, append
+from app.outbox.events import ChangeWithEvents, NewEvent, append
 from app.outbox.job_json import iso
 from app.outbox.leases import IS_HELD
 from app.outbox.models import IS_PROCESSING, Event, Job
@@ -19,33 +19,38 @@ from app.outbox.suppressions import suppress
 from app.outbox.transitions import NEXT, PENDING, PROCESSING, SENT, SWEEPER, lock_overdue, move
 from app.providers.interface import Outcome
 
-*_, _REPLY, _PROVIDER_ID = batches.fields(Text(), Integer(), Text(), Text())
-_ACCEPT = (
+*_, _REPLY, _PROVIDER_ID, _ACTOR, _DURATION = batches.fields(
+    Text(), Integer(), Text(), Text(), Text(), Integer()
+)
+_ACCEPT = ChangeWithEvents(
     transitions.changing(PROCESSING, SENT, provider_reply=_REPLY, provider_message_id=_PROVIDER_ID)
     # An erased job must not store a reply, which can quote the address.
     .where(IS_HELD, Job.recipient != "")
-    .returning(Job.id, Job.attempts, db.NOW)
+    .returning(Job.id, Job.attempts),
+    EventType.SENT,
+    actor=_ACTOR,
+    attempt=Job.attempts,
+    provider=Job.provider,
+    reply=_REPLY,
+    duration_ms=_DURATION,
 )
 
 
 def settle(conn: Connection, attempts: Sequence[Attempt], intervals: Sequence[float]) -> None:
-    """processing -> sent, pending, failed or cancelled. Safe to repeat after a lost commit."""
-    accepted = _accept_all(conn, [a for a in attempts if a.outcome.ending is Ending.ACCEPTED])
+    """processing -> sent, pending, failed or cancelled, for jobs that this transaction has locked.
+
+    Safe to repeat after a lost commit.
+    """
+    # The usual end takes one statement for all. An acceptance with a rule has more to tell.
+    usual = [
+        (*a.lease, a.outcome.reply, a.outcome.provider_message_id, a.actor, a.duration_ms)
+        for a in attempts
+        if a.outcome.ending is Ending.ACCEPTED and not a.outcome.rule
+    ]
+    done = {Lease(*row) for row in _ACCEPT.run(conn, batches.parameters(usual))} if usual else ()
     for attempt in attempts:
-        if attempt.lease not in accepted:
+        if attempt.lease not in done:
             _settle_one(conn, attempt, intervals)
-
-
-def _accept_all(conn: Connection, attempts: Sequence[Attempt]) -> set[Lease]:
-    """The usual end, in one statement for all whose lease still holds."""
-    if not attempts:
-        return set()
-    rows = ((*a.lease, a.outcome.reply, a.outcome.provider_message_id) for a in attempts)
-    found = conn.execute(_ACCEPT, batches.parameters(rows)).all()
-    sent_at = {Lease(id, attempt): at for id, attempt, at in found}
-    sent = [attempt for attempt in attempts if attempt.lease in sent_at]
-    append(conn, [_event_of(one, EventType.SENT, sent_at[one.lease]) for one in sent])
-    return {*sent_at}
 
 
 def _settle_one(conn: Connection, attempt: Attempt, intervals: Sequence[float]) -> None:

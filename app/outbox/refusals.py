@@ -12,7 +12,7 @@ from app.outbox import messages, newer
 from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Job
 from app.outbox.states import STATES
-from app.outbox.suppressions import suppressed_scopes, suppression_reason
+from app.outbox.suppressions import stopped
 
 MAYBE_SENT_WARNING = N_(
     "An earlier attempt may have been delivered, so this person may get the mail twice."
@@ -59,8 +59,7 @@ def wrong_status(job: Job) -> Refused:
 
 
 def suppression_refusal(conn: Connection, job: Job) -> Refused | None:
-    suppressed = suppressed_scopes(conn, [job.address_hash])
-    stop = suppression_reason(suppressed, job.address_hash, job.unsubscribable)
+    stop = stopped(conn, [job.id]).get(job.id)
     return Refused(stop.value, _STOPS[stop]) if stop else None
 
 

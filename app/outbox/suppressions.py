@@ -1,28 +1,30 @@
 """Addresses that get no mail: the suppression list, and a staging site's allow list."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
-from sqlalchemy import Connection, bindparam, delete, literal_column, select
+from sqlalchemy import ColumnElement, Connection, case, delete, literal, select
 
 from app.addresses.normal_form import address_hash, normalise
 from app.base import db
+from app.base.tables import words
 from app.base.vocabulary import Reason, Scope, SuppressionReason
+from app.outbox import batches
 from app.outbox.models import Job, Suppression
 
-_SCOPES = select(Suppression.address_hash, Suppression.scope).where(
-    Suppression.address_hash.in_(bindparam("hashes"))
-)
-_LISTED = select(Suppression.scope).where(Suppression.address_hash == Job.address_hash)
-# For a query on jobs: false spares nearly every job a look-up of its own.
-IS_LISTED = (
-    _LISTED.correlate(Job)
-    .limit(literal_column("1"))
-    .scalar_subquery()
-    .is_not(None)
-    .label("is_listed")
-)
+
+def _is_listed(scope: Scope) -> ColumnElement[bool]:
+    theirs = (Suppression.address_hash == Job.address_hash, Suppression.scope == scope)
+    # Not EXISTS, which PostgreSQL may answer by reading the whole list.
+    return select(Suppression.scope).where(*theirs).correlate(Job).scalar_subquery().is_not(None)
+
+
+# For a query on jobs: the reason with which a suppression cancels such a mail, or NULL.
+STOPPED_AS = case(
+    (_is_listed(Scope.ALL), literal(Reason.SUPPRESSED, words(Reason))),
+    (Job.unsubscribable & _is_listed(Scope.MARKETING), literal(Reason.UNSUBSCRIBED, words(Reason))),
+).label("stopped_as")
+_STOPPED = select(Job.id, STOPPED_AS).where(batches.names(Job.id))
 
 
 def scope_for(reason: SuppressionReason) -> Scope:
@@ -72,18 +74,10 @@ def lift(conn: Connection, hashed: str, scope: Scope | None = None) -> int:
     return conn.execute(statement).rowcount
 
 
-def suppressed_scopes(conn: Connection, hashes: Collection[str]) -> set[tuple[str, Scope]]:
-    return {(hashed, scope) for hashed, scope in conn.execute(_SCOPES, {"hashes": [*hashes]})}
-
-
-def suppression_reason(
-    suppressed: set[tuple[str, Scope]], hashed: str, unsubscribable: bool
-) -> Reason | None:
-    if (hashed, Scope.ALL) in suppressed:
-        return Reason.SUPPRESSED
-    if unsubscribable and (hashed, Scope.MARKETING) in suppressed:
-        return Reason.UNSUBSCRIBED
-    return None
+def stopped(conn: Connection, job_ids: Iterable[str]) -> dict[str, Reason]:
+    """Those of these jobs that a suppression stops."""
+    found = conn.execute(_STOPPED, batches.parameters(zip(job_ids))).all()
+    return {id: reason for id, reason in found if reason}
 
 
 @dataclass(frozen=True)
@@ -103,21 +97,5 @@ class AllowList:
     def allows(self, address: str) -> bool:
         return not self.entries or not self.entries.isdisjoint((address, address.split("@")[-1]))
 
-
-class Addressed(Protocol):
-    @property
-    def recipient(self) -> str: ...
-    @property
-    def address_hash(self) -> str: ...
-    @property
-    def unsubscribable(self) -> bool: ...
-
-
-def stop_reason(
-    conn: Connection, allow_list: AllowList, job: Addressed, *, is_listed: bool
-) -> Reason | None:
-    """Why a job must not be sent. Asked at enqueue, and again at send."""
-    if not allow_list.allows(job.recipient):
-        return Reason.NOT_ALLOWED
-    suppressed = suppressed_scopes(conn, [job.address_hash]) if is_listed else set()
-    return suppression_reason(suppressed, job.address_hash, job.unsubscribable)
+    def stop_reason(self, address: str) -> Reason | None:
+        return None if self.allows(address) else Reason.NOT_ALLOWED

@@ -4,11 +4,10 @@ Every change of status is a guarded UPDATE that is made here, and is committed w
 `leases` and `outcomes` decide those of a worker's attempt. The others follow below.
 """
 
-from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, Update, false, null, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Update, false, null, or_, select, update
 
 from app.base import db
 from app.base.vocabulary import Ending, EventType, Reason, Status
@@ -77,17 +76,18 @@ def lock_job(conn: Connection, job_id: str) -> Job:
     return job
 
 
-_THESE = Job.id == batches.fields(Text())[0]
-_FREE = select(Job.id).where(_THESE).with_for_update(of=Job, key_share=True, skip_locked=True)
-_LOCKED_BY_OTHERS = select(Job.id).where(_THESE, Job.id.not_in(_FREE.correlate(None)))
+_THESE = select(Job.id).where(batches.names(Job.id))
+_TRY_TO_LOCK = _THESE.with_for_update(of=Job, key_share=True, skip_locked=True)
 
 
-def try_to_lock(conn: Connection, job_ids: Collection[str]) -> set[str]:
+def try_to_lock(conn: Connection, job_ids: set[str]) -> set[str]:
     """Locks these jobs without waiting. Returns those that another transaction holds."""
     if not job_ids:
         return set()
     db.take_sqlite_write_lock(conn)
-    return {*conn.scalars(_LOCKED_BY_OTHERS, batches.parameters(zip(job_ids))).all()}
+    missed = job_ids - {*conn.scalars(_TRY_TO_LOCK, batches.parameters(zip(job_ids))).all()}
+    # A job that was missed may also have been deleted.
+    return {*conn.scalars(_THESE, batches.parameters(zip(missed)))} if missed else set()
 
 
 def prove_sent(conn: Connection, job_id: str, *, actor: str) -> bool:

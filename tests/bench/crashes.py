@@ -29,6 +29,7 @@ class LossyApi:
         self.port = self._api.port
         # The intervals bound the search for a mail that never arrived.
         self.settings = self._api.settings() | {"RETRY_INTERVALS": "1,1,1,1,1"}
+        self.settings["MAIL_RATE_LIMIT"] = "1000000/second"
 
     def __enter__(self):
         self._api.__enter__()

@@ -131,6 +131,7 @@ class Sink:
         if profile.is_http:
             api = {"MAIL_API_URL": f"http://127.0.0.1:{self.port}", "MAIL_API_KEY": "a-key"}
             self.settings = api | {"MAIL_PROVIDER": "resend", "MAIL_TRANSPORT": "http"}
+            self.settings["MAIL_RATE_LIMIT"] = "1000000/second"
         self._pipe, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.Process(target=_serve, args=(profile, self.port, theirs))
         self._arrivals = []

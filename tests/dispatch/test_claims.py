@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sqlalchemy import update
 
 from app.base.resources import BUILT_IN_KINDS
+from app.base.settings import ProviderSettings
 from app.dispatch import actions, due, pauses
 from app.dispatch.claims import Claims
 from app.dispatch.pacing import Slots
@@ -99,11 +100,11 @@ def test_under_a_rate_limit_the_next_slot_goes_to_the_most_urgent_mail(site):
 
 @given(st.integers(1, 300), st.lists(st.integers(0, 120), min_size=1, max_size=150))
 def test_no_second_holds_more_mail_than_the_rate_allows(amount, pauses_ms):
-    rate = limits.parse(f"{amount}/second")
+    provider = ProviderSettings("primary", "MAIL_", rate_limit=limits.parse(f"{amount}/second"))
     now, next_slot_at, sent = datetime(2027, 1, 1, tzinfo=UTC), None, []
     for pause in pauses_ms:
         now += timedelta(milliseconds=pause)
-        slots = Slots.of(rate, next_slot_at, now)
+        slots = Slots.of(provider, next_slot_at, now)
         if count := slots.open_at(now):
             next_slot_at = slots.after(count)
             sent += [now] * count

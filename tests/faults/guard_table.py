@@ -43,7 +43,7 @@ def around(wrapper):
 
 
 def without_check_of(column):
-    return lambda condition: and_(*(c for c in condition.clauses if c.left.name != column))
+    return lambda condition: and_(*(c for c in condition.clauses if f"jobs.{column}" not in str(c)))
 
 
 def blind_to(**facts):
@@ -112,7 +112,7 @@ TOKEN_SEARCH = "test_token_search::no_token"
 # fmt: off
 GUARDS = [
     # One mail, once.
-    Guard("the handing-over mark", f"{LEASES}:_MARK",
+    Guard("the handing-over mark", f"{LEASES}:MARK",
           lambda mark: mark.values(handing_over=False), "test_kill::each_smtp_step"),
     Guard("the dot waits for the mark", "workers.shared_commits:SharedCommits.mark_handing_over",
           around(lambda mark, *given: mark(*given) or True), "test_leases::frozen_before_the_dot"),

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 from sqlalchemy import delete, select
 
 from app.base.vocabulary import Ending, Reason
-from app.outbox import leases, outcomes, transitions
+from app.outbox import batches, leases, outcomes, transitions
 from app.outbox.attempts import Attempt as Ended
 from app.outbox.attempts import Lease
 from app.outbox.models import Event, Job, Suppression
@@ -124,7 +124,9 @@ class Outbox(RuleBasedStateMachine):
         if not attempt.is_marked:
             job = self.jobs[attempt.lease.job_id]
             with self.site.transaction() as conn:
-                attempt.is_marked = bool(leases.mark_handing_over(conn, {attempt.lease: None}))
+                attempt.is_marked = bool(
+                    conn.execute(leases.MARK, batches.parameters([attempt.lease])).all()
+                )
             holds_lease = (job.status, job.attempts) == ("processing", attempt.lease.attempt)
             assert attempt.is_marked == holds_lease
             if not attempt.is_marked:

@@ -7,7 +7,7 @@ from sqlalchemy.exc import IntegrityError
 
 from app.base.vocabulary import Ending, Reason, SuppressionReason
 from app.dispatch import actions
-from app.outbox import leases, outcomes
+from app.outbox import batches, leases, outcomes
 from app.outbox.attempts import Attempt, Lease
 from app.outbox.models import Job
 from app.outbox.refusals import Refused
@@ -29,7 +29,7 @@ def claim(site, job):
 
 def mark(site, lease):
     with site.transaction() as conn:
-        return leases.mark_handing_over(conn, {lease: None}) == {lease}
+        return conn.execute(leases.MARK, batches.parameters([lease])).all() == [lease]
 
 
 def outcome_of(ending, reply):

@@ -29,7 +29,7 @@ from app.outbox.refusals import (
     suppression_refusal,
 )
 from app.outbox.states import State, state_of
-from app.outbox.suppressions import suppression_reason
+from app.outbox.suppressions import stopped
 from app.providers.replies.causes import Cause
 
 _TELLING_EVENTS = (EventType.BOUNCED, EventType.DEFERRED, EventType.FAILED, EventType.REQUEUED)
@@ -113,6 +113,7 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
     has_worker = bool(heartbeats.live_workers(conn))
     theirs = select(Suppression).where(Suppression.address_hash.in_({j.address_hash for j in jobs}))
     suppressed = {(one.address_hash, one.scope): one for one in db.fetch(conn, theirs)}
+    stops = stopped(conn, [job.id for job in jobs])
     links = links_of(conn, [job.id for job in jobs if job.has_secrets])
     reports: dict[tuple[str, EventType], list[dict[str, Any]]] = defaultdict(list)
     query = select(Event).where(Event.job_id.in_([job.id for job in jobs])).order_by(Event.id)
@@ -142,7 +143,7 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
         return next((phase for phase, applies in obstacles.items() if applies), None)
 
     def case(job: Job) -> Case:
-        stop = suppression_reason({*suppressed}, job.address_hash, job.unsubscribable)
+        stop = stops.get(job.id)
         is_paused = job.kind in paused or pauses.EVERYTHING in paused
         situation: Situation = state_of(job)
         rule = None if job.delivery else job.last_rule
