@@ -3,13 +3,12 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, bindparam, select, update
+from sqlalchemy import Connection, Engine, Row, select, update
 
 from app.addresses.normal_form import BadAddress, address_hash, normalise
 from app.base import db
@@ -34,31 +33,21 @@ _STOPS = {
     EventType.COMPLAINED: SuppressionReason.COMPLAINT,
     EventType.UNSUBSCRIBED: SuppressionReason.UNSUBSCRIBED,
 }
-_KEYS_A_QUERY = 1000
 _LONGEST_WAIT_FOR_JOB = timedelta(days=1)
 _LABEL = re.compile(r"[\w/-]{1,80}", re.ASCII)
 _TOKEN = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{20,}+(?![\w.+-]*@)")
-_SET_DELIVERY = update(Job).where(Job.id == bindparam("job_id"))
 
 StoredEvent = Row[*tuple[Any, ...]]
-
-
-def unseen(conn: Connection, provider: ProviderSettings, reports: Sequence[Report]) -> list[Report]:
-    """Leaves out known repeats, so that a batch which timed out goes on where it stopped."""
-    by_key = {_key(_actor(provider), report): report for report in reports}
-    keys = [*by_key]
-    for start in range(0, len(keys), _KEYS_A_QUERY):
-        some = ProviderEvent.key.in_(keys[start : start + _KEYS_A_QUERY])
-        for key in conn.scalars(select(ProviderEvent.key).where(some)).all():
-            del by_key[key]
-    return [*by_key.values()]
 
 
 def record(
     conn: Connection, vault: Vault, provider: ProviderSettings, report: Report, actor: str = ""
 ) -> bool:
     """False for a repeat, which changes nothing. `actor` is who tells, if not the provider."""
-    actor = actor or _actor(provider)
+    key, actor = _key(actor or provider.name, report), actor or f"provider:{provider.name}"
+    # A quick way out, so that a large batch which timed out goes on where it stopped.
+    if conn.scalar(select(ProviderEvent.key).filter_by(key=key)):
+        return False
     address = _normal(report.recipient)
     # Asked before the search, so that an id which is stored between the two is not missed.
     may_match_later = matching.may_match_later(conn, report, address)
@@ -78,7 +67,7 @@ def record(
     event = conn.execute(
         db.upsert(conn, ProviderEvent).on_conflict_do_nothing().returning(ProviderEvent.__table__),
         {
-            "key": _key(actor, report),
+            "key": key,
             "received_at": db.now(conn),
             "actor": actor,
             "provider": provider.role,
@@ -152,7 +141,7 @@ def _tell_job(conn: Connection, job: Job, event: StoredEvent, reply: str | None)
     )
     append(conn, [entry])
     if event.type in PRECEDENCE[PRECEDENCE.index(job.delivery) + 1 :]:
-        conn.execute(_SET_DELIVERY, {"job_id": job.id, "delivery": Delivery(event.type)})
+        conn.execute(update(Job).filter_by(id=job.id).values(delivery=Delivery(event.type)))
 
 
 def _normal(recipient: str) -> str | None:
@@ -163,17 +152,8 @@ def _normal(recipient: str) -> str | None:
         return None
 
 
-def _actor(provider: ProviderSettings) -> str:
-    return f"provider:{provider.name}"
-
-
-def _key(actor: str, report: Report) -> str:
-    parts = [
-        actor.removeprefix("provider:"),
-        report.type,
-        report.recipient.lower(),
-        *report.identity,
-    ]
+def _key(teller: str, report: Report) -> str:
+    parts = [teller, report.type, report.recipient.lower(), *report.identity]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

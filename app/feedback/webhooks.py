@@ -18,7 +18,7 @@ from app.base import db
 from app.base.engines import DATABASE_AWAY
 from app.base.settings import ProviderSettings
 from app.feedback.models import UsedSignature
-from app.feedback.recording import match_early_event, record, unseen
+from app.feedback.recording import match_early_event, record
 from app.feedback.subscriptions import remember_confirmation
 from app.outbox.vault import Vault
 from app.providers.authentication import UnusableSecret
@@ -75,7 +75,7 @@ def _store(conn: Connection, vault: Vault, provider: ProviderSettings, posted: P
         log.warning("sns_subscription_waits_for_an_admin", topic=posted.subscription.topic)
     recorded = 0
     # A transaction each: holding a batch's jobs would stall the workers, or deadlock with them.
-    for report in unseen(conn, provider, posted.reports):
+    for report in posted.reports:
         recorded += record(conn, vault, provider, report)
         conn.commit()
     while match_early_event(conn):

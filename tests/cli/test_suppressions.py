@@ -244,7 +244,7 @@ def test_an_import_stops_mail_in_its_scope_and_a_second_adds_nothing(site):
 def test_nothing_is_imported_from_a_file_with_bad_rows_or_in_a_dry_run(site):
     result = run_import(site, TABLE + "cy,bounce\ndi@,bounce\n")
     assert result.exit_code == 1
-    assert [line[:7] for line in result.stderr.splitlines()[1:3]] == ["Line 4:", "Line 5:"]
+    assert [line[:7] for line in result.stderr.splitlines()[:2]] == ["Line 4:", "Line 5:"]
     assert "Would import 2 new" in run_import(site, TABLE, "--dry-run").stdout
     assert listed(site) == []
 

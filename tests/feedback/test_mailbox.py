@@ -1,4 +1,6 @@
+import contextlib
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -127,6 +129,25 @@ def test_a_silent_mailbox_is_given_up_and_delays_no_mail(site):
             site.wait_for_job(site.send(), status="sent")
         with pytest.raises(mailbox.MailboxError, match="timed out"), mailbox.opened(url, 0.1):
             pass
+
+
+def test_a_mailbox_that_drips_its_answer_is_given_up():
+    def drip(listener):
+        with listener.accept()[0] as line, contextlib.suppress(OSError):
+            line.sendall(b"* OK ready\r\n")
+            tag = line.recv(100).split()[0]
+            line.sendall(b"* CAPABILITY IMAP4rev1\r\n%s OK done\r\n" % tag)
+            for _ in range(3000):
+                line.sendall(b"*")
+                time.sleep(0.01)
+            return "never hung up"
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        server = pool.submit(drip, listener)
+        url = f"imap://box:secret@127.0.0.1:{listener.getsockname()[1]}"
+        with pytest.raises(mailbox.MailboxError), mailbox.opened(url, 0.2):
+            pass
+        assert server.result() is None
 
 
 def test_a_real_postfix_bounces_into_a_real_dovecot(site, smtp, dovecot):

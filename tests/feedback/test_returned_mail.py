@@ -75,6 +75,10 @@ def in_html(job):
     ).encode()
 
 
+def disposition(job):
+    return multipart("disposition-notification", "", quote(job))
+
+
 def feedback(type):
     return lambda job: multipart("feedback-report", f"Feedback-Type: {type}\n", quote(job))
 
@@ -109,9 +113,15 @@ FORMS = {
     "an abuse report": (feedback("abuse"), "complained", "marketing"),
     "a DMARC report": (feedback("auth-failure"), None, None),
     "a read receipt": (
-        lambda job: multipart("disposition-notification", "", quote(job)),
+        lambda job: disposition(job).replace(b"MAILER-DAEMON", b"ana"),
         None,
         None,
+    ),
+    "refused by the mailbox's own filter": (disposition, "bounced", None),
+    "from a gateway's own name": (
+        saying(GONE, sender="gw@example.net\nReturn-Path: <>", subject="Mail not delivered"),
+        "bounced",
+        "all",
     ),
     "an auto-reply": (saying(GONE, sender=ANA, subject="Away"), None, None),
     "a postmaster's auto-reply": (saying(GONE, subject="Automatic reply: Hi"), None, None),

@@ -170,7 +170,10 @@ def test_no_page_or_export_names_former_staff_or_offers_them_a_test(site, smtp, 
     site.deliver()
     assert "zoraida" in admin.get("/ops/templates/welcome").text
 
-    assert "also a member of staff" in site.cli("erase", ADDRESS).stdout
+    # In a process of its own, which has to import every table by itself.
+    assert (
+        site.start("acuse", "erase", ADDRESS).wait_for_output("also a member of staff").wait() == 0
+    )
     assert f"staff:{ADDRESS}" in {actor for actor, *_ in audit_trail(site)}
     assert site.cli("staff", "remove", ADDRESS).exit_code == 0
     said = text_of(admin.act("/ops/address/erase", email=ADDRESS))

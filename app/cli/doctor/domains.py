@@ -51,10 +51,6 @@ _Ask = Callable[[str, str], list[Any]]
 _Line = tuple[Level, str, str]
 
 
-class _BadSpf(Exception):
-    pass
-
-
 def check_domains(own: Runtime, selectors: Sequence[str]) -> Iterator[Finding]:
     settings, ask = own.settings, partial(_ask, own.settings.dns_resolver)
     signed = {entry.rpartition("@")[2] for entry in own.outbox.sender_domains}
@@ -117,41 +113,39 @@ def _spf(services: Sequence[_Service], ask: _Ask, domain: str) -> _Line:
     remedy = f'Publish one TXT record at {domain}, such as "v=spf1 {terms} ~all".'
     try:
         count = _spf_look_ups(ask, domain, 0)
-    except _BadSpf as fault:
-        return Level.FAIL, str(fault), remedy
+    except ValueError as fault:
+        return Level.FAIL, f"{domain}: {fault}", remedy
     return Level.OK, f"{domain} has one valid record. Look-ups: {count} of 10 allowed.", ""
 
 
 def _spf_look_ups(ask: _Ask, name: str, count: int) -> int:
-    """`count`, plus those that a receiver makes for this record and all that it includes."""
+    """`count`, plus those that a receiver makes for this record and all that it includes.
+
+    Raises ValueError with the fault.
+    """
     records = _texts(ask, name, "^v=spf1( |$)")
     if len(records) != 1:
         many = f"{len(records)} SPF records, which makes each void. Merge them"
-        raise _BadSpf(f"{name} has {many if records else 'no SPF record'}.")
+        raise ValueError(f"{name} has {many if records else 'no SPF record'}.")
     terms = records[0].lower().split()[1:]
     if {"all", "+all"} & {*terms}:
-        raise _BadSpf(f'"+all" at {name} lets anyone send as this domain.')
+        raise ValueError(f'"+all" at {name} lets anyone send as this domain.')
     for term in terms:
-        parts = _SPF_TERM.fullmatch(term)
-        if not (parts and _is_network(parts["network"] or "::")):
-            raise _BadSpf(f"{term[:80]!r} at {name} is not valid SPF.")
+        if not (parts := _SPF_TERM.fullmatch(term)):
+            raise ValueError(f"{term[:80]!r} at {name} is not valid SPF.")
+        if parts["network"]:
+            # Its ValueError quotes the network.
+            ipaddress.ip_network(parts["network"], strict=False)
         if term[1:] == "all":
             break
         other = parts["include"] or parts["redirect"]
         count += bool(other or parts["plain"])
         if count > _MOST_SPF_LOOK_UPS:
-            raise _BadSpf(f"At {name}, SPF passes its limit of 10 look-ups. Drop an include.")
+            raise ValueError(f"At {name}, SPF passes its limit of 10 look-ups. Drop an include.")
         # A name with a macro depends on each mail.
         if other and "%" not in other:
             count = _spf_look_ups(ask, other, count)
     return count
-
-
-def _is_network(text: str) -> bool:
-    try:
-        return bool(ipaddress.ip_network(text, strict=False))
-    except ValueError:
-        return False
 
 
 def _dkim(selectors: Sequence[str], ask: _Ask, domain: str) -> _Line:

@@ -77,8 +77,6 @@ _LISTS = {
 }
 _SMTP_CODE = re.compile(r"(?i)(smtp; ?)?([456]\d\d|[45]\.\d+\.\d+)\b")
 _TELLS_OF_UNSUBSCRIBING = re.compile(r"(?i)(\w+ )?(has )?(unsubscribed|opted[ -]out)\b")
-# Without this and the address, most rows quote one of a few replies, each judged once.
-_QUEUE_ID = re.compile(r" (?=[a-z-]*+\d)[\w.-]{16,}+(?!\S)")
 # In seconds or milliseconds.
 _UNIX_TIME = re.compile(r"[0-9]{10}(?:[0-9]{3}|\.[0-9]+)?")
 _MOST_WORDS = 4
@@ -165,9 +163,10 @@ def meaning_of(row: Mapping[str, str], flag: Meaning | None, of_list: Meaning | 
     if meaning not in (None, HARD_BOUNCE):
         return meaning
     texts = [row[name] for name in ("code", "reason", "detail") if row.get(name)]
+    # Without the address, most rows quote one of a few replies, each judged once.
     reply = " ".join(filterfalse(label, texts)).replace(row["address"] or "@", "a@b.c")
     is_bounce = meaning is HARD_BOUNCE or any(map(_SMTP_CODE.match, texts))
-    if _shows_dead(_QUEUE_ID.sub("", reply), is_bounce):
+    if _shows_dead(reply, is_bounce):
         return HARD_BOUNCE
     if is_bounce:
         return NoReason.NONE

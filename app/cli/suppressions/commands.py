@@ -1,23 +1,28 @@
 """`acuse suppressions`"""
 
+import csv
 import json
 import shutil
-import sys
 import tempfile
+from collections.abc import Iterator
 from typing import IO
 
 import click
 from flask.cli import AppGroup
+from sqlalchemy import select
 
 from app.addresses.normal_form import address_hash
+from app.base.spreadsheets import guard
 from app.base.vocabulary import Scope, SuppressionReason
 from app.cli import options
-from app.cli.suppressions import exporting, importing
-from app.cli.suppressions.importing import GIVE_A_REASON, Reading
+from app.cli.suppressions.importing import GIVE_A_REASON, Reading, store
+from app.outbox.job_json import iso
+from app.outbox.models import Suppression
 from app.outbox.suppressions import lift, scope_for, suppress
 from app.providers.replies.scrubbing import scrub
 from app.runtime.database import database
 
+_COLUMNS = ("address", "scope", "reason", "detail", "created_at", "address_hash")
 _STOPS = {Scope.ALL: "all mail", Scope.MARKETING: "marketing only"}
 _SCOPES = click.Choice([*map(str, Scope)], case_sensitive=False)
 _REASONS = click.Choice([*map(str, SuppressionReason)], case_sensitive=False)
@@ -29,7 +34,7 @@ suppressions = AppGroup("suppressions", help="The addresses that get no mail, or
 @options.as_json
 def list_suppressions(as_json: bool) -> None:
     """List the suppressions, newest first."""
-    found = [*exporting.records(database.session.connection())]
+    found = [*_records()]
     if as_json:
         click.echo(json.dumps(found, indent=2))
         return
@@ -77,19 +82,13 @@ def remove(address: str, scope: str | None) -> None:
 def import_list(file: IO[bytes], reason: str | None, dry_run: bool) -> None:
     """Add the addresses in a CSV file (- for standard input). One bad row stops them all."""
     reading = Reading(SuppressionReason(reason) if reason else None)
-    conn, new = database.session.connection(), 0
-    # A copy, as a pipe has no size to show progress against.
+    # A copy, as its start is read more than once, which a pipe does not allow.
     with tempfile.TemporaryFile() as copy:
         shutil.copyfileobj(file, copy)
-        size = copy.tell()
-        copy.seek(0)
-        if not size:
+        if not copy.tell():
             raise click.ClickException("Nothing was imported: the file is empty.")
-        entries = reading.entries(copy)
-        with click.progressbar(length=size, label="Importing", file=sys.stderr) as bar:
-            for stored in importing.store(conn, entries, actor=options.ACTOR):
-                new += stored
-                bar.update((size if copy.closed else copy.tell()) - bar.pos)
+        copy.seek(0)
+        new = store(database.session.connection(), reading.entries(copy), actor=options.ACTOR)
     _stop_at_problems(reading)
 
     if not dry_run:
@@ -124,4 +123,15 @@ def _stop_at_problems(reading: Reading) -> None:
 @click.argument("file", type=click.File("w", encoding="utf-8"), default="-")
 def export(file: IO[str]) -> None:
     """Write the list as CSV, to FILE or to standard output."""
-    exporting.write_csv(database.session.connection(), file)
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(_COLUMNS)
+    writer.writerows([guard(value or "") for value in row.values()] for row in _records())
+
+
+def _records() -> Iterator[dict[str, str | None]]:
+    """Newest first. An erased person's entry has its hash and no address."""
+    query = select(*(Suppression.__table__.c[name] for name in _COLUMNS)).order_by(
+        Suppression.created_at.desc(), Suppression.address_hash, Suppression.scope
+    )
+    for row in database.session.execute(query.execution_options(yield_per=1000)):
+        yield row._asdict() | {"created_at": iso(row.created_at)}

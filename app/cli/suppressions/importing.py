@@ -5,20 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
 from itertools import islice
 from typing import IO, NamedTuple
 
-from sqlalchemy import Connection, Text, bindparam, select, true
+from sqlalchemy import Connection
 
 from app.addresses.normal_form import BadAddress, hash_of_normal, normalise
 from app.base import db
 from app.base.spreadsheets import Row, UnreadableTable, read_rows, unguard
-from app.base.tables import UtcDateTime
 from app.base.vocabulary import Scope, SuppressionReason
 from app.cli.suppressions import columns
 from app.cli.suppressions.columns import Header, Meaning, NoReason
-from app.outbox import batches
 from app.outbox.models import Suppression
 from app.outbox.suppressions import scope_for
 from app.providers.replies.scrubbing import scrub
@@ -193,21 +190,14 @@ def _who(row: dict[str, str]) -> tuple[str, str | None]:
     return hashed.lower(), None
 
 
-def store(conn: Connection, entries: Iterator[Entry], *, actor: str) -> Iterator[int]:
-    """How many of each batch were new."""
+def store(conn: Connection, entries: Iterator[Entry], *, actor: str) -> int:
+    """How many were new. One that exists keeps its first reason."""
+    insert = db.upsert(conn, Suppression).on_conflict_do_nothing().returning(Suppression.scope)
+    now, new = db.now(conn), 0
     while batch := [*islice(entries, BATCH)]:
-        yield _insert(conn, batch, actor)
-
-
-def _insert(conn: Connection, entries: Iterable[Entry], actor: str) -> int:
-    """An entry that exists keeps its first reason."""
-    now = db.now(conn)
-    # SQLite compares times as text, which it holds without a zone.
-    width = 26 if conn.dialect.name == "sqlite" else None
-    stamp = cache(lambda moment: min(moment or now, now).isoformat(" ", "microseconds")[:width])
-    rows = ((*entry[:-1], stamp(entry.created_at)) for entry in entries)
-    fields = batches.fields(*[Text()] * 5, UtcDateTime())
-    given = select(*fields, bindparam("actor", type_=Text)).where(true())
-    insert = db.upsert(conn, Suppression).from_select([*Entry._fields, "actor"], given)
-    statement = insert.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
-    return conn.execute(statement, batches.parameters(rows, actor=actor)).rowcount
+        rows = [
+            entry._asdict() | {"actor": actor, "created_at": min(entry.created_at or now, now)}
+            for entry in batch
+        ]
+        new += len(conn.execute(insert, rows).all())
+    return new

@@ -26,7 +26,8 @@ _DELIVERED_TO = ("to", "delivered-to", "x-original-to", "envelope-to")
 _DAEMON = re.compile(r"(?i)daemon|post[ ._-]?master|mail[ .]deliver|^\W*$|<>")
 _FAILURE = re.compile(
     r"(?i)\W*(fwd?: )?(undeliver|returned mail|failure notice|non[ -]?deliver|mail system error"
-    r"|(mail |message )?delivery (status|fail|has fail|notif|report|error))"
+    r"|(mail |message )?delivery (status|fail|has fail|notif|report|error)"
+    r"|(e-?mail|mail|message) (could not be|was not|not) delivered)"
 )
 _AUTO_REPLY = re.compile(r"(?i)\W*(auto(matic)?[ -]?re(ply|spons)|out of (the )?office)")
 _DELAY = re.compile(
@@ -45,13 +46,15 @@ _NO_REASON = re.compile(
 # "550 5.1.1", "550-" or a lone "5.1.1", but no part of an IP address or a date.
 _REPLY_STARTS = re.compile(r"(?<![\w.+-])(?:[45][0-7]\d[ :,-]|[45]\.[0-7]\.\d{1,3}\s)")
 _EMPTY_LINE = re.compile(r"\n[ \t]*+\n\s*")
-# "relayed" and "expanded" say no more than our own "sent".
 _ACTIONS = {
     "failed": EventType.BOUNCED,
     "failure": EventType.BOUNCED,
     "expired": EventType.BOUNCED,
     "delayed": EventType.DEFERRED,
     "delivered": EventType.DELIVERED,
+    # These say no more than our own "sent".
+    "relayed": None,
+    "expanded": None,
 }
 
 
@@ -72,11 +75,11 @@ class Returned:
             return Report(EventType.COMPLAINED, "", (job_id,), None, job_id)
         # A standard notice has a paragraph of fields for each recipient (RFC 3464).
         paragraphs = _EMPTY_LINE.split(self.notice)
-        statuses = [one for one in paragraphs if _field("action", one)]
+        statuses = [one for one in paragraphs if _action(one) in _ACTIONS]
         theirs = [one for one in statuses if _find(address, _field("final-recipient", one))]
         status = next(iter(theirs or statuses), "")
         in_words = "delayed" if _DELAY.search(self.notice) else "failed"
-        if not (type := _ACTIONS.get((_field("action", status) or in_words).split()[0].lower())):
+        if not (type := _ACTIONS[_action(status) or in_words]):
             return None
         free_text = "\n\n".join(one for one in paragraphs if one not in statuses)
         words = _field("diagnostic-code", status) or _servers_words(free_text, address)
@@ -97,9 +100,10 @@ def may_be_returned(head: Head) -> bool:
 
 
 def _is_automatic_report(head: Head) -> bool:
-    if head.get_content_type() == "multipart/report":
-        # That is a read receipt.
-        return "disposition-notification" not in head["content-type"].lower()
+    # A read receipt is a report too, of the type "disposition-notification".
+    is_report = head.get_content_type() == "multipart/report"
+    if is_report and "disposition" not in head["content-type"].lower():
+        return True
     is_by_daemon = _DAEMON.search(text_of(head, "from")) or head["x-failed-recipients"]
     return bool(is_by_daemon and not _AUTO_REPLY.match(text_of(head, "subject")))
 
@@ -115,7 +119,8 @@ def read(mime: bytes) -> Returned | None:
         notice, quoted = _notice_and_quote(parse(inner.encode()))
     feedback = _field("feedback-type", notice).lower()
     # "Delivery failed" may be the subject of a mail about a parcel.
-    has_proof = _is_automatic_report(head) or _REPLY_STARTS.search(notice)
+    has_no_sender = _DAEMON.search(head.get("return-path", "somebody"))
+    has_proof = _is_automatic_report(head) or has_no_sender or _REPLY_STARTS.search(notice)
     if not has_proof or feedback not in ("", "abuse", "fraud"):
         return None
     to = " ".join(value for name in _DELIVERED_TO for value in head.get_all(name, []))
@@ -166,6 +171,10 @@ def _field(name: str, text: str) -> str:
     """The first line that starts with this name and a colon, with its folded lines."""
     found = re.search(rf"(?im)^[ \t]*+{name} ?:(.*(?:\n[ \t]++(?![\w-]+: ).+)*+)", text)
     return " ".join(found[1].split()) if found else ""
+
+
+def _action(status: str) -> str:
+    return re.split(r"\W", _field("action", status).lower())[0]
 
 
 def _find(address: str, text: str) -> re.Match[str] | None:
