@@ -67,7 +67,7 @@ def test_the_notice_reflects_what_the_provider_reports(site, ana):
 def test_a_suppressed_address_reads_like_one_that_bounced(site, smtp, ana):
     smtp.on("rcpt", "550 5.1.1 No such user")
     with site.transaction() as conn:
-        suppress(conn, "eva@example.com", SuppressionReason.COMPLAINT, actor="test")
+        suppress(conn, "eva@example.com", SuppressionReason.MANUAL, actor="test")
     suppressed = words(ana.sign_up("eva@example.com"))
     ana.sign_up()
     site.deliver()

@@ -67,9 +67,9 @@ class Reply(StrEnum):
     LINK_EXPIRED = N_("The link in our email to %(address)s expired on %(time)s. Please ask for a "
         "new one, or tell us and we will send it. If you do not see our email, please look in "
         "your spam or junk folder.")
-    LINK_ENDED = N_("The link in our email to %(address)s stopped working on %(time)s, when the "
-        "address was confirmed or the password changed. If you cannot log in, please ask for a "
-        "password reset.")
+    LINK_ENDED = N_("The link in our email to %(address)s stopped working on %(time)s, when "
+        "another link was used or the signup was moved to another address. If you cannot log in, "
+        "please ask for a password reset.")
     LINK_WORKS = N_("The link in our latest email to %(address)s works until %(time)s. Please make "
         "sure that you open that email, and not an older one.")
     LINK_UNKNOWN = N_("Our email to %(address)s was asked for on %(asked)s and sent on %(time)s. "

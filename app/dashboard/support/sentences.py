@@ -140,8 +140,8 @@ LINKS = {
     LinkFate.WORKS: N_("Its link has not been used, and works until %(at)s."),
     LinkFate.USED: N_("Its link was used on %(at)s, and works only once."),
     LinkFate.EXPIRED: N_("Its link ran out on %(at)s, unused."),
-    LinkFate.ENDED: N_("Its link stopped working on %(at)s, when the address was confirmed or the "
-        "password changed through another link."),
+    LinkFate.ENDED: N_("Its link stopped working on %(at)s, when another link was used or the "
+        "signup was moved to another address."),
 }
 NO_REPORTS = N_("We would not hear of a bounce. To change that, an engineer can set up the "
     "provider's webhook, set BOUNCE_MAILBOX_URL, or post returned mail to /api/v1/bounces.")
