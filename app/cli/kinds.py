@@ -1,5 +1,6 @@
 """`acuse kinds`. What only touches templates needs no SECRET_KEY and no database."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -23,6 +24,8 @@ _SETTINGS_OF_MAIL = {
     *("EMAIL_TEMPLATES_DIR", "PRODUCT_NAME", "LOGO_URL", "BRAND_COLOR"),
     *("MAIL_REPLY_TO", "ACCOUNTS_ENABLED"),
 }
+
+_MOST_SUGGESTED = 50
 
 kinds = AppGroup("kinds", help="The kinds of mail, and their templates.")
 
@@ -80,15 +83,23 @@ def check() -> None:
     click.echo("No kind is broken.")
 
 
+def _make_folder(_context: click.Context, _option: click.Parameter, write: bool) -> bool:
+    """The app, which starts after this, refuses a folder that is not there."""
+    if write:
+        with suppress(OSError):
+            Path(settings_found().get("EMAIL_TEMPLATES_DIR", "").strip()).mkdir(parents=True)
+    return write
+
+
 @kinds.command()
-@click.option("--write", is_flag=True, help="Start a kind for each, in EMAIL_TEMPLATES_DIR.")
+@click.option("--write", is_flag=True, callback=_make_folder, help="Start a kind for each.")
 def suggest(write: bool) -> None:
     """List unnamed mail by the shape of its subject, with the rule that would name each."""
     renderer = runtime().outbox.renderer
     if write:
         _require_own_folder(renderer)
     shapes = unnamed.shapes(database.session.connection(), renderer)
-    for shape in shapes:
+    for shape in shapes[:_MOST_SUGGESTED]:
         click.echo(f"# {shape.count:,} such as: {shape.example or '(no subject)'}")
         if shape.name is None:
             click.echo("# Its subject is no help. Match it by from, source or headers.\n")
@@ -101,10 +112,12 @@ def suggest(write: bool) -> None:
             except OSError as error:
                 raise click.ClickException(f"{path}: {error.strerror}") from None
         click.echo(f"# {'Started' if write else 'Name it in'} {path}\n{shape.rule}")
-    if not shapes:
-        click.echo("No recent mail is left to name.")
+    if rest := shapes[_MOST_SUGGESTED:]:
+        click.echo(f"# {len(rest):,} rarer shapes are listed once these are named.")
+    if not any(shape.name for shape in shapes):
+        click.echo("# No recent mail is left to name by its subject.")
     elif write:
-        click.echo("These kinds are private. Set private = false in those that support may read.")
+        click.echo("# These kinds are private. Set private = false in those that support may read.")
     else:
         click.echo("# `acuse kinds suggest --write` starts these kinds.")
 

@@ -26,11 +26,11 @@ from app.intake.drafts import Draft, draft
 from app.intake.email_request import EmailError, EmailRequest, InvalidEmail, parse_request
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
-from app.outbox.recipients import forget_unused_recipients, remember_recipients
+from app.outbox.recipients import remember_recipients
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
-_WAKEUPS, _ADDRESSES, _SOME_UNDONE = "acuse.wakeups", "acuse.addresses", "acuse.some_undone"
+_WAKEUPS = "acuse.wakeups"
 _Addresses = str | Sequence[str] | None
 
 log = structlog.get_logger()
@@ -165,7 +165,6 @@ def submit_copy(job: Job, trigger: str, *, actor: str) -> JobView:
 
 def _announce(jobs: Sequence[JobView], origin: Origin) -> None:
     wake_after_commit(*(job for job in jobs if _may_be_due(job, origin)))
-    database.session().info.setdefault(_ADDRESSES, set()).update(job.to for job in jobs)
     uncommitted.watch(database.session(), [job for job in jobs if not job.duplicate])
     for job in jobs:
         what = "duplicate" if job.duplicate else "requested"
@@ -182,18 +181,11 @@ def wake_after_commit(*jobs: JobView | Job) -> None:
     wakeups += [Wakeup(job.kind, job.dedupe_key) for job in jobs]
 
 
-@event.listens_for(Session, "before_commit")
+@event.listens_for(Session, "before_commit", insert=True)
 def _remember_addresses(session: Session) -> None:
     """All at once, and last. One by one, two callers with the same new addresses could deadlock."""
-    if not session.in_nested_transaction() and (addresses := session.info.get(_ADDRESSES)):
-        remember_recipients(session.connection(), addresses)
-        if session.info.get(_SOME_UNDONE):
-            forget_unused_recipients(session.connection(), addresses)
-
-
-@event.listens_for(Session, "after_rollback")
-def _note_undone_savepoint(session: Session) -> None:
-    session.info[_SOME_UNDONE] = True
+    if not session.in_nested_transaction() and (jobs := uncommitted.jobs_in(session)):
+        remember_recipients(session.connection(), {job.to for job in jobs})
 
 
 @event.listens_for(Session, "after_commit")
@@ -204,7 +196,6 @@ def _wake_workers(session: Session) -> None:
 
 
 @event.listens_for(Session, "after_transaction_end")
-def _forget(session: Session, transaction: SessionTransaction) -> None:
+def _forget_wakeups(session: Session, transaction: SessionTransaction) -> None:
     if transaction.parent is None:
-        for name in (_WAKEUPS, _ADDRESSES, _SOME_UNDONE):
-            session.info.pop(name, None)
+        session.info.pop(_WAKEUPS, None)

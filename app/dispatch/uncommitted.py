@@ -26,6 +26,11 @@ def watch(session: orm.Session, jobs: Iterable[JobView]) -> None:
     session.info.setdefault(_JOBS, []).extend((job, transactions) for job in jobs)
 
 
+def jobs_in(session: orm.Session) -> list[JobView]:
+    """The new jobs that a commit would store."""
+    return [job for job, _transactions in session.info.get(_JOBS, ())]
+
+
 def _open_transactions(session: orm.Session) -> Iterator[orm.SessionTransaction]:
     """From the innermost savepoint outwards."""
     transaction = session.get_nested_transaction() or session.get_transaction()

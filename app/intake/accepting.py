@@ -35,9 +35,9 @@ def accept(
     decided = Decisions(outbox, origin, {key: earlier[id] for key, id in used.items()}, now)
     answers = [decided.decide(draft, jobs) for draft, jobs in mails]
 
-    for draft in decided.taken:
+    for draft in decided.taken.values():
         versions.note_use(conn, outbox, draft)
-    new_messages.store(conn, outbox.vault, decided.messages, now)
+    new_messages.store(conn, outbox.vault, decided.taken, now)
     ended = new_jobs.store(conn, outbox, decided.new, origin.actor)
     dedupe.pass_keys(conn, locked, {key: job.id for key, job in decided.latest.items()})
     _supersede(conn, decided, origin)

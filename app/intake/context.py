@@ -8,10 +8,9 @@ from enum import Enum, auto
 
 from app.base.vocabulary import ListedAs
 from app.content.ready_made import CONTEXT
-from app.intake.email_request import LONGEST_LABEL, EmailError, EmailRequest, parse_request
+from app.intake.email_request import EmailError, EmailRequest, parse_request
 from app.mime.headers import mailboxes_in, text_of
 from app.outbox.models import UNKNOWN_LOCALE
-from app.providers.replies.scrubbing import scrub
 
 _HEADER_OF = {name: header.title() for header, name in CONTEXT.items()}
 # In a refusal: a field that starts it, or one that is no ordinary word.
@@ -76,13 +75,14 @@ def locale_of(request: EmailRequest, head: Head) -> str:
     return tag[1].lower() + tag[2].replace("_", "-") if tag else UNKNOWN_LOCALE
 
 
-def names_in(request: EmailRequest, head: Head | None) -> dict[str, str]:
+def names_in(head: Head) -> dict[str, str]:
     """The name that the mail gives each address, in lower case."""
-    if head is None:
-        head = Head()
-        head["To"] = request.to[0]
-    named = [one for how in reversed(ListedAs) for one in mailboxes_in(head, how) if one.name]
-    return {one.address.lower(): scrub(one.name)[:LONGEST_LABEL] for one in named}
+    return {
+        one.address.lower(): one.name
+        for how in reversed(ListedAs)
+        if how in head
+        for one in mailboxes_in(head, how)
+    }
 
 
 def reword_for_headers(error: EmailError) -> None:

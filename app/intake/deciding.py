@@ -23,10 +23,8 @@ class Decisions:
         # The latest job of each key that has had one.
         self.latest = latest
         self.new: list[NewJob] = []
-        # The drafts that made a job.
-        self.taken: list[Draft] = []
-        # By the id of the group that shares the message.
-        self.messages: dict[str, Draft] = {}
+        # The drafts that made jobs, by the id of the first, which is also that of their group.
+        self.taken: dict[str, Draft] = {}
         # Each job that is not made, with the one that answers for it.
         self.repeats: list[tuple[Job, Job]] = []
         self.superseded: set[str] = set()
@@ -46,13 +44,10 @@ class Decisions:
             else:
                 self._take_keys(draft, new, replace)
             answers.append((holder or new.job, holder is not None))
-        made = [job for job, is_repeat in answers if not is_repeat]
-        if made:
-            self.taken.append(draft)
-        if made and draft.message:
-            self.messages[made[0].id] = draft
-            for job in made:
-                job.group_id, job.message_id = made[0].id, made[0].message_id
+        if made := [job for job, is_repeat in answers if not is_repeat]:
+            self.taken[made[0].id] = draft
+        for job in made if draft.message else ():
+            job.group_id, job.message_id = made[0].id, made[0].message_id
         return answers
 
     def _meet_given_key(self, draft: Draft, wanted: list[NewJob]) -> bool | str:

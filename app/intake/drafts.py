@@ -96,7 +96,10 @@ def _draft(outbox: Outbox, request: EmailRequest, source: str | None) -> Draft:
         kind, named_by, trigger = Naming(_kind_asked_for(outbox.renderer, request), NamedBy.CALLER)
     if trigger and not request.trigger:
         request = request.model_copy(update={"trigger": trigger})
-    names = context.names_in(request, message.head if message else None)
+    if message:
+        names = context.names_in(message.head)
+    else:
+        names = dict.fromkeys(recipients, request.to[0].rpartition("<")[0].strip('" '))
     mail = Draft(request, kind, named_by, recipients, names, message, warnings, fault=kind.fault)
 
     if message and request.is_ready_made:

@@ -7,28 +7,49 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, exists, insert, literal_column, select
 
 from app.addresses.normal_form import hash_of_normal
+from app.base import exact_json
 from app.base.setting_types import split_sender
 from app.base.vocabulary import EventType, NamedBy, Status
 from app.intake import identity, naming, versions
 from app.intake.context import Origin
 from app.intake.drafts import Draft, Outbox
-from app.outbox import policy, transitions
+from app.intake.email_request import LONGEST_LABEL
+from app.outbox import batches, policy, transitions
 from app.outbox.events import NewEvent, append
-from app.outbox.models import Job
+from app.outbox.models import Job, Suppression
 from app.outbox.suppressions import stopped
 from app.providers.replies.scrubbing import scrub
 
-_INSERT = insert(Job)
 _MOST_WARNINGS_KEPT = 20
-_UNTRIED = {"status": Status.PENDING, "attempts": 0, "retries_used": 0, "maybe_sent": False}
-_COPIED = """
+_UNTRIED = {
+    "status": Status.PENDING,
+    "attempts": 0,
+    "retries_used": 0,
+    "maybe_sent": False,
+    "handing_over": False,
+}
+# The columns that a copy shares with its original, and the others that a new job has.
+_OF_THE_MAIL = """
     kind named_by template_version locale recipient recipient_name address_hash variables secrets
     has_secrets subject subject_digest tags group_id listed_as message_size user_id source
     fingerprint priority cooldown_seconds deadline_seconds resend_unknown unsubscribable expires_at
 """.split()  # noqa: SIM905
+_COLUMNS = [
+    *_OF_THE_MAIL,
+    *_UNTRIED,
+    *("id", "copy_of", "trigger", "request_id", "dedupe_key", "key_is_derived", "message_id"),
+    *("created_at", "due_at", "next_attempt_at", "deadline_at"),
+]
+# SQLAlchemy does not correlate a subquery in RETURNING, so the job's column is named as text.
+_IS_LISTED = exists().where(Suppression.address_hash == literal_column("jobs.address_hash"))
+_INSERT = (
+    insert(Job)
+    .from_select(_COLUMNS, select(*batches.fields(*(getattr(Job, name).type for name in _COLUMNS))))
+    .returning(Job.id, _IS_LISTED)
+)
 
 
 @dataclass
@@ -62,7 +83,6 @@ def jobs_of(conn: Connection, outbox: Outbox, draft: Draft, origin: Origin) -> l
         "subject": draft.subject,
         "subject_digest": draft.subject_digest,
         "tags": request.tags or None,
-        "group_id": None,
         "message_size": len(message.mime) if message else None,
         "user_id": request.user_id,
         "trigger": request.trigger,
@@ -79,10 +99,10 @@ def jobs_of(conn: Connection, outbox: Outbox, draft: Draft, origin: Origin) -> l
     for address, listed_as in draft.recipients.items():
         job_id = _new_id()
         keys = identity.keys_of(conn, vault, draft, address, job_id, is_first=not new_jobs)
-        job = Job(
+        job = _job(
             id=job_id,
             recipient=address,
-            recipient_name=draft.names.get(address),
+            recipient_name=scrub(draft.names.get(address, ""))[:LONGEST_LABEL] or None,
             address_hash=hash_of_normal(address),
             listed_as=listed_as if message else None,
             message_id=given_id or _message_id(outbox, job_id, sender),
@@ -95,7 +115,7 @@ def jobs_of(conn: Connection, outbox: Outbox, draft: Draft, origin: Origin) -> l
 
 
 def copy_of(outbox: Outbox, original: Job, trigger: str, origin: Origin) -> NewJob:
-    job_id, columns = _new_id(), {name: getattr(original, name) for name in _COPIED}
+    job_id, columns = _new_id(), {name: getattr(original, name) for name in _OF_THE_MAIL}
     # The original may have come while its kind was broken, and then has none of its rules.
     kind = outbox.renderer.find(original.kind)
     if kind and original.named_by is NamedBy.GUESS:
@@ -126,17 +146,16 @@ def store(conn: Connection, outbox: Outbox, new_jobs: Sequence[NewJob], actor: s
     """Returns the ids of those that ended at once: stopped, or of a broken kind."""
     if not new_jobs:
         return set()
-    jobs = [new.job for new in new_jobs]
-    rows = [{name: value for name, value in vars(job).items() if name[0] != "_"} for job in jobs]
-    conn.execute(_INSERT, rows)
+    rows = batches.parameters(_row(conn, new.job) for new in new_jobs)
+    listed = [job_id for job_id, is_listed in conn.execute(_INSERT, rows) if is_listed]
     queued = [
         NewEvent(new.job.id, new.job.created_at, EventType.QUEUED, actor, detail=new.detail)
         for new in new_jobs
     ]
     append(conn, queued)
-    stops = stopped(conn, [job.id for job in jobs])
-    ended = set()
-    for new, job in zip(new_jobs, jobs, strict=True):
+    stops, ended = stopped(conn, listed) if listed else {}, set()
+    for new in new_jobs:
+        job = new.job
         if stop := outbox.allow_list.stop_reason(job.recipient) or stops.get(job.id):
             transitions.cancel(conn, job.id, stop, actor=actor)
         elif new.fault:
@@ -144,6 +163,25 @@ def store(conn: Connection, outbox: Outbox, new_jobs: Sequence[NewJob], actor: s
         if stop or new.fault:
             ended.add(job.id)
     return ended
+
+
+def _row(conn: Connection, job: Job) -> list[Any]:
+    """JSON travels as text, which keeps its numbers' form, and a time as SQLite would store it."""
+    zone = "" if conn.dialect.name == "sqlite" else "Z"
+    row = [*map(vars(job).get, _COLUMNS)]
+    for place, value in enumerate(row):
+        if isinstance(value, dict):
+            row[place] = exact_json.compact(value)
+        elif isinstance(value, datetime):
+            row[place] = value.isoformat(" ", "microseconds").replace("+00:00", zone)
+    return row
+
+
+def _job(**columns: Any) -> Job:
+    """It joins no session, and the constructor would track each column at ten times the cost."""
+    job = Job()
+    vars(job).update(columns)
+    return job
 
 
 def _new_id() -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, insert
 
 from app.content.codes import hide_codes_in_file_name
+from app.content.ready_made import ReadyMade
 from app.intake.drafts import Draft
 from app.mime.headers import text_of
 from app.outbox.models import Message, MessageChunk
@@ -21,14 +22,13 @@ _INSERT, _INSERT_CHUNK = insert(Message), insert(MessageChunk)
 
 def store(conn: Connection, vault: Vault, drafts: Mapping[str, Draft], now: datetime) -> None:
     """`drafts` are by their group's id. Small messages share their statements."""
-    if not drafts:
-        return
-    conn.execute(_INSERT, [_row(group_id, draft, now) for group_id, draft in drafts.items()])
+    messages = {group_id: draft.message for group_id, draft in drafts.items() if draft.message}
+    if messages:
+        conn.execute(_INSERT, [_row(id, drafts[id], one, now) for id, one in messages.items()])
     chunks, size = [], 0
-    for group_id, draft in drafts.items():
-        assert draft.message
-        for number, start in enumerate(range(0, len(draft.message.mime), _CHUNK_BYTES)):
-            sealed = vault.seal_bytes(draft.message.mime[start : start + _CHUNK_BYTES])
+    for group_id, message in messages.items():
+        for number, start in enumerate(range(0, len(message.mime), _CHUNK_BYTES)):
+            sealed = vault.seal_bytes(message.mime[start : start + _CHUNK_BYTES])
             chunks.append({"message_id": group_id, "number": number, "content": sealed})
             if (size := size + len(sealed)) >= _CHUNK_BYTES:
                 conn.execute(_INSERT_CHUNK, chunks)
@@ -37,9 +37,8 @@ def store(conn: Connection, vault: Vault, drafts: Mapping[str, Draft], now: date
         conn.execute(_INSERT_CHUNK, chunks)
 
 
-def _row(group_id: str, draft: Draft, now: datetime) -> dict[str, Any]:
-    assert draft.message
-    head, is_closed = draft.message.head, draft.is_closed
+def _row(group_id: str, draft: Draft, message: ReadyMade, now: datetime) -> dict[str, Any]:
+    head, is_closed = message.head, draft.is_closed
     own = [name for name in head if name[:2].lower() == "x-" and name[:8].lower() != "x-acuse-"]
     return {
         "id": group_id,
@@ -50,8 +49,8 @@ def _row(group_id: str, draft: Draft, now: datetime) -> dict[str, Any]:
         "headers": {name: scrub(head[name]) for name in own[:_MOST_HEADERS_KEPT] if not is_closed},
         "attachments": [
             file | {"filename": hide_codes_in_file_name(file["filename"])} if is_closed else file
-            for file in draft.message.attachments
+            for file in message.attachments
         ],
-        "chunks": math.ceil(len(draft.message.mime) / _CHUNK_BYTES),
+        "chunks": math.ceil(len(message.mime) / _CHUNK_BYTES),
         "is_private": draft.kind.private,
     }

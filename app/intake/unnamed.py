@@ -23,8 +23,11 @@ MOST_LOOKED_AT = 5000
 _VALUES_OF_A_VARIABLE = 3
 # A word with a number, address or path in it, and what is quoted.
 _ALWAYS_VARIABLE = re.compile(r"""[^\s\[(#]*[\d@/_*](?:[^\s\])]*[\w*])?|(?<=["“«„]).+?(?=["”»“])""")
-# What follows a colon, a star, and a run of words with capitals.
-_MAY_BE_VARIABLE = re.compile(r"((?<=: ).+|\*|\b[A-ZÀ-ÞА-Я][\w'’-]*(?: [A-ZÀ-ÞА-Я][\w'’-]*)*)")
+# What follows a colon, a star, a run of words with capitals, and a user's name at the start.
+_CAPITALISED = r"[A-ZÀ-ÞА-Я][\w'’-]*"
+_MAY_BE_VARIABLE = re.compile(
+    rf"((?<=: ).+|\*|\b{_CAPITALISED}(?: {_CAPITALISED})*|(?:^|(?<=\] ))[a-z][\w.-]*)"
+)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, Executable, bindparam, delete, select, update
+from sqlalchemy import Connection, Executable, Text, bindparam, delete, select, true, update
 
 from app.base.db import NOW, built_once, upsert
 from app.base.vocabulary import Status
+from app.outbox import batches
 from app.outbox.models import DedupeKey, Job
 from app.outbox.states import is_probably_delivered
 
@@ -34,8 +35,12 @@ def latest_job_id(conn: Connection, key: str) -> str | None:
 
 @built_once
 def _lock_keys(conn: Connection) -> Executable:
+    hashed, job_id = batches.fields(Text(), Text())
+    # In one order, so that two batches cannot deadlock. SQLite's upsert needs a WHERE.
+    rows = select(hashed, job_id).where(true()).order_by(hashed)
     return (
         upsert(conn, DedupeKey)
+        .from_select(["key_hash", "job_id"], rows)
         .on_conflict_do_update(index_elements=["key_hash"], set_={"job_id": DedupeKey.job_id})
         .returning(DedupeKey.key_hash, DedupeKey.job_id, NOW)
     )
@@ -44,8 +49,7 @@ def _lock_keys(conn: Connection) -> Executable:
 def lock_keys(conn: Connection, job_ids: Mapping[str, str]) -> tuple[dict[str, str], datetime]:
     """Lock one key or more. Returns the latest job of each, or else the given one, and the time."""
     keys = {key_hash(key): key for key in job_ids}
-    # In one order, so that two batches cannot deadlock.
-    rows = [{"key_hash": hashed, "job_id": job_ids[keys[hashed]]} for hashed in sorted(keys)]
+    rows = batches.parameters((hashed, job_ids[key]) for hashed, key in keys.items())
     locked = conn.execute(_lock_keys(conn), rows).all()
     return {keys[hashed]: job_id for hashed, job_id, _ in locked}, locked[0][-1]
 

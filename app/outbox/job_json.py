@@ -66,7 +66,7 @@ class JobView:
     def of_columns(cls, job: Mapping[str, Any], *, duplicate: bool = False) -> "JobView":
         """A column that is left out is null."""
         values: dict[str, Any] = dict(zip(_STORED, map(job.get, _STORED), strict=True))
-        values |= {"group_id": job["group_id"] or job["id"], "tags": job["tags"] or {}}
+        values |= {"group_id": job.get("group_id") or job["id"], "tags": job["tags"] or {}}
         return cls(to=job["recipient"], duplicate=duplicate, **values)
 
     def as_json(self) -> dict[str, Any]:

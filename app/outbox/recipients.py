@@ -4,23 +4,28 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Executable, delete, exists, select
+from sqlalchemy import Connection, Executable, Text, delete, exists, select, true
 
 from app.base import db
 from app.base.vocabulary import SkipReason
+from app.outbox import batches
 from app.outbox.models import Job, Recipient, SkippedRequest
 
-_add_recipient = db.built_once(lambda conn: db.upsert(conn, Recipient).on_conflict_do_nothing())
+
+@db.built_once
+def _add_recipients(conn: Connection) -> Executable:
+    address, domain = batches.fields(Text(), Text())
+    # In one order, so that two callers cannot deadlock. SQLite's upsert needs a WHERE.
+    rows = select(address, domain).where(true()).order_by(address)
+    return (
+        db.upsert(conn, Recipient).from_select(["address", "domain"], rows).on_conflict_do_nothing()
+    )
 
 
 def remember_recipients(conn: Connection, addresses: Collection[str]) -> None:
-    """In the order of their address, so that two callers cannot deadlock.
-
-    Call it once in a transaction, at its end: another with the same new address waits till then.
-    """
-    rows = [{"address": one, "domain": one.rpartition("@")[2]} for one in sorted({*addresses})]
-    if rows:
-        conn.execute(_add_recipient(conn), rows)
+    """Call it at the end of a transaction: another with the same new address waits till then."""
+    rows = ((address, address.rpartition("@")[2]) for address in addresses)
+    conn.execute(_add_recipients(conn), batches.parameters(rows))
 
 
 def forget_unused_recipients(conn: Connection, addresses: Collection[str]) -> None:

@@ -40,7 +40,7 @@ def test_unnamed_and_private_mail_loses_its_codes_and_named_mail_keeps_all(site)
         ("welcome", -1, False),
     ]
     with site.transaction() as conn:
-        config.attributes["connection"] = conn
+        config.attributes.update(connection=conn, version_table=migrations.VERSION_TABLES[0])
         command.upgrade(config, "0013")
         for n, (kind, version, private) in enumerate(stored):
             row = {"id": f"job_{n}", "kind": kind, "version": version, "private": private}
@@ -60,3 +60,17 @@ def test_unnamed_and_private_mail_loses_its_codes_and_named_mail_keeps_all(site)
         )
         for job, message in both
     ] == [(0, "und", True, 0), (0, "und", True, 0), (0, "und", False, 3), (1, "en", False, 3)]
+
+
+def test_a_retry_has_the_fingerprint_that_the_release_before_gave_it(site):
+    """Else a mail that was accepted just before an upgrade could be sent again after it."""
+    assert site.cli("db", "upgrade").exit_code == 0
+    raw = (
+        b"To: ana@example.com\r\nSubject: Reset your password\r\nContent-Language: de\r\n"
+        b"Message-ID: <1@a>\r\n\r\nLink\r\n"
+    )
+
+    assert site.send(None, None, mime=raw).dedupe_key == "message:d1f3122cae8ed28241a43642028d6cfa"
+    keyed = site.send(None, None, mime=raw, dedupe_key="k")
+    assert site.job(keyed).fingerprint == "6fdbbd98666e60cf2d47e23ed59dd32d"
+    assert site.send(locale="es-MX").dedupe_key == "welcome:1108ddf187034fb5eb8eeb754d6430bc"

@@ -273,7 +273,7 @@ def test_a_pattern_of_many_stars_does_not_backtrack(site, write):
 
 
 def test_suggest_groups_unnamed_mail_and_write_names_it_from_then_on(site, write):
-    people = ["Ana", "Leo Paz", "Mia"]
+    people = ["Ana", "Leo Paz", "mia"]
     subjects = [f"[Shop] Your order #{n} has shipped" for n in (7, 1042, 1043, "A-1044", 1045)]
     subjects += [f"{who} added you to {what}" for who, what in zip(people, "ABC", strict=True)]
     subjects += [f"New comment on: {title}" for title in ("Prices in May", "a b", "Plans", "Q")]
