@@ -2,7 +2,8 @@
 
 from flask import Flask
 
-from app.dashboard import (
+# Importing a page adds its routes to `ops`.
+from app.dashboard import (  # noqa: F401
     admin_pages,
     exports,
     job_actions,
@@ -16,24 +17,9 @@ from app.dashboard import (
     wording,
 )
 from app.dashboard.access import ops
-from app.dashboard.overview import routes as overview
-from app.dashboard.review import routes as review
-from app.dashboard.support import routes as support
-
-# Importing these adds their routes to `ops`.
-PAGES = (
-    admin_pages,
-    exports,
-    job_actions,
-    login_page,
-    overview,
-    review,
-    sending_page,
-    support,
-    suppressions_page,
-    templates_page,
-    webhooks_page,
-)
+from app.dashboard.overview import routes as overview  # noqa: F401
+from app.dashboard.review import routes as review  # noqa: F401
+from app.dashboard.support import routes as support  # noqa: F401
 
 
 def init_app(app: Flask) -> None:

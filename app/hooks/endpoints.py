@@ -142,9 +142,8 @@ def end_leases(conn: Connection, holder: str) -> None:
 
 
 def _url_of(vault: Vault, endpoint: Endpoint) -> str | None:
-    with suppress(SecretsUnreadable):
-        return vault.open(endpoint.sealed)["url"]
-    return None
+    target = target_of(vault, endpoint, endpoint.created_at)
+    return target.url if target else None
 
 
 def _new_secret() -> str:

@@ -7,13 +7,16 @@ from sqlalchemy import Connection, select
 
 from app.base import db
 from app.base.languages import N_
-from app.base.vocabulary import Reason, Status
+from app.base.vocabulary import Ending, Reason, Status
 from app.outbox import messages, newer
 from app.outbox.dedupe import latest_job_id
 from app.outbox.models import Job
 from app.outbox.states import STATES
 from app.outbox.suppressions import stopped
 
+PROBABLY_SENT_WARNING = N_(
+    "An earlier attempt was probably delivered, so this person may get the mail twice."
+)
 MAYBE_SENT_WARNING = N_(
     "An earlier attempt may have been delivered, so this person may get the mail twice."
 )
@@ -23,7 +26,8 @@ SAME_SUBJECT_WARNING = N_(
 )
 # What to tell whoever requeues a job, and when. None of these refuses it.
 CAUTIONS: dict[str, Any] = {
-    MAYBE_SENT_WARNING: Job.maybe_sent,
+    PROBABLY_SENT_WARNING: Job.maybe_sent & (Job.last_ending == Ending.UNKNOWN),
+    MAYBE_SENT_WARNING: Job.maybe_sent & Job.last_ending.is_distinct_from(Ending.UNKNOWN),
     SAME_SUBJECT_WARNING: newer.HAS_SAME_SUBJECT_LATER,
     OLD_CODE_WARNING: Job.kind.in_(newer.ACCOUNT_KINDS)
     & (Job.template_version == 0)

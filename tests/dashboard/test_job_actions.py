@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.monitoring import audit_log
-from app.outbox.refusals import MAYBE_SENT_WARNING
+from app.outbox.refusals import PROBABLY_SENT_WARNING
 from tests.support.site import LINK
 from tests.support.smtp import ACCEPT_THEN_DROP
 from tests.support.staff import TOO_LARGE, audit_trail, failed, form_on, staff_client, text_of
@@ -60,8 +60,8 @@ def test_an_action_whose_audit_entry_fails_is_not_done(site, smtp, support, monk
 @one_database
 def test_an_unknown_outcome_warns_beside_the_button_and_in_the_result(site, smtp, support):
     job = failed(site, smtp, reply=ACCEPT_THEN_DROP)
-    assert MAYBE_SENT_WARNING in text_of(support.get("/ops/review"))
-    assert f"to ana@example.com. {MAYBE_SENT_WARNING}" in press(support, job, "requeue")
+    assert PROBABLY_SENT_WARNING in text_of(support.get("/ops/review"))
+    assert f"to ana@example.com. {PROBABLY_SENT_WARNING}" in press(support, job, "requeue")
     assert site.job(job).status == "pending"
 
 

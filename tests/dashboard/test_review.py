@@ -126,7 +126,7 @@ def test_the_result_says_what_was_refused_and_what_may_arrive_twice(site, smtp):
     failed(site, smtp, to="gone@example.com", step="rcpt", reply="550 5.1.1 No such user")
     failed(site, smtp, reply=ACCEPT_THEN_DROP)
     page = count(support)
-    assert "1 mail. An earlier attempt may have been delivered" in text_of(page)
+    assert "1 mail. An earlier attempt was probably delivered" in text_of(page)
     result = text_of(confirm(support, page))
     assert "Requeued 1 of 4 mails" in result
     assert "2 mails refused. Its link is no longer kept" in result

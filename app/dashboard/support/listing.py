@@ -18,8 +18,7 @@ from app.outbox.models import IS_PENDING, IS_PROCESSING, Job, Recipient, partial
 
 PAGE_SIZE = 50
 # How many jobs one page reads when no index serves its search.
-STRETCH = 50_000
-STRETCHES_PER_PAGE = 4
+STRETCH = 200_000
 
 HAS_ENDED = text("ended_at IS NOT NULL")
 HAS_REASON = text("reason IS NOT NULL")
@@ -100,7 +99,7 @@ def list_jobs(
     elif is_pending:
         places = _walk(conn, [*conditions, IS_PENDING])
     elif match and not is_rare:
-        places, horizon = _walk_in_stretches(conn, conditions, _period(filters))
+        places, horizon = _walk_one_stretch(conn, conditions, _period(filters))
     elif filters.kind:
         # The index of kinds holds only jobs that have ended; the others have their own.
         places = _walk(conn, [*conditions, HAS_ENDED])
@@ -170,21 +169,12 @@ def _gather(conn: Connection, conditions: Sequence[Any]) -> list[Cursor]:
     return [Cursor(*row) for row in conn.execute(query.limit(PAGE_SIZE + 1))]
 
 
-def _walk_in_stretches(
+def _walk_one_stretch(
     conn: Connection, conditions: Sequence[Any], period: Sequence[Any]
 ) -> tuple[list[Cursor], Cursor | None]:
-    """Walk only so far. Also returns where it stopped, unless that was the end of history."""
-    places: list[Cursor] = []
-    after: list[Any] = []
-    for _ in range(STRETCHES_PER_PAGE):
-        jobs = _PLACES.where(*period, *after).order_by(*_NEWEST_FIRST)
-        last = conn.execute(jobs.offset(STRETCH - 1).limit(1)).first()
-        if last is None:
-            return places + _walk(conn, [*conditions, *after]), None
-        end = Cursor(*last)
-        up_to_end = [Job.created_at >= end.at, ~_older_than(end)]
-        places += _walk(conn, [*conditions, *after, *up_to_end])
-        if len(places) > PAGE_SIZE:
-            break
-        after = [_older_than(end)]
-    return places, end
+    """Also returns where it stopped, unless that was the end of history."""
+    jobs = _PLACES.where(*period).order_by(*_NEWEST_FIRST)
+    if (last := conn.execute(jobs.offset(STRETCH - 1).limit(1)).first()) is None:
+        return _walk(conn, conditions), None
+    end = Cursor(*last)
+    return _walk(conn, [*conditions, Job.created_at >= end.at, ~_older_than(end)]), end

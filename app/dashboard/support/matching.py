@@ -116,7 +116,8 @@ def _exact(conn: Connection, typed: str) -> Match | None:
     text = plain(typed)
     identifiers = identifiers_in_use(conn, typed)
     # Also what is no address, since a request that was refused for one is on record under it.
-    if is_known(conn, address := searched_for(typed)):
+    address = searched_for(typed)
+    if "@" in address.strip("@") and is_known(conn, address):
         jobs = or_(Job.recipient == address, *identifiers.values())
         return Match(Way.ADDRESS, address, jobs, [address])
     if identifiers:

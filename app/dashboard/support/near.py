@@ -74,7 +74,9 @@ def one_slip_before_the_at(conn: Connection, address: str) -> str | None:
     """A known address that this one may be a slip for. Numbers tell people apart, so are none."""
     name, _, domain = address.rpartition("@")
     slips = {f"{s}@{domain}" for s in _one_slip_from(name) if _letters(s) != _letters(name)}
-    return min(_addresses(conn, among(conn, Recipient.address, slips)), default=None)
+    # Among very short names, such as ana and ann, one letter is another person too.
+    known = _addresses(conn, among(conn, Recipient.address, slips)) if len(name) > 3 else []
+    return min(known, default=None)
 
 
 def _readings(text: str) -> list[str]:

@@ -115,6 +115,7 @@ def address_page(
         "with_links": [case.job for case in with_links],
         "link_reply": link_reply(with_links[0]) if with_links else None,
         "account": account,
+        "is_valid": bool(as_address(address)),
         "repeats": repeats,
         "twice_reply": repeats[0].reply if repeats else written(address, Reply.SENT_ONCE),
         "meant": None if account and account.verified_at else typos.suggest(address),

@@ -95,8 +95,8 @@ class Reply(StrEnum):
         "again on %(time)s. If you got both, they are the same email: sorry about that.")
     COPIED = N_("Our team sent a copy of an earlier email to %(address)s on %(time)s. If you got "
         "both, they are the same email.")
-    REQUESTED_AGAIN = N_("Our email to %(address)s was asked for %(count)s times, and we sent it "
-        "each time, last on %(time)s. Please use the newest, and ignore the others.")
+    REQUESTED_AGAIN = N_("Our email to %(address)s was asked for more than once, and went out "
+        "%(count)s times, last on %(time)s. Please use the newest, and ignore the others.")
     SAME_SUBJECT = N_("We sent %(count)s emails with the same subject to %(address)s, the last on "
         "%(time)s. Their content may differ, so please look at each.")
 # fmt: on

@@ -28,7 +28,7 @@ from app.runtime.installation import runtime
 from app.web import fields
 from app.web.languages import gettext
 
-# Encoded, this many characters of any script still fit gunicorn's request line.
+# Encoded, this many characters of any script still fit the request line of a usual proxy.
 LONGEST_IN_URL = 300
 _ABOUT_ONE_TICKET = ("ops.address", "ops.job", "ops.job_live", "ops.copy_job", "ops.fresh_link")
 
@@ -103,14 +103,8 @@ def job(job_id: str) -> ResponseReturnValue:
     shown = pages.job_page(conn, own.settings, own.outbox.renderer, _job(job_id))
     # Changes when the page would, so that a live page is redrawn only then.
     latest = [entry.event.id for step in shown["steps"] for entry in step]
-    version = fingerprint(
-        shown["story"],
-        shown["reply"],
-        shown["case"].cautions,
-        latest,
-        shown["duplicates"].total,
-        len(shown["copies"]),
-    )
+    counts = (shown["duplicates"].total, len(shown["copies"]))
+    version = fingerprint(shown["story"], shown["reply"], shown["case"].cautions, latest, counts)
     if version == request.args.get("seen"):
         return "", 204
     template = "job_live" if request.endpoint == "ops.job_live" else "job"

@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from app.base.languages import N_
-from app.base.vocabulary import Delivery, Reason, SkipReason, Status
+from app.base.vocabulary import Delivery, NamedBy, Reason, SkipReason, Status
 from app.dashboard.support.replies import Reply
 from app.dashboard.support.situations import LinkFate, Phase, Situation
 from app.outbox.states import STATES
@@ -147,6 +147,13 @@ NO_REPORTS = N_("We would not hear of a bounce. To change that, an engineer can 
     "provider's webhook, set BOUNCE_MAILBOX_URL, or post returned mail to /api/v1/bounces.")
 UNKNOWN_LINK = N_("We cannot know how long a link or code in it lasts. It was asked for on "
     "%(asked)s, and sent on %(sent)s.")
+
+NAMED_BY = {
+    NamedBy.CALLER: N_("The application named its kind, %(kind)s."),
+    NamedBy.RULE: N_("A match rule of the kind %(kind)s named it."),
+    NamedBy.GUESS: N_("Nobody named it, and we guessed its kind: %(kind)s."),
+    NamedBy.NONE: N_("No header, rule or guess named its kind, so it is unnamed."),
+}
 
 # For a request that made no mail: why, and the reply.
 SKIPPED: dict[SkipReason, tuple[str, Reply | None]] = {

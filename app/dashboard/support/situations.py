@@ -13,7 +13,15 @@ from app.accounts.support import Account, LinkState, account_for, links_of
 from app.addresses import typos
 from app.base import db
 from app.base.settings import Settings
-from app.base.vocabulary import Delivery, EventType, Reason, Scope, Status, SuppressionReason
+from app.base.vocabulary import (
+    Delivery,
+    Ending,
+    EventType,
+    Reason,
+    Scope,
+    Status,
+    SuppressionReason,
+)
 from app.content.kinds import Priority
 from app.dashboard.copies import copy_refusal
 from app.dashboard.support import near
@@ -88,6 +96,8 @@ class Case:
     # Why its address was suppressed, if that cancelled it and is still on record.
     suppressed_for: SuppressionReason | None
     would_hear_of_bounce: bool
+    # All that may have left is a request that our provider answered with an error.
+    met_only_errors: bool
     # Only `full_case` looks these up.
     refusal: Refused | None = None
     cautions: Sequence[str] = ()
@@ -117,7 +127,8 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
     links = links_of(conn, [job.id for job in jobs if job.has_secrets])
     reports: dict[tuple[str, EventType], list[dict[str, Any]]] = defaultdict(list)
     query = select(Event).where(Event.job_id.in_([job.id for job in jobs])).order_by(Event.id)
-    for event in conn.execute(query.where(Event.type.in_(_TELLING_EVENTS))):
+    is_doubtful = Event.job_id.in_([job.id for job in jobs if job.maybe_sent])
+    for event in conn.execute(query.where(Event.type.in_(_TELLING_EVENTS) | is_doubtful)):
         reports[event.job_id, event.type].append(event.detail or {})
     one_of_each = {job.provider: job for job in jobs}
     heard = {role: would_hear_of_bounce(conn, settings, job) for role, job in one_of_each.items()}
@@ -169,8 +180,11 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
         scope = Scope.ALL if job.reason is Reason.SUPPRESSED else Scope.MARKETING
         listed = suppressed.get((job.address_hash, scope)) if job.reason in _STOPS else None
         why = listed.reason if listed and listed.created_at <= (job.ended_at or now) else None
+        tries = [one for type in EventType for one in reports[job.id, type]]
+        facts = {one.get(name) for one in tries for name in ("rule", "ending")}
+        erred = job.maybe_sent and Cause.PROVIDER_ERROR in facts and Ending.UNKNOWN not in facts
         known = (stop, is_paused, job.id in links, link, failure, why, heard[job.provider])
-        return Case(job, situation, rule, *known)
+        return Case(job, situation, rule, *known, erred)
 
     return [*map(case, jobs)]
 

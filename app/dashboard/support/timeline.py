@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 
 from app.base import db
 from app.base.languages import N_
-from app.base.vocabulary import Delivery, Ending, EventType, NamedBy, Reason
+from app.base.vocabulary import Delivery, Ending, EventType, Reason
 from app.dashboard.wording import say, who
 from app.outbox.models import Event, Job
 from app.outbox.states import STATES
@@ -60,12 +60,6 @@ _BROUGHT_FORWARD = {
     "resend": N_("Brought forward, because it was asked for again."),
     "provider_works": N_("Brought forward, because a mail provider is working again."),
 }
-_NAMED_BY = {
-    NamedBy.CALLER: N_("The application named its kind, %(kind)s."),
-    NamedBy.RULE: N_("A match rule of the kind %(kind)s named it."),
-    NamedBy.GUESS: N_("Nobody named it, and we guessed its kind: %(kind)s."),
-    NamedBy.NONE: N_("No header, rule or guess named its kind, so it is unnamed."),
-}
 _PLANS: dict[str, str] = {
     Remedy.REPEAT: N_("A repeat, which cannot make a second copy, was planned for %(due)s."),
     Remedy.LOOK_UP: N_("A search of our mail provider's records was planned for %(due)s."),
@@ -89,7 +83,7 @@ def timeline_of(conn: Connection, job: Job) -> tuple[list[list[Entry]], bool]:
         if attempt and len(events) > 1:
             # Once an attempt has an outcome, that it started is no news.
             events = [event for event in events if event.type is not EventType.ATTEMPT_STARTED]
-        steps.append([_entry(job, event) for event in events])
+        steps.append([*map(_entry, events)])
     return steps, len(latest) > MOST_EVENTS
 
 
@@ -101,7 +95,7 @@ def causes(reason: str | None, ending: str | None, rule: str | None) -> list[str
     return [*filter(None, found)]
 
 
-def _entry(job: Job, event: Event) -> Entry:
+def _entry(event: Event) -> Entry:
     detail = event.detail or {}
     text, tone = EVENTS[event.type]
     if event.type is EventType.MADE_DUE:
@@ -113,12 +107,10 @@ def _entry(job: Job, event: Event) -> Entry:
         due = datetime.fromisoformat(due)
     has_ended = event.type in (EventType.FAILED, EventType.CANCELLED)
     why = causes(detail.get("reason") if has_ended else None, *map(detail.get, ("ending", "rule")))
-    if event.type is EventType.QUEUED and job.named_by and not job.template_version:
-        why.append(_NAMED_BY[job.named_by])
     if event.actor == "returned_mail":
         why.append(N_("We learnt this from a mail that came back to us."))
     # An attempt's reply leads to its outcome; anything else is explained after it.
-    words = say(*([*why, text] if event.attempt else [text, *why]), due=due, kind=job.kind)
+    words = say(*([*why, text] if event.attempt else [text, *why]), due=due)
     # Any other cancel is the queue's own doing, whoever's request set it off.
     is_chosen = detail.get("reason") in (Reason.BY_STAFF, Reason.BY_API)
     is_automatic = event.type is EventType.CANCELLED and not is_chosen

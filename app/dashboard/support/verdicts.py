@@ -22,7 +22,6 @@ from app.dashboard.wording import SUPPRESSIONS, say
 from app.outbox.models import Job
 from app.outbox.refusals import OLD_CODE_WARNING
 from app.outbox.states import is_probably_delivered
-from app.providers.replies.causes import Cause
 from app.providers.replies.table import FULL_MAILBOX_RULES
 from app.providers.replies.verdicts import RESTORED
 from app.web.languages import gettext
@@ -75,7 +74,7 @@ def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
     if case.situation is Phase.SCHEDULED and case.is_paused:
         advice = N_("Sending is paused now. It goes out then only if someone has resumed it.")
         return verdict._replace(advice=advice, button=Button.SEE_PAUSES)
-    if is_probably_delivered(case.job):
+    if is_probably_delivered(case.job) and not case.met_only_errors:
         says_not_sent = case.job.reason or case.situation in (Phase.RETRYING, Phase.OVERDUE)
         happened, reply = PROBABLY_DELIVERED, Reply.PROBABLY_DELIVERED
         # Only a restore leaves a mail possibly sent with no handing over on record.
@@ -84,7 +83,7 @@ def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
             happened = N_("This mail may have been sent: it was restored from a backup, as unsent.")
         happened = happened if says_not_sent else verdict.happened
         return verdict._replace(happened=happened, reply=reply)
-    if case.job.maybe_sent and case.job.reason and case.rule == Cause.PROVIDER_ERROR:
+    if case.met_only_errors and case.situation == case.job.reason != Reason.BAD_ADDRESS:
         happened = N_("This mail may have been sent: our provider had it, but gave an error.")
         return verdict._replace(happened=happened, reply=Reply.MAYBE_SENT)
     if case.rule in FULL_MAILBOX_RULES and verdict.reply in _NAMES_NO_CAUSE:

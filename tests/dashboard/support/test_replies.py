@@ -69,7 +69,7 @@ def test_subjects_are_compared_whole_and_codes_go_by_their_kind(site, viewer):
         return part(viewer.get(ADDRESS), "twice")
 
     assert "Nothing went out twice" in twice_after("Order {}")
-    assert "asked for 2 times" in twice_after("{} is your login code")
+    assert "went out 2 times" in twice_after("{} is your login code")
 
 
 def test_a_mail_that_we_sent_twice_has_a_reply_on_both_pages(site, smtp, viewer):

@@ -198,8 +198,7 @@ def test_paging_shows_each_job_once_while_more_arrive(site, viewer, monkeypatch)
 
 def test_a_very_common_part_is_searched_a_stretch_at_a_time(site, viewer, monkeypatch):
     monkeypatch.setattr(matching, "FEW_ADDRESSES", 1)
-    monkeypatch.setattr(listing, "STRETCH", 1)
-    monkeypatch.setattr(listing, "STRETCHES_PER_PAGE", 2)
+    monkeypatch.setattr(listing, "STRETCH", 2)
     names = ["ana1", "ana2", "leo1", "leo2", "ana3"]
     ids = [site.send(to=f"{name}@example.com").id for name in names]
 

@@ -4,8 +4,10 @@ import re
 from typing import NamedTuple
 
 import pytest
+from sqlalchemy import update
 
 from app.base.vocabulary import Scope, SuppressionReason
+from app.outbox.models import Event
 from app.outbox.suppressions import suppress
 from tests.accounts.visitor import ANA, PASSWORD, Visitor
 from tests.dashboard.support.pages import change, main_action, part, with_a_worker
@@ -114,7 +116,10 @@ def replaced_for_another_address(site, smtp):
 
 def exhausted_by_errors(site, smtp):
     job = exhausted(site, smtp)
-    change(site, job, maybe_sent=True, last_rule="provider_error")
+    change(site, job, maybe_sent=True)
+    with site.transaction() as conn:
+        error = update(Event).values(detail={"ending": "temporary", "rule": "provider_error"})
+        conn.execute(error.filter_by(type="retry_scheduled"))
     return job
 
 
@@ -186,7 +191,7 @@ EITHER_WAY = {
         "accepted this mail.*cannot know how long", "newer mail stands in", "Open the newer mail",
         "We sent an email"),
     "exhausted by a provider's errors": Row(exhausted_by_errors,
-        "may have been sent", "Requeue once", "Requeue", "cannot confirm"),
+        "^(?!.*probably).*may have been sent", "Requeue once", "Requeue", "cannot confirm"),
     "sent, with a similar address on record": Row(
         then(having(sent, to="mraia@example.com"), having(sent, to="maria@example.com")),
         "accepted this mail", "maria@example.com, so this one may be a slip", "Send a copy",
