@@ -67,3 +67,23 @@ def test_a_newer_versions_database_is_refused_in_a_sentence(site):
 
     assert result.exit_code == 1
     assert "A newer version of Acuse has upgraded this database (to 9999)" in result.output
+
+
+def test_a_command_that_breaks_a_foreign_key_does_not_blame_the_connection(site):
+    assert site.cli("pause").exit_code == 0
+    with site.transaction() as conn:
+        conn.execute(text("CREATE TABLE notes (kind text REFERENCES pauses (kind))"))
+        conn.execute(text("INSERT INTO notes SELECT kind FROM pauses"))
+
+    resume = site.start("acuse", "resume")
+
+    assert resume.wait() == 1
+    assert "such as a foreign key, and was undone" in resume.output
+    assert "DATABASE_URL" not in resume.output
+
+
+def test_a_package_that_is_not_there_is_named(site):
+    upgrade = site.start("acuse", "db", "upgrade", APP_PACKAGE="shopp")
+
+    assert upgrade.wait() == 1
+    assert "APP_PACKAGE: No module named 'shopp'" in upgrade.output

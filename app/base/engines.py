@@ -16,7 +16,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from app.base import dead_lines, exact_json
 from app.base.db import sqlite_time, take_sqlite_write_lock
 
-# With the default two web processes and one worker, 15 of the smallest Heroku plan's 20.
+# With one web process, one worker and the SMTP door, 15 of the smallest Heroku plan's 20.
 CONNECTIONS_PER_PROCESS = 5
 _PREPARE_AFTER_RUNS = 5
 

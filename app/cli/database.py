@@ -37,7 +37,8 @@ def revision(message: str) -> None:
 
     if (own := migrations_of(settings_found().get("APP_PACKAGE"))) is None:
         raise click.ClickException("APP_PACKAGE is not set: see docs/building.md.")
-    click.echo(f"Wrote {migrations.draft(message, own)}. Read it, then run `acuse db upgrade`.")
+    migrations.draft(message, own)
+    click.echo("Read it, then run `acuse db upgrade`.")
 
 
 @db.command()

@@ -11,7 +11,7 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
-from alembic.script import Script, ScriptDirectory
+from alembic.script import ScriptDirectory
 from psycopg.errors import QueryCanceled
 from sqlalchemy import Connection, Engine, create_engine, exc, func, inspect, select, text
 
@@ -126,14 +126,12 @@ def is_up_to_date(conn: Connection, own: Path | None = None) -> bool:
     return all([*_applied(each)] == _written(each)[:1] for each in _histories(conn, own))
 
 
-def draft(message: str, own: Path | None = None) -> str:
-    """Write a migration for what the models declare and the histories lack. Returns its path."""
+def draft(message: str, own: Path | None = None) -> None:
+    """Write a migration for what the models declare and the histories lack."""
     with tempfile.TemporaryDirectory() as folder:
         engine = create_engine(f"sqlite:///{folder}/draft.db")
         upgrade(engine, own)
         with engine.begin() as conn:
             history = _histories(conn, own)[-1]
             number = f"{len(_written(history)) + 1:04}"
-            script = command.revision(history, message, autogenerate=True, rev_id=number)
-    assert isinstance(script, Script)
-    return script.path
+            command.revision(history, message, autogenerate=True, rev_id=number)

@@ -5,4 +5,4 @@ import sys
 from app import migrations
 from app.wiring import website  # noqa: F401 (it imports every model)
 
-print(migrations.draft(sys.argv[1]))
+migrations.draft(sys.argv[1])
