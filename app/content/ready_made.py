@@ -84,7 +84,7 @@ def _check_head(mime: bytes) -> None:
 
 
 def _with_one_sender(mime: bytes, head: Head) -> bytes:
-    """Quotes a name with a comma, which servers take for two senders. Not in a signed mail."""
+    """Quotes a name that servers would misread, such as one with a comma. Not in a signed mail."""
     written, senders = head.get("From", ""), headers.mailboxes_in(head, "From")
     is_misread = headers.with_names_quoted(written) != written
     if not is_misread or "DKIM-Signature" in head or not all(s.address.isascii() for s in senders):

@@ -79,7 +79,7 @@ def sender_of(
 def _author(message: ReadyMade, domains: Collection[str]) -> str:
     found = addresses_in(message.head, "From")
     if len(found) != 1:
-        cause = "from: must be one address. A name with a bracket or @ needs quotes."
+        cause = "from: must be one address. A name with an @ needs quotes."
         raise InvalidEmail("bad_address", cause, "from")
     author = _mailbox(found[0], "from").address
     if (domain := author.partition("@")[2]) not in domains:
@@ -93,7 +93,7 @@ def _refuse_other_recipients(message: ReadyMade, recipients: Collection[str]) ->
     listed = json_in(message.head, "X-SMTPAPI").get("to") or []
     addresses = [_comparable(str(one)) for one in listed] if isinstance(listed, list) else None
     if listed and (len(recipients) > 1 or addresses != [*recipients]):
-        cause = "X-SMTPAPI has a `to` of its own. Name those people as the mail's recipients."
+        cause = "X-SMTPAPI has a `to`. Leave it out, and name those as the mail's recipients."
         raise InvalidEmail("invalid_field", cause, "headers.X-SMTPAPI")
 
 

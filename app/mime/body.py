@@ -11,6 +11,8 @@ from app.mime.headers import MOST_HEADER_BYTES_READ
 from app.mime.parts import Part, parse
 
 _PLAIN, _HTML = "text/plain", "text/html"
+# Further versions of the body, for a few mail programs. They are no files.
+_OTHER_VERSIONS = ("text/x-amp-html", "text/watch-html")
 
 
 @dataclass(frozen=True)
@@ -67,22 +69,16 @@ class Body:
 def body_of(mime: bytes, most_header_bytes: int = MOST_HEADER_BYTES_READ) -> Body:
     """Raises Unreadable."""
     whole = parse(mime, most_header_bytes)
-    leaves = whole.leaves()
-    in_place = [
-        part
-        for part in leaves
-        if part.media_type in (_PLAIN, _HTML) and _disposition(part) != "attachment"
-    ]
+    leaves = [p for p in whole.leaves() if p.filename or p.media_type not in _OTHER_VERSIONS]
+    in_place = [p for p in leaves if p.media_type in (_PLAIN, _HTML) and not p.is_attached]
     # A text with a name is a file, unless the mail has no other: some mailers name the body.
     texts = [part for part in in_place if not part.filename] or [
-        part for part in in_place if part is whole or _disposition(part) == "inline"
+        part
+        for part in in_place
+        if part is whole or part.media_type == _HTML or part.head.get_content_disposition()
     ]
     return Body(whole, texts, [part for part in leaves if part not in texts])
 
 
 def as_html(text: str) -> str:
     return f'<pre style="white-space: pre-wrap; overflow-wrap: anywhere">{escape(text)}</pre>'
-
-
-def _disposition(part: Part) -> str | None:
-    return part.head.get_content_disposition()

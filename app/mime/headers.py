@@ -10,7 +10,7 @@ from email.header import decode_header
 from email.message import Message as Head
 from typing import Any, NamedTuple
 
-import webencodings
+from app.mime.charsets import as_text, is_known
 
 LARGEST_HEADERS = 200_000
 # Not for To, Cc and Bcc, which may list a thousand people.
@@ -25,7 +25,9 @@ HEADERS_TOO_LONG = (
 _FIELD = re.compile(rb"([!-9;-~]+)[ \t]*:(.*+(?:\n[ \t].*+)*+\n?)")
 _WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?]*\?="
 _RUN_OF_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*")
-_QUOTED_OR_NAME = re.compile(r'"(?:[^"\\]|\\.)*+"?|(?<![^,])[ ,]{0,9}+([^"<>@:;()]{1,200}+)(?=<)')
+# A name stands between a comma and a `<`. It may hold a comment, in brackets.
+_NAME = r'(?<![^,])[ ,]{0,9}+((?:[^"<>@()]|\([^"<>@()]{0,80}+\)){1,200}+)(?=<)'
+_QUOTED_OR_NAME = re.compile(rf'"(?:[^"\\]|\\.)*+"?|{_NAME}')
 # Where Python has a strict mode, one stray comma makes it drop every address without a word.
 _LENIENT: dict[str, Any] = (
     {"strict": False} if getattr(email.utils, "supports_strict_parsing", False) else {}
@@ -43,23 +45,6 @@ class TooLarge(Unreadable):
 class Mailbox(NamedTuple):
     name: str
     address: str
-
-
-def is_known(charset: str) -> bool:
-    return _encoding_of(charset) is not None
-
-
-def as_text(data: bytes, charset: str) -> str:
-    """An unknown charset is read as UTF-8, which will do for showing. Ask `is_known` to send."""
-    return str(webencodings.decode(data, _encoding_of(charset) or webencodings.UTF8)[0])
-
-
-def _encoding_of(charset: str) -> object:
-    """Reads the label as browsers do: mailers write `gb2312` for GBK, and the like."""
-    # Mailers that name no charset, or ASCII, write UTF-8.
-    encoding = webencodings.lookup("utf-8" if charset.lower() in ("", "us-ascii") else charset)
-    # "replacement" stands for the few that browsers refuse to read.
-    return None if encoding is None or encoding.name == "replacement" else encoding
 
 
 def fields(mime: bytes, start: int = 0, end: int | None = None) -> Iterator[re.Match[bytes]]:
@@ -148,8 +133,10 @@ def addresses_in(head: Head, name: str) -> list[str]:
 
 def with_names_quoted(value: str) -> str:
     """Apps write `Acme, Inc. <mail@example.com>`, which would be read as two addresses."""
+    # In a group, which ends in a semicolon, the colon is meant.
+    misread = r"[][,]" if value.endswith(";") else r"[][,;:]"
 
     def quoted(found: re.Match[str]) -> str:
-        return f'"{found[1].strip()}" ' if "," in (found[1] or "") else found[0]
+        return f'"{found[1].strip()}" ' if re.search(misread, found[1] or "") else found[0]
 
     return _QUOTED_OR_NAME.sub(quoted, value)

@@ -11,6 +11,7 @@ from itertools import chain, pairwise
 from typing import Any
 
 from app.mime import headers
+from app.mime.charsets import as_text
 from app.mime.headers import MOST_HEADER_BYTES_READ, TooLarge, Unreadable
 
 MOST_PARTS = 200
@@ -35,15 +36,19 @@ class Part:
 
     @property
     def charset(self) -> str:
-        return self.parameters.get("charset", "")
+        return _first_word(self.parameters.get("charset", ""))
 
     @property
     def content_id(self) -> str:
         return self.head.get("content-id", "").strip("<>")
 
     @property
+    def is_attached(self) -> bool:
+        return self.head.get_content_disposition() == "attachment"
+
+    @property
     def transfer_encoding(self) -> str:
-        return self.head.get("content-transfer-encoding", "").lower()
+        return _first_word(self.head.get("content-transfer-encoding", "")).lower()
 
     @property
     def size(self) -> int:
@@ -63,7 +68,7 @@ class Part:
 
     @property
     def text(self) -> str:
-        text = headers.as_text(self.content, self.charset)
+        text = as_text(self.content, self.charset)
         form, delsp = (self.parameters.get(name, "").lower() for name in ("format", "delsp"))
         if self.media_type == "text/plain" and form == "flowed":
             return _unflowed(text, deletes_space=delsp == "yes")
@@ -88,7 +93,7 @@ def parse(mime: bytes, most_header_bytes: int = MOST_HEADER_BYTES_READ) -> Part:
 
         parameters = _parameters(head, "content-type")
         name = _parameters(head, "content-disposition").get("filename") or parameters.get("name")
-        media_type, children = head.get_content_type(), []
+        media_type, children = _first_word(head.get_content_type()), []
         if media_type.startswith("multipart/"):
             spans = _between(parameters.get("boundary", "").rstrip(), mime, head_end, end)
             children = [part_at(*span, depth + 1) for span in spans]
@@ -100,6 +105,11 @@ def parse(mime: bytes, most_header_bytes: int = MOST_HEADER_BYTES_READ) -> Part:
         return Part(head, media_type, parameters, filename, encoded, children)
 
     return part_at(0, len(mime), 1)
+
+
+def _first_word(value: str) -> str:
+    """Mailers leave quotes, a semicolon or a comment beside it: `us-ascii (Plain text)`."""
+    return re.split(r"[\s;(']", value.lstrip(" '"), maxsplit=1)[0]
 
 
 def _between(boundary: str, mime: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -122,7 +132,7 @@ def _parameters(head: Head, header: str) -> dict[str, str]:
     # Of two with one name the first counts, but RFC 2231's form, a tuple, is the more exact.
     plain = {name: value for name, value in reversed(found) if isinstance(value, str)}
     return plain | {
-        name: headers.as_text(value[2].encode("raw-unicode-escape"), value[0] or "")
+        name: as_text(value[2].encode("raw-unicode-escape"), value[0] or "")
         for name, value in found
         if isinstance(value, tuple)
     }

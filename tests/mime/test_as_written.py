@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from html import unescape
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from tests.providers.conftest import api, http_site  # noqa: F401
 
 # ruff: noqa: F811 (the fixtures above)
 
-pytestmark = only("resend", "postmark", "sendgrid")
 FORWARDED = b"From old@example.net Mon Jan  7 10:00:00 2030\r\nTo: a@b.c, \r\n\td@e.f\r\n\r\nOld"
 MAIL = b"""From: Big Shop, Inc. <shop@acuse.example.com>
 Subject: =?tis-620?q?\xca\xc7\xd1\xca\xb4\xd5=0A?=
@@ -53,6 +53,15 @@ Thank you.
 """ % FORWARDED  # fmt: skip
 
 
+@only("ses", "mailgun")
+def test_an_api_that_takes_mime_gets_the_body_byte_for_byte(http_site, api):
+    http_site.send("welcome", mime=MAIL)
+    http_site.deliver()
+
+    assert api.received[0].raw.endswith(re.sub(rb"\r?\n", b"\r\n", MAIL).partition(b"\r\n")[2])
+
+
+@only("resend", "postmark", "sendgrid")
 def test_a_mail_in_odd_forms_arrives_and_shows_as_it_was_meant(http_site, api, support):
     job = http_site.send("welcome", mime=MAIL)
     http_site.deliver()
@@ -70,6 +79,7 @@ def test_a_mail_in_odd_forms_arrives_and_shows_as_it_was_meant(http_site, api, s
         assert html.index("5 €") < html.index("<img") < html.index("Thank you.")
 
 
+@only("resend", "postmark", "sendgrid")
 def test_the_outside_cases_arrive_as_their_page_shows_them(http_site, api, support):
     if not (folder := os.environ.get("CASES_DIR")):
         pytest.skip("CASES_DIR names no folder with mime/")

@@ -46,6 +46,16 @@ IMAGE = part("image/png", "PNG", "Content-Disposition: inline; filename=a.png")
         ("iso-2022-jp", "iso2022_jp", "注文"),
         ("utf-16", "utf-16", "año"),
         ("us-ascii", "utf-8", "año"),
+        ("ANSI_X3.4-1968", "utf-8", "año"),
+        ("gbk", "gb18030", "㐀 €"),
+        ("Big5", "cp950", "收據 €"),
+        ("ISO-2022-JP", "iso2022_jp_ext", "ｱ注文"),
+        ("latin-1", "cp1252", "año €"),
+        ("cp932", "cp932", "㈱山﨑"),
+        ("cp850", "cp850", "año"),
+        ("utf_8", "utf-8", "año"),
+        ("utf-7", "utf-7", "año"),
+        ("iso-2022-kr", "iso2022_kr", "주문"),
     ],
 )
 def test_a_charsets_label_is_read_as_mailers_mean_it(label, codec, text):
@@ -71,6 +81,8 @@ def test_a_charsets_label_is_read_as_mailers_mean_it(label, codec, text):
         (b"=?utf-8?q?a=C3?=\r\n =?UTF-8?b?sW8?=", "año"),
         (b"=?utf-8*es?q?one=0D=0Atwo=0A?=", "one two"),
         (b"=?klingon?q?Qapla?=", "=?klingon?q?Qapla?="),
+        (b"=?punycode?q?a-?=", "=?punycode?q?a-?="),
+        (b"=?utf-7?q?a+2AA-?=", "a\ufffd"),
         (b"=?utf-8?b?a?=", "=?utf-8?b?a?="),
     ],
 )
@@ -84,6 +96,9 @@ def test_a_header_becomes_one_line_of_text(written, text):
         ("Big Shop, Inc. <a@x.example>", ["Big Shop, Inc."]),
         ("b@x.example, Paz, Ana <a@x.example>, Leo <c@x.example>", ["", "Paz, Ana", "Leo"]),
         ('"a, b, c <d" <a@x.example>, b@x.example (Paz, M)', ["a, b, c <d", "Paz, M"]),
+        ("b@x.example (Paz, M), Acme, Inc. (EU) <a@x.example>", ["Paz, M", "Acme, Inc. (EU)"]),
+        ("[Acme] Shop <a@x.example>, Acme: Help <b@x.example>", ["[Acme] Shop", "Acme: Help"]),
+        ("Team: Ana <a@x.example>, Leo <b@x.example>;", ["Ana", "Leo"]),
     ],
 )
 def test_a_comma_in_a_name_makes_no_second_address(written, names):
@@ -115,6 +130,10 @@ def test_a_comma_in_a_name_makes_no_second_address(written, names):
             "",
             ["b"],
         ),
+        (multipart("mixed", part("text/html; name=mail.html", "1"), IMAGE), "", "1", ["a.png"]),
+        (multipart("alternative", part("text/x-amp-html", "1"), html("2")), "", "2", []),
+        (part("text/html charset=utf-8", "ñ"), "", "ñ", []),
+        (plain("MQ==", "Content-Transfer-Encoding: base64;"), "1", "", []),
         (part("multipart/alternative", "1"), "1", "", []),
         (part("multipart/related; boundary=x", "1"), "1", "", []),
         (part("multipart/mixed; boundary=a=b/c", "--a=b/c\r\nNo head\r\n"), "No head\r\n", "", []),
@@ -141,6 +160,11 @@ def test_flowed_text_is_joined_again(parameters, lines, meant):
     mail = part(f"text/plain; {parameters}", lines.replace("\n", "\r\n"))
 
     assert parse(mail.encode()).text == meant.replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize("label", ["latin1 (Western)", "'latin1'"])
+def test_a_label_is_read_without_what_stands_around_it(label):
+    assert parse(part(f"text/plain; charset={label}", "año").encode("latin1")).text == "año"
 
 
 def test_a_mail_whose_lines_all_end_in_cr_alone_is_taken():

@@ -14,7 +14,8 @@ from email.utils import quote
 from functools import cache
 
 from app.mime.body import body_of
-from app.mime.headers import Mailbox, as_text, is_known, mailboxes_in, text_of
+from app.mime.charsets import as_text, is_known
+from app.mime.headers import Mailbox, mailboxes_in, text_of
 from app.mime.parts import Part
 from app.providers.http.api import Unsendable
 from app.providers.interface import Mail
@@ -122,8 +123,7 @@ def _file(part: Part, number: int, html: str) -> File:
         f"{name}={v}" for name in ("charset", "method") if (v := part.parameters.get(name))
     ]
     # Some mailers give every attachment an id, which would hide it as an inline image.
-    is_attached = part.head.get_content_disposition() == "attachment"
-    is_shown = not is_attached or f"cid:{part.content_id}" in html.replace("%40", "@")
+    is_shown = not part.is_attached or f"cid:{part.content_id}" in html.replace("%40", "@")
     return File(
         name=part.filename or f"attachment-{number}{extension}",
         media_type=part.media_type,
