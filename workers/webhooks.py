@@ -32,7 +32,7 @@ class _LeasedEndpoint:
 
     def __init__(self, endpoint: Endpoint, runtime: Runtime) -> None:
         self._id, self._position, self._runtime = endpoint.id, endpoint.position, runtime
-        self.threads = RequestThreads(endpoint.origin, runtime.settings)
+        self.threads = RequestThreads(runtime.settings)
         self.under_way: dict[int, backlog.Due] = {}
         self._ended: dict[int, Attempt] = {}
         self._successes = 0

@@ -1,46 +1,40 @@
-"""Requests to other servers, over urllib3: bounded in size and time, never repeated or redirected.
+"""Requests to other servers, by urllib3: bounded in size and time, never repeated or redirected.
 
-Connecting is a step of its own, so that a caller knows whether its request can have left.
+A failure says how far its request got, so that a caller knows whether the server can have acted.
 """
 
 import base64
-import json
-import os
+import logging
 import socket
 import ssl
-import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
-from http.client import HTTPException
-from io import BytesIO
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import Any
+from http.client import HTTPResponse
+from io import BufferedReader, BytesIO, RawIOBase
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
+from urllib3 import PoolManager, ProxyManager
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError
 from urllib3.util import Url, parse_url
 
+from app.base.payloads import Payload
+from app.base.public_hosts import public_addresses
+
 LONGEST_REPLY = 1024 * 1024
 # A router may forget an idle connection and tell neither end.
 _LONGEST_IDLE = 20
-_FAILURES = (OSError, ValueError, HTTPException, HTTPError)
-_GLOBAL_IPV6 = ip_network("2000::/3")
-_NAT64 = ip_network("64:ff9b::/96")
-# Some versions of Python call these global. The last is Azure's host agent.
-_ALSO_PRIVATE = [*map(ip_network, ("192.0.0.0/24", "2002::/16", "168.63.129.16/32"))]
+# Its warnings quote the URL, which may be a secret.
+logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
 class NotConnected(OSError):
     """No byte of the request has left."""
-
-
-class NotPublic(NotConnected):
-    """The server has no public address, so no connection was tried."""
 
 
 class NotWritten(OSError):
@@ -50,191 +44,165 @@ class NotWritten(OSError):
 class NoReply(OSError):
     """The whole request has left, so the server may have acted on it."""
 
-    def __init__(self, cause: str, status: int | None = None) -> None:
-        super().__init__(cause)
-        # Known when the reply failed after its headers.
-        self.status = status
 
-
-@dataclass(frozen=True)
-class Response:
+class Response(NamedTuple):
     status: int
     # By name, in any case.
     headers: Mapping[str, str]
     # The start of the body, up to the client's `longest_reply` bytes.
     text: str
-
-    @property
-    def json(self) -> Any:
-        """None unless the body is JSON."""
-        with suppress(ValueError, RecursionError):
-            return json.loads(self.text)
+    # Empty unless the body is JSON.
+    json: Payload
 
 
+@dataclass
 class HttpClient:
     """One thread's kept connection to one server. Only `abort` may be called from another."""
 
-    def __init__(
-        self,
-        url: str,
-        timeout: float,
-        *,
-        only_public: bool = False,
-        longest_reply: int = LONGEST_REPLY,
-    ) -> None:
-        self._url, self._timeout = url, timeout
-        self._only_public, self._longest_reply = only_public, longest_reply
-        self._connection: HTTPConnection | None = None
-        # Kept apart: the connection lets go of it while the last reply is still being read.
-        self._socket: socket.socket | None = None
-        self._proxy: Url | None = None
-        self._last_used = 0.0
+    timeout: float
+    only_public: bool = False
+    longest_reply: int = LONGEST_REPLY
+    # Of the latest request: its socket, what a failure would now mean, and its reply's status.
+    sock: socket.socket | None = None
+    failure: type[OSError] = NotConnected
+    status: int | None = None
+    _pools: PoolManager | None = None
+    _last_used: float = 0
 
     def request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes = b"",
+        before_first_byte: Callable[[], None] = lambda: None,
     ) -> Response:
-        self.connect()
-        return self.send(method, url, headers, body)
-
-    def connect(self) -> None:
-        """Does nothing while the kept connection is sound."""
-        is_recent = time.monotonic() - self._last_used < _LONGEST_IDLE
-        if self._connection and is_recent and self._connection.is_connected:
-            return None
-        failure = NotConnected()
-        try:
-            server = parse_url(self._url)
-            # A proxy would choose the address itself, which must be the one that was checked.
-            self._proxy = None if self._only_public else _proxy_for(server)
-            addresses = _public_addresses(server) if self._only_public else [_host(server)]
-        except _FAILURES as error:
-            raise NotConnected(describe(error)) from None
-        if not addresses:
-            raise NotPublic("The host has no public address.")
-        for address in addresses:
-            try:
-                return self._open(server, address)
-            except _FAILURES as error:
-                self.close()
-                failure = NotConnected(describe(error))
-        raise failure
-
-    def _open(self, server: Url, address: str) -> None:
-        self.close()
-        has_tls, proxy = server.scheme == "https", self._proxy
-        port = server.port or (443 if has_tls else 80)
-        place = (_host(proxy), proxy.port or 80) if proxy else (address, port)
-        self._connection = connection = (
-            HTTPSConnection(*place, ssl_context=verifying_context(), server_hostname=_host(server))
-            if has_tls
-            else HTTPConnection(*place)
-        )
-        connection.timeout = self._timeout
-        if proxy and has_tls:
-            connection.set_tunnel(address, port, _login_at(proxy))
-        with self._in_time():
-            connection.connect()
-        self._socket, self._last_used = connection.sock, time.monotonic()
-
-    def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
-        """Straight after `connect`. `url` is on this client's server."""
-        assert self._connection
-        try:
-            place = parse_url(url)
-            is_usual_port = (place.scheme, place.port) in (("http", 80), ("https", 443))
-            host = place.host if is_usual_port else place.netloc
-            target, own = place.request_uri, {"Host": host or "", "User-Agent": "acuse"}
-            if self._proxy and place.scheme == "http":
-                target, own = f"http://{host}{target}", own | _login_at(self._proxy)
-            if body:
-                own["Content-Length"] = str(len(body))
-            # As a file it leaves in pieces, each with a timeout of its own: it may be large.
-            pieces = BytesIO(body) if body else None
-            self._connection.request(
-                method, target, pieces, {**own, **headers}, preload_content=False
-            )
-        except _FAILURES as error:
-            # A server may refuse a request, such as one too large, without reading it all.
-            with closing(self), suppress(NoReply):
-                if isinstance(error, ConnectionError | ssl.SSLEOFError):
-                    return self._read(self._connection)
-            # The text of a ValueError quotes the header, which may be a secret.
-            is_ours = isinstance(error, ValueError)
-            cause = "It holds a character that HTTP forbids." if is_ours else describe(error)
-            raise NotWritten(cause) from None
-        return self._read(self._connection)
-
-    def _read(self, connection: HTTPConnection) -> Response:
-        status = None
-        try:
-            with self._in_time(), connection.getresponse() as reply:
-                if reply.status < 200:
-                    raise HTTPException(f"HTTP {reply.status} is no final reply")
-                status = reply.status
-                body = reply.read(self._longest_reply)
-                if len(body) < self._longest_reply:
-                    # Only a further read tells a body that broke off from a whole one.
-                    reply.read(1)
-                else:
-                    self.close()
-        except _FAILURES as error:
+        """A GET, or with a body a POST. Once connected, `before_first_byte` may raise to stop."""
+        if time.monotonic() - self._last_used > _LONGEST_IDLE:
             self.close()
-            raise NoReply(describe(error), status) from None
-        self._last_used = time.monotonic()
-        return Response(reply.status, reply.headers, body.decode(errors="replace"))
-
-    @contextmanager
-    def _in_time(self) -> Iterator[None]:
-        """urllib3's timeout holds for each read, so a trickle could stretch it for ever."""
-        _start_watch(os.getpid())
-        _deadlines[self] = time.monotonic() + self._timeout
+        self.failure, self.status, self.before_first_byte = NotConnected, None, before_first_byte
         try:
-            yield
-        finally:
-            if _deadlines.pop(self) < time.monotonic():
-                raise TimeoutError("timed out")
+            with self._open(parse_url(url), headers, body) as reply:
+                self.status = reply.status
+                content = reply.read(self.longest_reply)
+                # Only a further read tells a body that broke off from a whole one.
+                reply.read(1)
+        except (OSError, ValueError, HTTPError) as error:
+            raise self.failure(_cause_of(error)) from None
+        self._last_used, text = time.monotonic(), content.decode(errors="replace")
+        return Response(reply.status, reply.headers, text, Payload.of(text))
+
+    def _open(self, url: Url, headers: Mapping[str, str], body: bytes) -> Any:
+        if self._pools is None:
+            # A proxy would choose the address itself, which must be the one that was checked.
+            self._pools = PoolManager() if self.only_public else _through_any_proxy(url)
+        # A signature covers the host as it is usually written.
+        is_usual_port = (url.scheme, url.port) in (("http", 80), ("https", 443))
+        target = url._replace(auth=None, port=None if is_usual_port else url.port).url
+        pool = self._pools.connection_from_url(target)
+        pool.ConnectionCls, pool.conn_kw["client"] = _Connection, self
+        if url.scheme == "https":
+            pool.ConnectionCls, pool.conn_kw["ssl_context"] = _TlsConnection, verifying_context()
+        length = {"Content-Length": str(len(body))} if body else {}
+        return self._pools.urlopen(
+            "POST" if body else "GET",
+            target,
+            # As a file it leaves in pieces, each with a timeout of its own: it may be large.
+            body=BytesIO(body) if body else None,
+            headers={"User-Agent": "acuse", **length, **headers},
+            timeout=self.timeout,
+            retries=False,
+            redirect=False,
+            preload_content=False,
+            decode_content=False,
+        )
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-        self._connection = self._socket = None
+        if self.sock:
+            self.sock.close()
+        self._pools = self.sock = None
 
     def abort(self) -> None:
-        """Make a blocked read or write fail now."""
-        connection = self._connection
-        break_off(self._socket or (connection.sock if connection else None))
+        break_off(self.sock)
 
 
-_deadlines: dict[HttpClient, float] = {}
+class _InTime(RawIOBase):
+    """A socket's timeout holds for each read, so a trickle could stretch it for ever."""
+
+    def __init__(self, stream: Any, sock: socket.socket) -> None:
+        self._stream, self._socket = stream, sock
+        self._deadline = time.monotonic() + (sock.gettimeout() or 0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> Any:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        self._socket.settimeout(left)
+        return self._stream.readinto(buffer)
 
 
-@cache
-def _start_watch(process_id: int) -> None:
-    """One thread in each process breaks off the replies that are overdue."""
+class _Reply(HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp = BufferedReader(_InTime(self.fp.detach(), sock))
 
-    def watch() -> None:
-        while True:
-            time.sleep(0.25)
-            for client, deadline in _deadlines.copy().items():
-                if deadline < time.monotonic():
-                    client.abort()
-
-    threading.Thread(target=watch, name="http-deadlines", daemon=True).start()
-
-
-def break_off(sock: socket.socket | None) -> None:
-    if sock:
-        with suppress(OSError):
-            # Not SSLSocket's own, which would drop the TLS layer under the thread that uses it.
-            socket.socket.shutdown(sock, socket.SHUT_RDWR)
+    def begin(self) -> None:
+        super().begin()
+        # Of the replies that come ahead of the final one, Python skips only the 100.
+        while self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
 
 
-def fetch(
-    url: str, timeout: float, headers: Mapping[str, str] | None = None, body: bytes = b""
-) -> Response:
-    """One GET, or with a body one POST, on a connection of its own. Raises OSError."""
-    with closing(HttpClient(url, timeout)) as client:
-        return client.request("POST" if body else "GET", url, headers or {}, body)
+class _Connection(HTTPConnection):
+    """Tells its client how far a request has got, which urllib3's errors do not."""
+
+    response_class = _Reply
+    server_hostname: str | None
+
+    def __init__(self, *args: Any, client: HttpClient, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._client = client
+
+    def connect(self) -> None:
+        if not self._client.only_public:
+            return super().connect()
+        # To the very addresses that were checked. The certificate and Host keep the name.
+        name = self.server_hostname = self.host
+        for self.host in public_addresses(name):
+            try:
+                return super().connect()
+            except HTTPError as error:
+                failure = error
+            finally:
+                self.host = name
+        raise failure
+
+    def request(self, *args: Any, **kwargs: Any) -> None:
+        if self.is_closed:
+            self.connect()
+        self._client.sock = self.sock
+        self._client.before_first_byte()
+        self._client.failure = NotWritten
+        # A server may refuse a request, such as one too large, without reading it all.
+        with suppress(ConnectionError, ssl.SSLEOFError):
+            try:
+                super().request(*args, **kwargs)
+            except ValueError:
+                # Its own text quotes the header, which may be a secret.
+                raise ValueError("It holds a character that HTTP forbids.") from None
+            self._client.failure = NoReply
+
+
+class _TlsConnection(_Connection, HTTPSConnection):
+    pass
+
+
+def fetch(url: str, timeout: float, headers: Mapping[str, str], body: bytes = b"") -> Response:
+    """One request, on a connection of its own. Raises OSError."""
+    with closing(HttpClient(timeout)) as client:
+        return client.request(url, headers, body)
 
 
 def basic_login(login: str) -> str:
@@ -247,44 +215,29 @@ def verifying_context() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-def is_public(text: str) -> bool:
-    """Whether an IP address is on the internet, and not on this machine or its network."""
-    address = ip_address(text)
-    if isinstance(address, IPv6Address):
-        if address.ipv4_mapped or address in _NAT64:
-            address = IPv4Address(address.packed[-4:])
-        elif address not in _GLOBAL_IPV6:
-            return False
-    is_listed = any(address in network for network in _ALSO_PRIVATE)
-    return address.is_global and not (address.is_multicast or is_listed)
+def break_off(sock: socket.socket | None) -> None:
+    """From another thread: make a blocked read or write fail now."""
+    if sock:
+        with suppress(OSError):
+            # Not SSLSocket's own, which would drop the TLS layer under the thread that uses it.
+            socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
 
-def _public_addresses(server: Url) -> list[str]:
-    found = socket.getaddrinfo(_host(server), None, type=socket.SOCK_STREAM)
-    return [address for *_, place in found if is_public(address := str(place[0]))]
-
-
-def _proxy_for(server: Url) -> Url | None:
+def _through_any_proxy(server: Url) -> PoolManager:
     """By HTTPS_PROXY or HTTP_PROXY, and NO_PROXY."""
     named = getproxies().get(server.scheme or "")
     if not named or proxy_bypass(server.netloc or ""):
-        return None
+        return PoolManager()
     with suppress(ValueError):
         proxy = parse_url(named if "://" in named else f"http://{named}")
         if proxy.scheme == "http" and proxy.host:
-            return proxy
+            login = {"Proxy-Authorization": basic_login(unquote(proxy.auth))} if proxy.auth else {}
+            return ProxyManager(f"http://{proxy.netloc}", proxy_headers=login)
     raise ValueError(f"{server.scheme}_proxy".upper() + " must be a URL that starts with http://")
 
 
-def _login_at(proxy: Url) -> dict[str, str]:
-    return {"Proxy-Authorization": basic_login(unquote(proxy.auth))} if proxy.auth else {}
-
-
-def _host(url: Url) -> str:
-    return (url.host or "").strip("[]")
-
-
-def describe(error: BaseException) -> str:
-    """A library may wrap the system's error, which is the one that a person can read."""
-    cause = error.__cause__ or error
-    return str(cause) or type(cause).__name__
+def _cause_of(error: BaseException) -> str:
+    """urllib3 wraps the system's error, which is the one that a person can read."""
+    while isinstance(error, HTTPError) and error.__context__:
+        error = error.__context__
+    return str(error) or type(error).__name__

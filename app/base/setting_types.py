@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parseaddr
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import parse_qs, urlsplit
@@ -15,6 +14,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from sqlalchemy.engine import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
+_ONE_LINE = re.compile(r"[^\x00-\x1f]*")
+_SENDER_RULE = "an ASCII address, or a name followed by <address>, on one line"
 _URL_LOGIN_RULE = "with any @, / or # in its password percent-encoded"
 _REDIS_OPTIONS = {"db", "username", "password", "client_name", "protocol", "health_check_interval"}
 _REDIS_TLS_OPTIONS = {
@@ -22,27 +23,16 @@ _REDIS_TLS_OPTIONS = {
 }
 
 
-@lru_cache(maxsize=256)
 def split_sender(sender: str) -> tuple[str, str]:
     """`Acme, Inc. <mail@example.com>` as (name, address); parseaddr alone stops at the comma."""
     name, _, address = sender.strip().removesuffix(">").rpartition("<")
     name = name.strip()
     if name.startswith('"'):
         name = parseaddr(sender)[0]
-    if not re.fullmatch(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+", address.strip(), re.ASCII):
-        raise ValueError("must be an ASCII address, or a name followed by <address>")
-    return _one_line(name), address.strip()
-
-
-def _one_line(value: str) -> str:
-    if re.search(r"[\x00-\x1f]", value):
-        raise ValueError("must be on one line")
-    return value
-
-
-def _sender(value: str) -> str:
-    split_sender(value)
-    return value
+    is_address = re.fullmatch(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+", address.strip(), re.ASCII)
+    if not (is_address and _ONE_LINE.fullmatch(name)):
+        raise ValueError(f"must be {_SENDER_RULE}")
+    return name, address.strip()
 
 
 def _must(rule: str, holds: Callable[[str], object]) -> AfterValidator:
@@ -164,7 +154,7 @@ HostAndPort = Annotated[str, _must("host:port, such as 127.0.0.1:53", _is_host_a
 MailboxUrl = Annotated[
     str, _must(f"imaps://user:password@host/FOLDER, {_URL_LOGIN_RULE}", _is_mailbox_url)
 ]
-OneLine = Annotated[str, AfterValidator(_one_line)]
+OneLine = Annotated[str, _must("on one line", _ONE_LINE.fullmatch)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Rate = Annotated[limits.RateLimitItem, PlainValidator(_rate)]
 RedisUrl = Annotated[
@@ -181,6 +171,6 @@ ReturnPath = Annotated[
     ),
 ]
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
-Sender = Annotated[str, AfterValidator(_sender)]
+Sender = Annotated[str, _must(_SENDER_RULE, split_sender)]
 WebUrl = Annotated[str, _must("a URL that starts with http:// or https://", _is_web_url)]
 BaseUrl = Annotated[WebUrl, AfterValidator(_base_url)]

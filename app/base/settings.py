@@ -16,7 +16,6 @@ from pydantic import BaseModel, Field, SecretStr, ValidationError, ValidationInf
 
 from app.base import setting_types as types
 from app.base.setting_types import COMMA_SEPARATED
-from app.base.setting_types import split_sender as split_sender
 
 # instance/dev.env names itself in this variable. Its settings then beat all others, so that
 # `acuse --env-file instance/dev.env` cannot reach a real database or mail server.

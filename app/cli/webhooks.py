@@ -133,7 +133,7 @@ def test(named: str) -> None:
         endpoint = _lock(conn, named)
         target = endpoints.target_of(runtime().outbox.vault, endpoint, db.now(conn))
         _audit(conn, "test_webhook", endpoint)
-    attempt = posting.send_test(endpoint.origin, target, runtime().settings)
+    attempt = posting.send_test(target, runtime().settings)
     if attempts.succeeded(attempt):
         with _committing() as conn:
             backlog.record_success(conn, _lock(conn, endpoint.id))

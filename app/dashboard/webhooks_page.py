@@ -79,7 +79,7 @@ def test_webhook(endpoint_id: str) -> ResponseReturnValue:
     audit("test_webhook", endpoint.name)
     database.session.commit()
     target = endpoints.target_of(runtime().outbox.vault, endpoint, now)
-    attempt = posting.send_test(endpoint.origin, target, runtime().settings)
+    attempt = posting.send_test(target, runtime().settings)
     if attempts.succeeded(attempt):
         backlog.record_success(database.session.connection(), _find(endpoint_id, lock=True))
         verdict, tone = gettext("The endpoint accepted the test event."), "ok"

@@ -26,13 +26,13 @@ def judge(bounce: Report, sender: str = "") -> Judgement:
     assert reply, "every part of the pattern is optional"
     words = reply["words"]
     verdict = classify(Stage.RCPT, int(reply["code"] or 550), words, sender, bounce.recipient)
-    if verdict.rule in BLAME_NOBODY:
+    if verdict.slug in BLAME_NOBODY:
         return Judgement(bounce.hardness is Hardness.HARD)
     is_permanent = bounce.hardness in (Hardness.HARD, Hardness.UNEXPLAINED)
     if is_permanent and verdict.ending is Ending.RECIPIENT:
-        return Judgement(True, verdict.rule)
-    if classify(Stage.RCPT, 550, words, sender, bounce.recipient).rule == "no_such_domain":
+        return Judgement(True, verdict.slug)
+    if classify(Stage.RCPT, 550, words, sender, bounce.recipient).slug == "no_such_domain":
         # Providers call a mistyped domain "blocked" or "temporary", as its DNS may only be down.
         return Judgement(False, "no_such_domain")
-    fits_a_bounce = verdict.ending is Ending.MESSAGE or verdict.rule in _ALSO_FIT_A_BOUNCE
-    return Judgement(False, verdict.rule if fits_a_bounce else None)
+    fits_a_bounce = verdict.ending is Ending.MESSAGE or verdict.slug in _ALSO_FIT_A_BOUNCE
+    return Judgement(False, verdict.slug if fits_a_bounce else None)

@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic_core import to_json
 
-from app.base.http import HttpClient, NoReply, NotConnected, NotPublic, NotWritten, basic_login
+from app.base.http import HttpClient, NotConnected, basic_login
+from app.base.public_hosts import NotPublic
 from app.base.settings import Settings
 from app.hooks.attempts import Attempt, starting_now
 from app.hooks.endpoints import Target
@@ -31,8 +32,8 @@ _FRESH_SECONDS = 1.0
 class RequestThreads:
     """One thread hands requests over and collects their ends."""
 
-    def __init__(self, origin: str, settings: Settings) -> None:
-        self._origin, self._settings = origin, settings
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._threads = ThreadPoolExecutor(MOST_IN_FLIGHT, "webhook")
         self._this_thread = threading.local()
         self._requests: dict[int, Future[Attempt | None]] = {}
@@ -60,11 +61,11 @@ class RequestThreads:
         if time.monotonic() > stale_at:
             return None
         if not hasattr(self._this_thread, "client"):
-            self._this_thread.client = _client(self._origin, self._settings, TIMEOUT)
+            self._this_thread.client = _client(self._settings, TIMEOUT)
         return _post(self._this_thread.client, target, payload)
 
 
-def send_test(origin: str, target: Target | None, settings: Settings) -> Attempt:
+def send_test(target: Target | None, settings: Settings) -> Attempt:
     """Once, and under a type of its own, so that no receiver takes it for news of a mail."""
     now = datetime.now(UTC)
     data = {"email_id": "test", "to": ["test@example.com"], "from": settings.mail_default_sender}
@@ -74,13 +75,13 @@ def send_test(origin: str, target: Target | None, settings: Settings) -> Attempt
         "created_at": iso(now),
         "data": data | {"subject": "A test event", "headers": [], "tags": {}},
     }
-    with closing(_client(origin, settings, _TEST_TIMEOUT)) as client:
+    with closing(_client(settings, _TEST_TIMEOUT)) as client:
         return _post(client, target, payload)
 
 
-def _client(origin: str, settings: Settings, timeout: float) -> HttpClient:
+def _client(settings: Settings, timeout: float) -> HttpClient:
     only_public = not settings.webhooks_allow_private
-    return HttpClient(origin, timeout, only_public=only_public, longest_reply=_LONGEST_REPLY)
+    return HttpClient(timeout, only_public=only_public, longest_reply=_LONGEST_REPLY)
 
 
 def _post(client: HttpClient, target: Target | None, payload: Payload) -> Attempt:
@@ -92,15 +93,15 @@ def _post(client: HttpClient, target: Target | None, payload: Payload) -> Attemp
     body = to_json(payload, ensure_ascii=True)
     headers = _headers(target, payload["id"], body)
     try:
-        attempt["status"] = client.request("POST", target.url, headers, body).status
+        attempt["status"] = client.request(target.url, headers, body).status
     except NotPublic:
         attempt["problem"] = "not_public"
     except NotConnected as error:
         attempt["problem"], attempt["cause"] = "not_connected", str(error)[:200].rstrip(".")
-    except (NotWritten, NoReply) as error:
+    except OSError:
         # The error's text is not kept, as it can quote what the server sent.
-        if isinstance(error, NoReply) and error.status:
-            attempt["status"] = error.status
+        if client.status:
+            attempt["status"] = client.status
         else:
             attempt["problem"] = "no_reply"
     attempt["ms"] = round((time.monotonic() - began) * 1000)

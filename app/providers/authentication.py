@@ -2,11 +2,12 @@
 
 import base64
 import hmac
-from datetime import timedelta
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 
 from werkzeug import Request
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Unauthorized
+from werkzeug.exceptions import Forbidden, Unauthorized
 
 # Well over Mailgun's eight hours of retries, which may not be signed afresh.
 SIGNATURE_LIFE = timedelta(days=1)
@@ -16,8 +17,17 @@ class UnusableSecret(Exception):
     """The message completes a sentence that starts with the setting's name."""
 
 
-def is_same(given: str, expected: str) -> bool:
+def _is_same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
+
+
+def require_signature(
+    given: Iterable[str], expected: str, signed_at: datetime | None, life: timedelta
+) -> None:
+    if not any(_is_same(signature, expected) for signature in given):
+        raise Forbidden("The signature is missing or wrong.")
+    if signed_at is None or abs(datetime.now(UTC) - signed_at) > life:
+        raise Forbidden(f"The signature's timestamp is more than {life} from now.")
 
 
 def standard_signature(secret: str, id: str, timestamp: str, body: bytes) -> str:
@@ -34,7 +44,7 @@ def require_basic_auth(request: Request, secret: str) -> None:
     given = request.authorization
     if given is not None and given.type == "basic":
         login = f"{given.username}:{given.password}" if ":" in secret else given.password
-        if is_same(login or "", secret):
+        if _is_same(login or "", secret):
             return
     # SNS sends its credentials only after this challenge.
     challenge = WWWAuthenticate("basic", {"realm": "Acuse webhooks"})

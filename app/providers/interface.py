@@ -87,6 +87,13 @@ NOT_HANDED_OVER = Outcome(Ending.INTERRUPTED, "The worker could not record the h
 ABORTED = Outcome(Ending.INTERRUPTED, "The worker was shut down before handing it over.")
 
 
+class Stopped(Exception):
+    """Inside a transport: it can go no further, and this is the outcome."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
 def no_reply(cause: str) -> Outcome:
     return Outcome(Ending.UNKNOWN, f"No reply came after the mail was handed over: {cause}")
 

@@ -3,25 +3,27 @@
 import hmac
 import json
 import re
-from datetime import UTC, datetime
+from typing import ClassVar
 from urllib.parse import quote, urlencode
 
+import werkzeug
 from urllib3 import encode_multipart_formdata
-from werkzeug import Request
-from werkzeug.exceptions import Forbidden
 
-from app.base.http import basic_login
+from app.base.http import Response, basic_login
+from app.base.payloads import Payload
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
 from app.mime.headers import addresses_in, head_of
-from app.providers.authentication import SIGNATURE_LIFE, is_same
-from app.providers.http import api
-from app.providers.interface import Mail
-from app.providers.payloads import Payload, diagnostic
+from app.providers.authentication import SIGNATURE_LIFE, require_signature
+from app.providers.http.api import Request
+from app.providers.http.transport import HttpTransport
+from app.providers.interface import Mail, Remedy
 from app.providers.replies.causes import Cause
-from app.providers.reports import Hardness, Posted, Report
+from app.providers.reports import Hardness, Posted, Report, diagnostic, label
 
 # Sending
+
+_PLAIN_REFUSALS = r"Mailgun Magnificent API|Domain |Sandbox subdomains|'?\w+'? parameter "
 
 
 def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
@@ -29,66 +31,11 @@ def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
     return {"X-Mailgun-Variables": json.dumps({"job_id": mail.job_id})} | untracked
 
 
-def _url(provider: ProviderSettings) -> str:
-    return api.base_url(provider, "https://api.mailgun.net")
-
-
-def _login(provider: ProviderSettings) -> dict[str, str]:
-    return {"Authorization": basic_login(f"api:{provider.api_key}")}
-
-
-def _author(mail: Mail) -> str:
-    """Not the envelope's sender, which may be on a subdomain that Mailgun does not know."""
-    return next(iter(addresses_in(head_of(mail.mime), "From")), mail.sender)
-
-
-def _domain(provider: ProviderSettings, sender: str) -> str:
-    return quote(provider.mailgun_domain or sender.partition("@")[2].lower(), safe="")
-
-
-def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
-    fields = {"to": mail.recipient, "v:job_id": mail.job_id}
-    if mail.is_private:
-        fields["o:tracking-clicks"] = "no"
-    file = {"message": ("message.mime", mail.mime)}
-    body, content_type = encode_multipart_formdata({**fields, **file})
-    url = f"{_url(provider)}/v3/{_domain(provider, _author(mail))}/messages.mime"
-    return api.Request(url, _login(provider) | {"Content-Type": content_type}, body)
-
-
-def _complaint(reply: api.ApiReply) -> str:
-    # Some of its refusals are plain text, as are a proxy's: only its known words count there.
-    is_its_own = reply.json.value is None and re.match(_PLAIN_REFUSALS, reply.text)
-    return reply.text if is_its_own else reply.json["message"].text
-
-
-def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool:
-    url = f"{_url(provider)}/v4/domains/{_domain(provider, sender)}"
-    found = ask(api.Request(url, _login(provider)), unless="404 Domain not found")
-    return found is not None and found["domain"]["state"].word == "active"
-
-
-def _look_up(provider: ProviderSettings, mail: Mail, ask: api.Ask) -> str:
-    # The recipients of one message share its id.
-    message_id = mail.message_id.strip("<>")
-    query = urlencode({"message-id": message_id, "recipient": mail.recipient})
-    url = f"{_url(provider)}/v3/{_domain(provider, _author(mail))}/events?{query}"
-    for event in (ask(api.Request(url, _login(provider))) or Payload(None))["items"].items:
-        job_id = event["user-variables"]["job_id"].word
-        is_ours = job_id == mail.job_id if job_id else event["recipient"].word == mail.recipient
-        if is_ours and event["event"].word != "rejected":
-            return message_id
-    return ""
-
-
-_PLAIN_REFUSALS = r"Mailgun Magnificent API|Domain |Sandbox subdomains|'?\w+'? parameter "
-API = api.Api(
-    base_url=_url,
-    largest_mail=25 * api.MEGABYTE,
-    request=_request,
-    accepted_id=lambda reply: reply.json["id"].word.strip("<>"),
-    complaint=_complaint,
-    causes={
+class Api(HttpTransport):
+    usual_url = "https://api.mailgun.net"
+    largest_megabytes = 25
+    remedy = Remedy.LOOK_UP
+    causes: ClassVar = {
         # Its answer to a path that it does not know.
         r"200 Mailgun Magnificent API": Cause.NOT_THE_API,
         r"420|40[03] .*(limit exceeded|sending too fast)": Cause.RATE_LIMITED,
@@ -97,10 +44,49 @@ API = api.Api(
         r"400 '?from'? parameter": Cause.SENDER_REFUSED,
         r"400 .*not allowed to send": Cause.ACCOUNT_RESTRICTED,
         r"400 '?to'? parameter is not a valid address": Cause.BAD_RECIPIENT,
-    },
-    verifies=_verifies,
-    look_up=_look_up,
-)
+    }
+
+    def login(self, request: Request) -> dict[str, str]:
+        return {"Authorization": basic_login(f"api:{self.provider.api_key}")}
+
+    def request_for(self, mail: Mail) -> Request:
+        fields = {"to": mail.recipient, "v:job_id": mail.job_id}
+        if mail.is_private:
+            fields["o:tracking-clicks"] = "no"
+        body, type = encode_multipart_formdata({**fields, "message": ("message.mime", mail.mime)})
+        path = f"/v3/{self._domain(_author(mail))}/messages.mime"
+        return Request(path, body, {"Content-Type": type})
+
+    def accepted_id(self, reply: Response) -> str:
+        return reply.json["id"].word.strip("<>")
+
+    def complaint(self, reply: Response) -> str:
+        # Some of its refusals are plain text, as are a proxy's: only its known words count there.
+        return reply.text if re.match(_PLAIN_REFUSALS, reply.text) else reply.json["message"].text
+
+    def verifies(self, sender: str) -> bool:
+        found = self.ask(f"/v4/domains/{self._domain(sender)}", unless="404 Domain not found")
+        return found["domain"]["state"].word == "active"
+
+    def find(self, mail: Mail) -> str:
+        # The recipients of one message share its id.
+        message_id = mail.message_id.strip("<>")
+        query = urlencode({"message-id": message_id, "recipient": mail.recipient})
+        for event in self.ask(f"/v3/{self._domain(_author(mail))}/events?{query}")["items"]:
+            job_id = event["user-variables"]["job_id"].word
+            is_ours = job_id == mail.job_id if job_id else event["recipient"].word == mail.recipient
+            if is_ours and event["event"].word != "rejected":
+                return message_id
+        return ""
+
+    def _domain(self, sender: str) -> str:
+        return quote(self.provider.mailgun_domain or sender.partition("@")[2].lower(), safe="")
+
+
+def _author(mail: Mail) -> str:
+    """Not the envelope's sender, which may be on a subdomain that Mailgun does not know."""
+    return next(iter(addresses_in(head_of(mail.mime), "From")), mail.sender)
+
 
 # Events
 
@@ -115,15 +101,12 @@ _EVENTS = {
 _HARDNESS = {"bounce": Hardness.HARD, "old": Hardness.SOFT, "espblock": Hardness.SOFT}
 
 
-def authenticate(request: Request, secret: str) -> None:
+def authenticate(request: werkzeug.Request, secret: str) -> None:
     proof = Payload.parse(request.get_data())["signature"]
     expected = hmac.digest(secret.encode(), _signed(proof).encode(), "sha256").hex()
     # A subaccount's event is also signed with its parent account's key.
-    if not any(is_same(proof[name].word, expected) for name in ("signature", "parent-signature")):
-        raise Forbidden("The signature is missing or wrong.")
-    signed_at = proof["timestamp"].time
-    if signed_at is None or abs(datetime.now(UTC) - signed_at) > SIGNATURE_LIFE:
-        raise Forbidden("The signature's timestamp is more than a day from now.")
+    given = (proof["signature"].word, proof["parent-signature"].word)
+    require_signature(given, expected, proof["timestamp"].time, SIGNATURE_LIFE)
 
 
 def _signed(proof: Payload) -> str:
@@ -156,7 +139,7 @@ def _report(event: Payload) -> Report:
         happened_at=happened_at,
         job_id=event["user-variables"]["job_id"].word,
         message_id=mail_headers["message-id"].word,
-        label="/".join(filter(None, (event["severity"].word, reason))),
+        label=label(event["severity"], event["reason"]),
         diagnostic=diagnostic(status["code"], words),
         hardness=_HARDNESS.get(reason, Hardness.UNEXPLAINED),
     )

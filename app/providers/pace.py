@@ -5,8 +5,8 @@ import time
 
 from limits import RateLimitItem, RateLimitItemPerSecond
 
+from app.base.http import Response
 from app.base.settings import ProviderSettings
-from app.providers.http.api import ApiReply
 
 # Being asked to wait this many seconds is part of being paced. Longer blocks the provider.
 LONGEST_PAUSE = 10
@@ -16,7 +16,7 @@ rates: dict[str, RateLimitItem] = {}
 _paused_until: dict[str, float] = {}
 
 
-def learn(provider: ProviderSettings, reply: ApiReply) -> None:
+def learn(provider: ProviderSettings, reply: Response) -> None:
     def number(pattern: str, *names: str) -> int:
         found = re.match(pattern, next(filter(None, map(reply.headers.get, names)), ""))
         return int(found[1]) if found else 0

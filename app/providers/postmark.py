@@ -1,16 +1,18 @@
 """Postmark: its API, and its delivery, bounce, complaint and subscription webhooks."""
 
-from dataclasses import replace
+from typing import ClassVar
 from urllib.parse import urlencode
 
+from app.base.http import Response
+from app.base.payloads import Payload
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
 from app.mime.headers import head_of, text_of
 from app.providers.authentication import require_basic_auth
-from app.providers.http import api
+from app.providers.http.api import Request, outcome_of, post_json
 from app.providers.http.parts import parts_of, written
-from app.providers.interface import Mail
-from app.providers.payloads import Payload
+from app.providers.http.transport import HttpTransport
+from app.providers.interface import HandOver, Mail, Outcome, Remedy
 from app.providers.replies.causes import Cause
 from app.providers.reports import Hardness, Posted, Report
 
@@ -19,7 +21,6 @@ from app.providers.reports import Hardness, Posted, Report
 _STREAM_HEADER = "X-PM-Message-Stream"
 # The two that every Postmark server has.
 _TRANSACTIONAL, _BROADCAST = "outbound", "broadcast"
-_INACTIVE = r"... code (406:|0:.*inactive addresses)"
 
 
 def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
@@ -35,22 +36,35 @@ def _stream(mail: Mail) -> str:
     return named or (_BROADCAST if mail.is_bulk else _TRANSACTIONAL)
 
 
-def _url(provider: ProviderSettings) -> str:
-    return api.base_url(provider, "https://api.postmarkapp.com")
+class Api(HttpTransport):
+    usual_url = "https://api.postmarkapp.com"
+    largest_megabytes = 10
+    remedy = Remedy.LOOK_UP
+    causes: ClassVar = {
+        r"... code (406:|0:.*inactive addresses)": Cause.INACTIVE_RECIPIENT,
+        r"... code 300: (invalid|error parsing) 'To'": Cause.BAD_RECIPIENT,
+        r"... code (40[01]:|300: (invalid|error parsing) 'From')": Cause.SENDER_REFUSED,
+        r"... code (300|402|403|411):": Cause.REFUSED,
+        r"... code 10:": Cause.KEY_REFUSED,
+        r"... code 100:": Cause.PROVIDER_ERROR,
+        r"... code (405|413|422|1480):": Cause.ACCOUNT_RESTRICTED,
+        r"... code 412:": Cause.ACCOUNT_ON_TRIAL,
+    }
 
+    def login(self, request: Request) -> dict[str, str]:
+        return {"X-Postmark-Server-Token": self.provider.api_key or ""}
 
-def _login(provider: ProviderSettings) -> dict[str, str]:
-    return {"X-Postmark-Server-Token": provider.api_key or ""}
+    def send(self, mail: Mail, hand_over: HandOver) -> Outcome:
+        outcome = super().send(mail, hand_over)
+        # Each stream has a list of its own, and only the transactional one's is about all mail.
+        if outcome.rule == Cause.INACTIVE_RECIPIENT and _stream(mail) != _TRANSACTIONAL:
+            return outcome_of(Cause.PROVIDER_SUPPRESSED, outcome.reply or "")
+        return outcome
 
-
-def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
-    parts = parts_of(mail)
-    own_headers = parts.headers | {"X-PM-KeepID": "true"}
-    stream = _stream(mail)
-    request = api.post_json(
-        f"{_url(provider)}/email",
-        _login(provider),
-        {
+    def request_for(self, mail: Mail) -> Request:
+        parts = parts_of(mail)
+        own_headers = parts.headers | {"X-PM-KeepID": "true"}
+        fields = {
             "From": written(parts.sender),
             "To": written(parts.to),
             "ReplyTo": ", ".join(map(written, parts.reply_to)),
@@ -64,67 +78,32 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
                 for file in parts.files
             ],
             "Metadata": {"job-id": mail.job_id},
-            "MessageStream": stream,
+            "MessageStream": _stream(mail),
             "TrackLinks": mail.is_private and "None",
-        },
-    )
-    if stream == _TRANSACTIONAL:
-        return request
-    # Each stream has a list of its own, and only the transactional one's is about all mail.
-    return replace(request, causes={_INACTIVE: Cause.PROVIDER_SUPPRESSED})
+        }
+        return post_json("/email", fields)
 
+    def accepted_id(self, reply: Response) -> str:
+        # ErrorCode is missing during delays. A 200 can also name an address that was skipped.
+        is_skipped = "inactive addresses" in reply.json["Message"].text
+        return "" if reply.json["ErrorCode"].value or is_skipped else reply.json["MessageID"].word
 
-def _accepted_id(reply: api.ApiReply) -> str:
-    # ErrorCode is missing during delays. A 200 can also name an address that was skipped.
-    is_refused = reply.json["ErrorCode"].value or "inactive addresses" in reply.json["Message"].text
-    return "" if is_refused else reply.json["MessageID"].word
+    def complaint(self, reply: Response) -> str:
+        code = reply.json["ErrorCode"].word
+        return code and f"code {code}: {reply.json['Message'].text}"
 
+    def verifies(self, sender: str) -> None:
+        """Only an account's token may read the senders, and we have a server's."""
+        self.ask("/server")
 
-def _complaint(reply: api.ApiReply) -> str:
-    code = reply.json["ErrorCode"].word
-    return code and f"code {code}: {reply.json['Message'].text}"
+    def find(self, mail: Mail) -> str:
+        # It searches one stream at a time.
+        query = urlencode({"messagestream": _stream(mail), "metadata_job-id": mail.job_id})
+        for message in self.ask(f"/messages/outbound?count=1&offset=0&{query}")["Messages"]:
+            if not message["Metadata"] or message["Metadata"]["job-id"].word == mail.job_id:
+                return message["MessageID"].word
+        return ""
 
-
-def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> None:
-    """Only an account's token may read the senders, and we have a server's."""
-    ask(api.Request(f"{_url(provider)}/server", _login(provider)))
-
-
-def _look_up(provider: ProviderSettings, mail: Mail, ask: api.Ask) -> str:
-    # It searches one stream at a time.
-    query = {
-        "count": 1,
-        "offset": 0,
-        "messagestream": _stream(mail),
-        "metadata_job-id": mail.job_id,
-    }
-    url = f"{_url(provider)}/messages/outbound?{urlencode(query)}"
-    found = ask(api.Request(url, _login(provider))) or Payload(None)
-    for message in found["Messages"].items:
-        if message["Metadata"].value is None or message["Metadata"]["job-id"].word == mail.job_id:
-            return message["MessageID"].word
-    return ""
-
-
-API = api.Api(
-    base_url=_url,
-    largest_mail=10 * api.MEGABYTE,
-    request=_request,
-    accepted_id=_accepted_id,
-    complaint=_complaint,
-    causes={
-        _INACTIVE: Cause.INACTIVE_RECIPIENT,
-        r"... code 300: (invalid|error parsing) 'To'": Cause.BAD_RECIPIENT,
-        r"... code (40[01]:|300: (invalid|error parsing) 'From')": Cause.SENDER_REFUSED,
-        r"... code (300|402|403|411):": Cause.REFUSED,
-        r"... code 10:": Cause.KEY_REFUSED,
-        r"... code 100:": Cause.PROVIDER_ERROR,
-        r"... code (405|413|422|1480):": Cause.ACCOUNT_RESTRICTED,
-        r"... code 412:": Cause.ACCOUNT_ON_TRIAL,
-    },
-    verifies=_verifies,
-    look_up=_look_up,
-)
 
 # Events
 

@@ -7,7 +7,6 @@ from werkzeug import Request
 
 from app.base.settings import ProviderSettings
 from app.providers import mailgun, pace, postmark, resend, sendgrid, ses
-from app.providers.http.api import Api
 from app.providers.http.transport import HttpTransport
 from app.providers.interface import Mail, Remedy, Transport
 from app.providers.reports import Posted
@@ -15,7 +14,8 @@ from app.providers.smtp.transport import SmtpTransport
 
 
 class Provider(Protocol):
-    API: Api
+    @property
+    def Api(self) -> type[HttpTransport]: ...
 
     def headers(self, provider: ProviderSettings, mail: Mail) -> dict[str, str]:
         """Over SMTP: the mail headers that make the provider return our job id in its events."""
@@ -39,7 +39,7 @@ PROVIDERS: dict[str, Provider] = {
 def transport_for(settings: ProviderSettings) -> Transport:
     provider = PROVIDERS.get(settings.name)
     if provider and settings.transport == "http":
-        return HttpTransport(settings, provider.API)
+        return provider.Api(settings)
     return SmtpTransport(
         settings, lambda mail: provider.headers(settings, mail) if provider else {}
     )
@@ -48,15 +48,12 @@ def transport_for(settings: ProviderSettings) -> Transport:
 def rate_of(settings: ProviderSettings) -> RateLimitItem | None:
     """MAIL_RATE_LIMIT; else what the provider has told us; else its usual limit."""
     provider = PROVIDERS.get(settings.name)
-    if settings.rate_limit or not (provider and provider.API.usual_per_second):
+    if settings.rate_limit or not (provider and provider.Api.usual_per_second):
         return settings.rate_limit
-    return pace.rates.get(settings.account) or RateLimitItemPerSecond(provider.API.usual_per_second)
+    return pace.rates.get(settings.account) or RateLimitItemPerSecond(provider.Api.usual_per_second)
 
 
 def remedy_of(settings: ProviderSettings) -> Remedy | None:
-    provider = PROVIDERS.get(settings.name)
-    if provider and provider.API.takes_idempotency_key:
-        return Remedy.REPEAT
-    if provider and provider.API.look_up and settings.transport == "http":
-        return Remedy.LOOK_UP
-    return None
+    remedy = PROVIDERS[settings.name].Api.remedy if settings.name in PROVIDERS else None
+    # An idempotency key can go in a mail's header, but a look-up needs the API's key.
+    return remedy if settings.transport == "http" or remedy is Remedy.REPEAT else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 
+from app.base.payloads import Payload
 from app.base.vocabulary import EventType
 
 
@@ -51,3 +52,12 @@ class Posted:
     subscription: SubscriptionRequest | None = None
     # A signature that does not cover the body, and so must vouch for one body only.
     loose_signature: str | None = None
+
+
+def diagnostic(code: Payload, words: str) -> str:
+    """A server's words with their status code, which providers give apart, or twice."""
+    return words if code.word in words else f"{code.word} {words}".strip()
+
+
+def label(*parts: Payload) -> str:
+    return "/".join(part.word for part in parts if part.word)

@@ -1,20 +1,22 @@
 """Resend: its API, its idempotency key over either transport, and its signed webhook."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from email.utils import parseaddr
+from typing import ClassVar
 
-from werkzeug import Request
-from werkzeug.exceptions import Forbidden
+import werkzeug
 
+from app.base.http import Response
+from app.base.payloads import Payload
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
-from app.providers.authentication import UnusableSecret, is_same, standard_signature
-from app.providers.http import api
+from app.providers.authentication import UnusableSecret, require_signature, standard_signature
+from app.providers.http.api import Request, post_json
 from app.providers.http.parts import File, known_types, parts_of, written
-from app.providers.interface import Mail
-from app.providers.payloads import Payload
+from app.providers.http.transport import HttpTransport
+from app.providers.interface import Mail, Remedy
 from app.providers.replies.causes import Cause
-from app.providers.reports import Hardness, Posted, Report
+from app.providers.reports import Hardness, Posted, Report, label
 
 # Sending
 
@@ -24,20 +26,25 @@ def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
     return {"Resend-Idempotency-Key": mail.request_key or mail.job_id}
 
 
-def _url(provider: ProviderSettings) -> str:
-    return api.base_url(provider, "https://api.resend.com")
+class Api(HttpTransport):
+    usual_url = "https://api.resend.com"
+    largest_megabytes = 40
+    remedy = Remedy.REPEAT
+    usual_per_second = 5
+    causes: ClassVar = {
+        r"409 concurrent_idempotent_requests": Cause.STILL_RUNNING,
+        r"409 invalid_idempotent_request": Cause.REQUEST_CHANGED,
+        r"429 rate_limit_exceeded": Cause.PACED,
+        r"4.. (\w+_api_key|\w+: API key is invalid)": Cause.KEY_REFUSED,
+        r"403 .*only send testing emails": Cause.ACCOUNT_ON_TRIAL,
+        r"403 .*(domain is not verified|not authorized to send)": Cause.SENDER_REFUSED,
+        r"4.. (invalid_from_address|\w+: Invalid `from`)": Cause.SENDER_REFUSED,
+        r"4.. \w+: Invalid `to`": Cause.BAD_RECIPIENT,
+    }
 
-
-def _login(provider: ProviderSettings) -> dict[str, str]:
-    return {"Authorization": f"Bearer {provider.api_key}"}
-
-
-def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
-    parts = parts_of(mail)
-    return api.post_json(
-        f"{_url(provider)}/emails",
-        _login(provider) | {"Idempotency-Key": mail.request_key or mail.job_id},
-        {
+    def request_for(self, mail: Mail) -> Request:
+        parts = parts_of(mail)
+        fields = {
             "from": written(parts.sender),
             "to": [written(parts.to)],
             "reply_to": [*map(written, parts.reply_to)],
@@ -47,8 +54,24 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
             "headers": parts.headers,
             "attachments": [*map(_attachment, parts.files)],
             "tags": [{"name": "job_id", "value": mail.job_id}],
-        },
-    )
+        }
+        return post_json("/emails", fields, **{"Idempotency-Key": mail.request_key or mail.job_id})
+
+    def accepted_id(self, reply: Response) -> str:
+        return reply.json["id"].word
+
+    def complaint(self, reply: Response) -> str:
+        name = reply.json["name"].word
+        return name and f"{name}: {reply.json['message'].text}"
+
+    def verifies(self, sender: str) -> bool | None:
+        domains = self.ask("/domains", unless="401 restricted_api_key")
+        domain = sender.partition("@")[2].lower()
+        states = {each["name"].word.lower(): each["status"].word for each in domains["data"]}
+        # Any account may send from resend.dev, to its owner.
+        if not domains or domain == "resend.dev" or states.get(domain, "").startswith("partially"):
+            return None
+        return states.get(domain) == "verified"
 
 
 def _attachment(file: File) -> dict[str, str]:
@@ -61,42 +84,6 @@ def _attachment(file: File) -> dict[str, str]:
     fields["content"] = file.base64(names_charset="content_type" in fields)
     return fields | ({"content_id": file.content_id} if file.content_id else {})
 
-
-def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool | None:
-    request = api.Request(f"{_url(provider)}/domains", _login(provider))
-    domains = ask(request, unless="401 restricted_api_key")
-    domain = sender.partition("@")[2].lower()
-    # Any account may send from resend.dev, to its owner.
-    if domains is None or domain == "resend.dev":
-        return None
-    states = {each["name"].word.lower(): each["status"].word for each in domains["data"].items}
-    if states.get(domain, "").startswith("partially"):
-        return None
-    return states.get(domain) == "verified"
-
-
-API = api.Api(
-    base_url=_url,
-    largest_mail=40 * api.MEGABYTE,
-    request=_request,
-    accepted_id=lambda reply: reply.json["id"].word,
-    complaint=lambda reply: (
-        reply.json["name"].word and f"{reply.json['name'].word}: {reply.json['message'].text}"
-    ),
-    causes={
-        r"409 concurrent_idempotent_requests": Cause.STILL_RUNNING,
-        r"409 invalid_idempotent_request": Cause.REQUEST_CHANGED,
-        r"429 rate_limit_exceeded": Cause.PACED,
-        r"4.. (\w+_api_key|\w+: API key is invalid)": Cause.KEY_REFUSED,
-        r"403 .*only send testing emails": Cause.ACCOUNT_ON_TRIAL,
-        r"403 .*(domain is not verified|not authorized to send)": Cause.SENDER_REFUSED,
-        r"4.. (invalid_from_address|\w+: Invalid `from`)": Cause.SENDER_REFUSED,
-        r"4.. \w+: Invalid `to`": Cause.BAD_RECIPIENT,
-    },
-    verifies=_verifies,
-    takes_idempotency_key=True,
-    usual_per_second=5,
-)
 
 # Events
 
@@ -112,17 +99,14 @@ _EVENTS = {
 _SIGNATURE_LIFE = timedelta(minutes=5)
 
 
-def authenticate(request: Request, secret: str) -> None:
+def authenticate(request: werkzeug.Request, secret: str) -> None:
     id, timestamp = (request.headers.get(name, "") for name in ("svix-id", "svix-timestamp"))
     try:
         expected = standard_signature(secret, id, timestamp, request.get_data())
     except ValueError:
         raise UnusableSecret("is not the signing secret of a Resend webhook (whsec_...).") from None
-    if not any(is_same(one, expected) for one in request.headers.get("svix-signature", "").split()):
-        raise Forbidden("The signature is missing or wrong.")
-    signed_at = Payload(timestamp).time
-    if signed_at is None or abs(datetime.now(UTC) - signed_at) > _SIGNATURE_LIFE:
-        raise Forbidden("The signature's timestamp is more than five minutes from now.")
+    given = request.headers.get("svix-signature", "").split()
+    require_signature(given, expected, Payload(timestamp).time, _SIGNATURE_LIFE)
 
 
 def read(body: bytes) -> Posted:
@@ -131,9 +115,9 @@ def read(body: bytes) -> Posted:
     if type is None:
         return Posted()
     bounce = mail["bounce"]
-    own_headers = {h["name"].word.lower(): h["value"].word for h in mail["headers"].items}
+    own_headers = {h["name"].word.lower(): h["value"].word for h in mail["headers"]}
     is_hard = bounce["type"].word == "Permanent"
-    words = " ".join(line.text for line in bounce["diagnosticCode"].items).strip()
+    words = " ".join(line.text for line in bounce["diagnosticCode"]).strip()
     if "Suppress" in bounce["subType"].word:
         type, is_hard = EventType.WITHHELD, False
     if not (words or is_hard):
@@ -148,10 +132,10 @@ def read(body: bytes) -> Posted:
             job_id=mail["tags"]["job_id"].word or own_headers.get("x-acuse-job", ""),
             provider_message_id=mail["email_id"].word,
             message_id=mail["message_id"].word,
-            label="/".join(filter(None, (bounce["type"].word, bounce["subType"].word))),
+            label=label(bounce["type"], bounce["subType"]),
             diagnostic=words or mail["failed"]["reason"].text,
             hardness=Hardness.HARD if is_hard else Hardness.SOFT,
         )
-        for recipient in mail["to"].items
+        for recipient in mail["to"]
     )
     return Posted(tuple(reports))

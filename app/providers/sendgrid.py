@@ -3,25 +3,27 @@
 import base64
 import json
 import re
-from typing import Any
+from typing import Any, ClassVar
 
+import werkzeug
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_der_public_key
-from werkzeug import Request
 from werkzeug.exceptions import Forbidden
 
+from app.base.http import Response
+from app.base.payloads import Payload
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
 from app.mime.headers import Mailbox, head_of, json_in
 from app.providers.authentication import UnusableSecret
-from app.providers.http import api
+from app.providers.http.api import Request, Unsendable, post_json
 from app.providers.http.parts import parts_of
+from app.providers.http.transport import HttpTransport
 from app.providers.interface import Mail
-from app.providers.payloads import Payload, diagnostic
 from app.providers.replies.causes import Cause
-from app.providers.reports import Hardness, Posted, Report
+from app.providers.reports import Hardness, Posted, Report, diagnostic
 
 # Sending
 
@@ -37,22 +39,20 @@ def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
     return {"X-SMTPAPI": json.dumps(own)}
 
 
-def _url(provider: ProviderSettings) -> str:
-    return api.base_url(provider, "https://api.sendgrid.com") + "/v3"
+class Api(HttpTransport):
+    usual_url = "https://api.sendgrid.com"
+    largest_megabytes = 30
+    causes: ClassVar = {
+        r"40[13] .*(credits exceeded|messaging limits)": Cause.ACCOUNT_RESTRICTED,
+        r"40[03] (from\b|.*verified sender identity)": Cause.SENDER_REFUSED,
+        r"400 personalizations\.0\.to(\.0(\.email)?)?:": Cause.BAD_RECIPIENT,
+    }
 
-
-def _login(provider: ProviderSettings) -> dict[str, str]:
-    return {"Authorization": f"Bearer {provider.api_key}"}
-
-
-def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
-    parts = parts_of(mail)
-    bodies = {"text/plain": parts.text, "text/html": parts.html}
-    reply_to = [*map(_mailbox, parts.reply_to)]
-    return api.post_json(
-        f"{_url(provider)}/mail/send",
-        _login(provider),
-        {
+    def request_for(self, mail: Mail) -> Request:
+        parts = parts_of(mail)
+        bodies = {"text/plain": parts.text, "text/html": parts.html}
+        reply_to = [*map(_mailbox, parts.reply_to)]
+        fields = {
             "personalizations": [{"to": [_mailbox(parts.to)]}],
             "from": _mailbox(parts.sender),
             **({"reply_to": reply_to[0]} if len(reply_to) == 1 else {"reply_to_list": reply_to}),
@@ -69,15 +69,36 @@ def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
             **_from_smtpapi(json_in(head_of(mail.mime), "X-SMTPAPI"), mail.job_id),
             "tracking_settings": mail.is_private and _UNTRACKED,
             "mail_settings": mail.is_account_mail and _PAST_OPT_OUTS,
-        },
-    )
+        }
+        return post_json("/v3/mail/send", fields)
+
+    def accepted_id(self, reply: Response) -> str:
+        return Payload(reply.headers.get("x-message-id")).word
+
+    def complaint(self, reply: Response) -> str:
+        errors = ((error["field"].word, error["message"].text) for error in reply.json["errors"])
+        return "; ".join(": ".join(filter(None, error)) for error in errors)
+
+    def verifies(self, sender: str) -> bool | None:
+        # A key that may only send gets a 403 for each of these.
+        scopes = self.ask("/v3/scopes", unless="403 .")
+        if scopes and "mail.send" not in [scope.word for scope in scopes["scopes"]]:
+            raise Unsendable(Cause.KEY_REFUSED, "The key lacks the Mail Send permission.")
+        domain = sender.partition("@")[2].lower()
+        domains = self.ask(f"/v3/whitelabel/domains?domain={domain}", unless="403 .")
+        senders = self.ask("/v3/verified_senders", unless="403 .")
+        verified = [each["domain"] for each in domains if each["valid"].value]
+        verified += [each["from_email"] for each in senders["results"] if each["verified"].value]
+        if {domain, sender.lower()} & {each.word.lower() for each in verified}:
+            return True
+        return False if domains and senders else None
 
 
 def _from_smtpapi(asked: dict[str, Any], job_id: str) -> dict[str, object]:
     """What an app's own X-SMTPAPI header asks of the SMTP server, as the API's fields."""
     if asked.get("sub") or Payload(asked)["filters"]["templates"].value:
         cause = "X-SMTPAPI fills in the mail's text, which only SendGrid's SMTP server does."
-        raise api.Unsendable(Cause.CANNOT_CARRY, cause)
+        raise Unsendable(Cause.CANNOT_CARRY, cause)
     category, arguments = asked.get("category"), asked.get("unique_args")
     own = arguments.items() if isinstance(arguments, dict) else ()
     return {
@@ -91,49 +112,6 @@ def _from_smtpapi(asked: dict[str, Any], job_id: str) -> dict[str, object]:
 def _mailbox(mailbox: Mailbox) -> dict[str, str]:
     return {"email": mailbox.address} | ({"name": mailbox.name} if mailbox.name else {})
 
-
-def _complaint(reply: api.ApiReply) -> str:
-    return "; ".join(
-        ": ".join(filter(None, (error["field"].word, error["message"].text)))
-        for error in reply.json["errors"].items
-    )
-
-
-def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool | None:
-    def read(path: str) -> Payload | None:
-        return ask(api.Request(_url(provider) + path, _login(provider)), unless="403 .")
-
-    scopes = read("/scopes")
-    if scopes and "mail.send" not in [scope.word for scope in scopes["scopes"].items]:
-        raise api.Unsendable(Cause.KEY_REFUSED, "The key lacks the Mail Send permission.")
-    domain = sender.partition("@")[2].lower()
-    domains, senders = read(f"/whitelabel/domains?domain={domain}"), read("/verified_senders")
-    verified = [
-        *(d["domain"] for d in (domains.items if domains else ()) if d["valid"].value),
-        *(
-            s["from_email"]
-            for s in (senders["results"].items if senders else ())
-            if s["verified"].value
-        ),
-    ]
-    if {domain, sender.lower()} & {each.word.lower() for each in verified}:
-        return True
-    return False if domains and senders else None
-
-
-API = api.Api(
-    base_url=_url,
-    largest_mail=30 * api.MEGABYTE,
-    request=_request,
-    accepted_id=lambda reply: Payload(reply.headers.get("x-message-id")).word,
-    complaint=_complaint,
-    causes={
-        r"40[13] .*(credits exceeded|messaging limits)": Cause.ACCOUNT_RESTRICTED,
-        r"40[03] (from\b|.*verified sender identity)": Cause.SENDER_REFUSED,
-        r"400 personalizations\.0\.to(\.0(\.email)?)?:": Cause.BAD_RECIPIENT,
-    },
-    verifies=_verifies,
-)
 
 # Events
 
@@ -151,7 +129,7 @@ _HARDNESS = {"bounce": Hardness.HARD, "": Hardness.UNEXPLAINED}
 _MACHINE = re.compile(r"\.(?:filter|recvd|stfilter).*")
 
 
-def authenticate(request: Request, secret: str) -> None:
+def authenticate(request: werkzeug.Request, secret: str) -> None:
     key = _verification_key(secret)
     signature = request.headers.get("X-Twilio-Email-Event-Webhook-Signature", "")
     timestamp = request.headers.get("X-Twilio-Email-Event-Webhook-Timestamp", "")
@@ -173,7 +151,7 @@ def _verification_key(secret: str) -> ec.EllipticCurvePublicKey:
 
 
 def read(body: bytes) -> Posted:
-    events = Payload.parse(body, list).items
+    events = Payload.parse(body, list)
     return Posted(tuple(_report(event) for event in events if event["event"].word in _EVENTS))
 
 

@@ -7,21 +7,26 @@ from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from werkzeug.exceptions import BadRequest
 
+from app.base.http import Response
+from app.base.payloads import Payload
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import EventType
 from app.providers.authentication import require_basic_auth
-from app.providers.http import api
+from app.providers.http.api import Request, Unsendable, post_json
+from app.providers.http.transport import HttpTransport
 from app.providers.interface import Mail
-from app.providers.payloads import Payload, diagnostic
 from app.providers.replies.causes import Cause
-from app.providers.reports import Hardness, Posted, Report, SubscriptionRequest
+from app.providers.reports import Hardness, Posted, Report, SubscriptionRequest, diagnostic, label
 
 # Sending
+
+_UNTRACKED = {"Tracking": {"ClickTrackingEnabled": "DISABLED"}}
+_FINDING_ACCOUNT = threading.Lock()
 
 
 def headers(provider: ProviderSettings, mail: Mail) -> dict[str, str]:
@@ -40,84 +45,15 @@ def _account() -> tuple[str, Any]:
     session = botocore.session.Session()
     region = os.environ.get("AWS_REGION") or session.get_config_variable("region")
     if not region:
-        raise api.Unsendable(Cause.KEY_REFUSED, "AWS_REGION is not set.")
+        raise Unsendable(Cause.KEY_REFUSED, "AWS_REGION is not set.")
     if credentials := session.get_credentials():
         return region, credentials
-    raise api.Unsendable(Cause.KEY_REFUSED, "There are no AWS credentials.")
+    raise Unsendable(Cause.KEY_REFUSED, "There are no AWS credentials.")
 
 
-def _login() -> tuple[str, Any]:
-    from botocore.exceptions import BotoCoreError, ClientError
-
-    try:
-        with _FINDING_ACCOUNT:
-            region, credentials = _account()
-        return region, credentials.get_frozen_credentials()
-    except (BotoCoreError, ClientError) as error:
-        raise api.Unsendable(Cause.KEY_REFUSED, f"The AWS credentials: {error}") from None
-
-
-def _url(provider: ProviderSettings) -> str:
-    return api.base_url(provider, f"https://email.{_login()[0]}.amazonaws.com") + "/v2/email"
-
-
-def _signed(request: api.Request) -> api.Request:
-    """Only botocore's signer: its client would retry, and hide whether a request had left."""
-    from botocore.auth import SigV4Auth
-    from botocore.awsrequest import AWSRequest
-
-    region, keys = _login()
-    signed = AWSRequest(request.method, request.url, dict(request.headers), request.body)
-    SigV4Auth(keys, "ses", region).add_auth(signed)
-    secrets = (keys.access_key, keys.secret_key, keys.token)
-    return replace(request, headers=dict(signed.headers), secrets=secrets)
-
-
-def _request(provider: ProviderSettings, mail: Mail) -> api.Request:
-    fields = {
-        # The envelope alone: the headers stay as they are.
-        "Destination": {"ToAddresses": [mail.recipient]},
-        "Content": {"Raw": {"Data": b64encode(mail.mime).decode("ascii")}},
-        "EmailTags": [{"Name": "job_id", "Value": mail.job_id}],
-        "ConfigurationSetName": provider.ses_configuration_set,
-        "ConfigurationOverrides": mail.is_private and _UNTRACKED,
-    }
-    return _signed(api.post_json(f"{_url(provider)}/outbound-emails", {}, fields))
-
-
-def _complaint(reply: api.ApiReply) -> str:
-    name = reply.headers.get("x-amzn-errortype") or reply.json["__type"].word
-    words = reply.json["message"].text or reply.json["Message"].text
-    return name and f"{name.partition(':')[0].rpartition('#')[2]}: {words}"
-
-
-def _verifies(provider: ProviderSettings, sender: str, ask: api.Ask) -> bool | None:
-    def read(path: str, unless: str) -> Payload | None:
-        return ask(_signed(api.Request(_url(provider) + path, {})), unless=unless)
-
-    account = read("/account", "403 AccessDenied")
-    if account and account["SendingEnabled"].value is False:
-        raise api.Unsendable(Cause.ACCOUNT_RESTRICTED, "Sending is paused for this account.")
-    if read("/identities?PageSize=1", "403 AccessDenied") is None:
-        return None
-    # A verified domain covers its subdomains.
-    labels = sender.partition("@")[2].split(".")
-    for name in (sender, *(".".join(labels[at:]) for at in range(len(labels) - 1))):
-        identity = read(f"/identities/{quote(name, safe='')}", "404 NotFound")
-        if identity and identity["VerifiedForSendingStatus"].value:
-            return True
-    return False
-
-
-_UNTRACKED = {"Tracking": {"ClickTrackingEnabled": "DISABLED"}}
-_FINDING_ACCOUNT = threading.Lock()
-API = api.Api(
-    base_url=_url,
-    largest_mail=40 * api.MEGABYTE,
-    request=_request,
-    accepted_id=lambda reply: reply.json["MessageId"].word,
-    complaint=_complaint,
-    causes={
+class Api(HttpTransport):
+    largest_megabytes = 40
+    causes: ClassVar = {
         r"4.. (LimitExceeded|Throttling)": Cause.RATE_LIMITED,
         r"4.. (AccountSuspended|SendingPaused|NotFound)": Cause.ACCOUNT_RESTRICTED,
         # A sandbox wants its recipients verified too.
@@ -126,9 +62,59 @@ API = api.Api(
         r"403 \w|400 \w*(Signature|Token)": Cause.KEY_REFUSED,
         # A bare "Illegal address" may be about any in the headers.
         r"400 BadRequest.*(illegal|invalid).*address.*<recipient>": Cause.BAD_RECIPIENT,
-    },
-    verifies=_verifies,
-)
+    }
+
+    def login(self, request: Request) -> dict[str, str]:
+        """Only botocore's signer: its client would retry, and hide whether a request had left."""
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            with _FINDING_ACCOUNT:
+                region, credentials = _account()
+            keys = credentials.get_frozen_credentials()
+        except (BotoCoreError, ClientError) as error:
+            raise Unsendable(Cause.KEY_REFUSED, f"The AWS credentials: {error}") from None
+        self.usual_url = f"https://email.{region}.amazonaws.com"
+        self.secrets = (keys.access_key, keys.secret_key, keys.token)
+        method = "POST" if request.body else "GET"
+        signed = AWSRequest(method, self.url_of(request), dict(request.headers), request.body)
+        SigV4Auth(keys, "ses", region).add_auth(signed)
+        return dict(signed.headers)
+
+    def request_for(self, mail: Mail) -> Request:
+        fields = {
+            # The envelope alone: the headers stay as they are.
+            "Destination": {"ToAddresses": [mail.recipient]},
+            "Content": {"Raw": {"Data": b64encode(mail.mime).decode("ascii")}},
+            "EmailTags": [{"Name": "job_id", "Value": mail.job_id}],
+            "ConfigurationSetName": self.provider.ses_configuration_set,
+            "ConfigurationOverrides": mail.is_private and _UNTRACKED,
+        }
+        return post_json("/v2/email/outbound-emails", fields)
+
+    def accepted_id(self, reply: Response) -> str:
+        return reply.json["MessageId"].word
+
+    def complaint(self, reply: Response) -> str:
+        name = reply.headers.get("x-amzn-errortype") or reply.json["__type"].word
+        words = reply.json["message"].text or reply.json["Message"].text
+        return name and f"{name.partition(':')[0].rpartition('#')[2]}: {words}"
+
+    def verifies(self, sender: str) -> bool | None:
+        account = self.ask("/v2/email/account", unless="403 AccessDenied")
+        if account["SendingEnabled"].value is False:
+            raise Unsendable(Cause.ACCOUNT_RESTRICTED, "Sending is paused for this account.")
+        if not self.ask("/v2/email/identities?PageSize=1", unless="403 AccessDenied"):
+            return None
+        # A verified domain covers its subdomains.
+        labels = sender.partition("@")[2].split(".")
+        names = (sender, *(".".join(labels[at:]) for at in range(len(labels) - 1)))
+        paths = (f"/v2/email/identities/{quote(name, safe='')}" for name in names)
+        identities = (self.ask(path, unless="404 NotFound") for path in paths)
+        return any(identity["VerifiedForSendingStatus"].value for identity in identities)
+
 
 # Events
 
@@ -156,12 +142,8 @@ def read(body: bytes) -> Posted:
         if not _SNS_URL.fullmatch(url):
             raise BadRequest("SubscribeURL does not lead to Amazon SNS.")
         return Posted(subscription=SubscriptionRequest(envelope["TopicArn"].word, url))
-    try:
-        # With SNS's "raw message delivery" there is no envelope.
-        event = Payload.parse(envelope["Message"].text) if envelope["Type"].word else envelope
-    except BadRequest:
-        # SES tests a new topic with a line of plain text.
-        return Posted()
+    # With SNS's "raw message delivery" there is no envelope. A new topic's test is plain text.
+    event = Payload.of(envelope["Message"].text) if envelope["Type"].word else envelope
     return Posted(tuple(_reports(event, envelope["MessageId"].word)))
 
 
@@ -171,11 +153,11 @@ def _reports(event: Payload, envelope_id: str) -> Iterator[Report]:
         return
     type, member, listed_in = _EVENTS[name]
     mail, facts = event["mail"], event[member]
-    own_headers = {h["name"].word.lower(): h["value"].word for h in mail["headers"].items}
-    tags = [tag.word for tag in mail["tags"]["job_id"].items]
+    own_headers = {h["name"].word.lower(): h["value"].word for h in mail["headers"]}
+    tags = [tag.word for tag in mail["tags"]["job_id"]]
     # Not the envelope's id first: one event gets two when it is published to two topics.
     event_id = facts["feedbackId"].word or facts["timestamp"].word or envelope_id
-    for recipient in (facts[listed_in] if listed_in else mail["destination"]).items:
+    for recipient in facts[listed_in] if listed_in else mail["destination"]:
         words = recipient["diagnosticCode"].text or facts["smtpResponse"].text
         report = Report(
             type,
@@ -185,7 +167,7 @@ def _reports(event: Payload, envelope_id: str) -> Iterator[Report]:
             job_id=tags[0] if tags else own_headers.get("x-acuse-job", ""),
             provider_message_id=mail["messageId"].word,
             message_id=own_headers.get("message-id") or mail["commonHeaders"]["messageId"].word,
-            label="/".join(filter(None, (facts[label].word for label in _LABELS))),
+            label=label(*(facts[name] for name in _LABELS)),
             diagnostic=diagnostic(recipient["status"], words or facts["reason"].text),
             hardness=_HARDNESS.get(facts["bounceType"].word, Hardness.SOFT),
         )

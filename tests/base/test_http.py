@@ -7,21 +7,14 @@ import time
 import pytest
 import trustme
 
-from app.base import http
-from app.base.http import (
-    LONGEST_REPLY,
-    HttpClient,
-    NoReply,
-    NotConnected,
-    NotPublic,
-    NotWritten,
-    is_public,
-)
+from app.base import http, public_hosts
+from app.base.http import LONGEST_REPLY, HttpClient, NoReply, NotConnected, NotWritten
+from app.base.public_hosts import NotPublic, is_public
 from tests.support.http_api import Answer, ApiServer, Proxy
 
 
 @contextlib.contextmanager
-def server(behave, timeout=30):
+def server(behave, client=None):
     """One connection, which `behave` gets once the request has begun. Yields a way to post."""
 
     def serve():
@@ -32,8 +25,8 @@ def server(behave, timeout=30):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         threading.Thread(target=serve, daemon=True).start()
-        with contextlib.closing(HttpClient(url, timeout)) as client:
-            yield lambda body=b"": client.request("POST", url, {}, body)
+        with contextlib.closing(client or HttpClient(30)) as client:
+            yield lambda body=b"": client.request(url, {}, body)
 
 
 @pytest.mark.parametrize("start", [b"X-Slow: ", b"Content-Length: 9999\r\n\r\n"])
@@ -44,7 +37,7 @@ def test_a_trickle_cannot_stretch_the_timeout(start):
             connection.sendall(b"x")
             time.sleep(0.01)
 
-    with server(trickle, timeout=0.1) as post, pytest.raises(NoReply, match="timed out"):
+    with server(trickle, HttpClient(0.1)) as post, pytest.raises(NoReply, match="timed out"):
         post()
 
 
@@ -73,6 +66,7 @@ CHUNKED = OK + b"retry-after: 7\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1
         WHOLE + b"\r\nand more",
         WHOLE + b"HTTP/1.1 500 Error\r\nContent-Length: 1\r\n\r\nx",
         b"HTTP/1.1 100 Continue\r\nRetry-After: 1\r\n\r\n" + WHOLE,
+        b"HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Hints\r\nRetry-After: 1\r\n\r\n" + WHOLE,
         CHUNKED + b"0\r\n\r\n",
         CHUNKED + b"0 \r\n\r\n",
         b"HTTP/1.0 200 OK\r\nRetry-After: 7\r\n\r\n{}",
@@ -92,10 +86,11 @@ def test_the_status_of_a_careless_reply_is_kept(rest):
 
 
 def test_the_status_of_a_reply_that_broke_off_is_kept():
-    with server(lambda line: line.sendall(CHUNKED)) as post, pytest.raises(NoReply) as raised:
+    client = HttpClient(30)
+    with server(lambda line: line.sendall(CHUNKED), client) as post, pytest.raises(NoReply):
         post()
 
-    assert raised.value.status == 200
+    assert client.status == 200
 
 
 def test_endless_headers_are_no_reply():
@@ -111,7 +106,7 @@ def test_endless_headers_are_no_reply():
 def test_nothing_breaks_out_of_a_path_or_a_header():
     with ApiServer() as api:
         api.answer = lambda call: Answer(200)
-        http.fetch(api.url + "/a b/é\r\nX: y", 30)
+        http.fetch(api.url + "/a b/é\r\nX: y", 30, {})
         with pytest.raises(NotWritten, match="HTTP forbids"):
             http.fetch(api.url, 30, {"X-Mine": "x\r\nX-Other: y"})
 
@@ -130,7 +125,7 @@ def test_the_host_is_named_as_a_signature_and_a_proxy_expect(url, host, monkeypa
     with ApiServer() as proxy:
         proxy.answer = lambda call: Answer(200)
         monkeypatch.setenv("http_proxy", proxy.url)
-        http.fetch(f"{url}/path", 30)
+        http.fetch(f"{url}/path", 30, {})
 
     assert [(c.target, c.headers["Host"]) for c in proxy.calls] == [(f"http://{host}/path", host)]
 
@@ -161,11 +156,11 @@ def test_a_certificate_must_be_trusted_and_the_connection_is_kept(monkeypatch):
     with ApiServer(context) as api:
         api.answer = lambda call: Answer(200, call.body.decode())
         with pytest.raises(NotConnected, match="CERTIFICATE_VERIFY_FAILED"):
-            HttpClient(api.url, 30).connect()
+            http.fetch(api.url, 30, {})
 
         monkeypatch.setattr(http, "verifying_context", lambda: trusting)
-        with contextlib.closing(HttpClient(api.url, 30)) as client:
-            replies = [client.request("POST", api.url, {}, body).text for body in (b"a", b"b")]
+        with contextlib.closing(HttpClient(30)) as client:
+            replies = [client.request(api.url, {}, body).text for body in (b"a", b"b")]
 
     assert (replies, len(api.connections)) == (["a", "b"], 1)
 
@@ -194,7 +189,7 @@ def test_an_address_on_the_internet_is_public(address):
 def test_a_client_for_public_servers_never_connects_to_loopback(host):
     with ApiServer() as server:
         with pytest.raises(NotPublic):
-            HttpClient(f"http://{host}:{server.port}", 5, only_public=True).connect()
+            HttpClient(5, only_public=True).request(f"http://{host}:{server.port}", {})
 
         assert server.connections == []
 
@@ -217,7 +212,7 @@ def test_https_goes_through_the_proxy_unless_no_proxy_names_the_host(
     with Proxy() as proxy:
         monkeypatch.setenv("HTTPS_PROXY", f"http://ana:p%40ss@127.0.0.1:{proxy.port}")
         monkeypatch.setenv("NO_PROXY", no_proxy)
-        assert http.fetch(tls_api.url, 30, body=b"{}").status == 200
+        assert http.fetch(tls_api.url, 30, {}, b"{}").status == 200
 
     assert proxy.tunnels == [(f"localhost:{tls_api.port}", "Basic YW5hOnBAc3M=")] * tunnels
     assert "Proxy-Authorization" not in tls_api.calls[0].headers
@@ -228,13 +223,35 @@ def test_a_proxy_that_opens_no_tunnel_is_a_failure_to_connect(tls_api, monkeypat
     with ApiServer() as proxy:
         monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://127.0.0.1:{proxy.port}")
         with pytest.raises(NotConnected, match=cause):
-            http.fetch(tls_api.url, 30)
+            http.fetch(tls_api.url, 30, {})
 
 
 def test_a_checked_address_is_reached_directly_and_its_certificate_by_name(tls_api, monkeypatch):
-    monkeypatch.setattr(http, "is_public", lambda address: address == "127.0.0.1")
-    with Proxy() as proxy, contextlib.closing(HttpClient(tls_api.url, 30, only_public=True)) as own:
+    monkeypatch.setattr(public_hosts, "is_public", lambda address: address == "127.0.0.1")
+    with Proxy() as proxy, contextlib.closing(HttpClient(30, only_public=True)) as own:
         monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.port}")
-        own.request("GET", tls_api.url, {})
+        own.request(tls_api.url, {})
 
     assert (proxy.tunnels, tls_api.calls[0].headers["Host"]) == ([], f"localhost:{tls_api.port}")
+
+
+def test_the_next_public_address_is_tried_when_one_refuses(tls_api, monkeypatch):
+    monkeypatch.setattr(http, "public_addresses", lambda host: ["127.0.0.2", "127.0.0.1"])
+    with contextlib.closing(HttpClient(30, only_public=True)) as client:
+        assert client.request(tls_api.url, {}).status == 200
+
+
+def test_endless_hints_cannot_stretch_the_timeout():
+    def hint(connection):
+        while True:
+            connection.sendall(b"HTTP/1.1 103 Hints\r\n\r\n")
+
+    with server(hint, HttpClient(0.1)) as post, pytest.raises(NoReply, match="timed out"):
+        post()
+
+
+def test_a_careless_reply_puts_no_url_in_the_log(caplog):
+    with server(lambda line: line.sendall(OK + b"No colon\r\n\r\n")) as post:
+        post()
+
+    assert caplog.text == ""

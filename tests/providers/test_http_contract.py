@@ -185,7 +185,7 @@ def test_what_json_cannot_carry_is_refused_by_name(api, transport, content_type,
 
 @every_api
 def test_a_mail_past_the_providers_size_is_refused_by_name(api, transport):
-    largest = PROVIDERS[api.name].API.largest_mail
+    largest = PROVIDERS[api.name].Api.largest_megabytes * 2**20
 
     outcome = send(transport, bytes(largest + 1))
 

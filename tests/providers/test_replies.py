@@ -67,12 +67,12 @@ def test_no_reply_is_the_providers_fault_until_a_mail_has_begun(stage, text, rul
     verdict = classify(stage, None, text)
     in_session = stage in (Stage.CONNECT, Stage.AUTH)
     assert verdict.ending is (Ending.PROVIDER if in_session else Ending.TEMPORARY)
-    assert verdict.rule == rule
+    assert verdict.slug == rule
 
 
 @pytest.mark.parametrize(("stage", "code", "text", "rule"), RARE)
 def test_a_reply_that_reads_like_another_meets_its_own_rule(stage, code, text, rule):
-    assert classify(stage, code, text).rule == rule
+    assert classify(stage, code, text).slug == rule
 
 
 @pytest.mark.parametrize(
@@ -95,8 +95,8 @@ def test_a_reply_that_reads_like_another_meets_its_own_rule(stage, code, text, r
     ("text", "rule"), [("User unknown", "no_such_mailbox"), ("Not today", "refused")]
 )
 def test_words_in_addresses_hosts_and_links_count_for_nothing(quoted, text, rule):
-    assert classify(Stage.RCPT, 550, f"{quoted} {text}").rule == rule
-    assert classify(Stage.RCPT, 550, f"{text} - {quoted}").rule == rule
+    assert classify(Stage.RCPT, 550, f"{quoted} {text}").slug == rule
+    assert classify(Stage.RCPT, 550, f"{text} - {quoted}").slug == rule
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_words_in_addresses_hosts_and_links_count_for_nothing(quoted, text, rule
     ],
 )
 def test_a_phrase_is_read_across_lines_and_run_on_sentences(text):
-    assert classify(Stage.RCPT, 550, text).rule == "mailbox_full"
+    assert classify(Stage.RCPT, 550, text).slug == "mailbox_full"
 
 
 @pytest.mark.parametrize("stage", [Stage.RCPT, Stage.DATA])
@@ -164,7 +164,7 @@ def test_slugs_are_unique_and_fit_their_column():
 def test_every_rule_decides_some_example():
     examples = [row[1:] for row in LABELLED] + [row[:3] for row in RARE]
     examples += [(stage, None, text) for stage, text, _ in NO_REPLY]
-    used = {classify(*example).rule for example in examples}
+    used = {classify(*example).slug for example in examples}
     assert {rule.slug for rule in RULES} - used == set()
 
 
@@ -180,7 +180,7 @@ def test_an_unknown_slug_has_no_sentence():
 @given(st.sampled_from(Stage), st.none() | st.integers(-1, 999), texts)
 def test_any_reply_gets_a_verdict_that_can_be_explained_later(stage, code, text):
     verdict = classify(stage, code, text)
-    assert explain(verdict.rule) == verdict.sentence
+    assert explain(verdict.slug) == verdict.sentence
 
 
 @seeded

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 import dns.exception
 import dns.resolver
 
-from app.base.settings import ProviderSettings, split_sender
+from app.base.setting_types import split_sender
+from app.base.settings import ProviderSettings
 from app.cli.doctor.services import COULD_NOT_TELL, Finding, Level
 from app.runtime.installation import Runtime
 

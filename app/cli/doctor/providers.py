@@ -12,7 +12,8 @@ from markupsafe import escape
 from werkzeug.exceptions import HTTPException
 from werkzeug.test import create_environ
 
-from app.base.settings import ProviderSettings, Settings, split_sender
+from app.base.setting_types import split_sender
+from app.base.settings import ProviderSettings, Settings
 from app.base.vocabulary import Ending, Stage
 from app.cli.doctor.services import Finding, Level
 from app.content import mime

@@ -1,4 +1,1 @@
-"""The HTTP transport, and what the providers' modules describe their APIs with.
-
-It knows no provider by name.
-"""
+"""The HTTP transport, which each provider's module completes. It knows no provider by name."""

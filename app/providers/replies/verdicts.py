@@ -1,7 +1,6 @@
 """Reads a refusal with the table: whose fault it is, and how to say so to support."""
 
 import re
-from dataclasses import dataclass
 
 from app.base.languages import N_
 from app.base.vocabulary import Ending, Stage
@@ -23,16 +22,9 @@ _SENTENCES[RESTORED] = N_(
 )
 
 
-@dataclass(frozen=True)
-class Verdict:
-    ending: Ending
-    rule: str
-    sentence: str
-
-
 def classify(
     stage: Stage, code: int | None, text: str, sender: str = "", recipient: str = ""
-) -> Verdict:
+) -> Rule:
     """The first rule that fits. With no `code` there was no reply, and `text` is the error's."""
     status, words = own_words(text[:MAX_REPLY])
     # smtplib gives -1 for a line that is not SMTP.
@@ -58,7 +50,7 @@ def classify(
         # What it calls unknown may be us.
         names_both = recipient and recipient.lower() in text.lower()
         rule = _RULES["policy" if names_both else "sender_refused"]
-    return Verdict(rule.ending, rule.slug, rule.sentence)
+    return rule
 
 
 def explain(rule: str) -> str | None:

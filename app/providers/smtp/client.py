@@ -7,11 +7,12 @@ import smtplib
 import socket
 import ssl
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from app.base.http import break_off, describe
 from app.base.vocabulary import Stage
+from app.providers import interface
+from app.providers.interface import HandOver, Stopped
 
 _LONGEST_REPLY = 64 * 1024
 _LARGEST_WRITE = 256 * 1024
@@ -26,22 +27,12 @@ class SmtpFailure(Exception):
 
     def __init__(self, stage: Stage, code: int | None, text: str) -> None:
         super().__init__(text if code is None else f"{code} {text}")
-        self.stage = stage
-        self.code = code
-        self.text = text
-
-
-class NoReplyAfterDot(Exception):
-    """The server may have kept the mail."""
-
-
-class NotHandedOver(Exception):
-    """The handing-over mark was refused, so the connection was dropped before the dot."""
+        self.stage, self.code, self.text = stage, code, text
 
 
 class Client(smtplib.SMTP):
     # Set before each mail: commits the handing-over mark, and says whether the dot may follow.
-    may_hand_over: Callable[[], bool]
+    may_hand_over: HandOver
     # The text of the last 250, which smtplib and Flask-Mail would drop.
     acceptance = ""
     _refused_login: smtplib.SMTPAuthenticationError | None = None
@@ -130,15 +121,14 @@ class Client(smtplib.SMTP):
     def sendmail(
         self, from_addr: str, to_addrs: str | Sequence[str], msg: Any, *_options: Any, **_more: Any
     ) -> dict[str, tuple[int, bytes]]:
-        """What Flask-Mail's Connection calls. One recipient; it closes unless it is reusable."""
+        """What Flask-Mail's Connection calls. After a refusal it closes, or is reusable."""
         self._open_envelope(from_addr, to_addrs[0], self._options_for(msg))
         self._write_body(msg)
         try:
             self.send(b".\r\n")
             code, text = self._reply()
         except OSError as error:
-            self.close()
-            raise NoReplyAfterDot(describe(error)) from None
+            raise Stopped(interface.no_reply(str(error))) from None
         if code // 100 != 2:
             raise self._refusal(Stage.DATA, code, text)
         self.acceptance = f"{code} {text}"
@@ -149,7 +139,7 @@ class Client(smtplib.SMTP):
         try:
             code, text = self.mail(sender)
         except OSError as error:
-            raise SmtpFailure(Stage.MAIL, None, describe(error)) from None
+            raise SmtpFailure(Stage.MAIL, None, str(error)) from None
         if code // 100 != 2:
             raise self._refusal(Stage.MAIL, code, text.decode(errors="replace"))
         with contextlib.suppress(OSError):
@@ -183,7 +173,7 @@ class Client(smtplib.SMTP):
                 code, text = self._reply()
             except OSError as error:
                 self.close()
-                raise SmtpFailure(stage, None, describe(error)) from None
+                raise SmtpFailure(stage, None, str(error)) from None
             if code // 100 != success:
                 unanswered = len(steps) - number - 1 if is_pipelined else 0
                 raise self._refusal(stage, code, text, unanswered)
@@ -195,15 +185,14 @@ class Client(smtplib.SMTP):
             for start in range(0, len(stuffed), _LARGEST_WRITE):
                 self.send(stuffed[start : start + _LARGEST_WRITE])
             if not self.may_hand_over():
-                self.close()
-                raise NotHandedOver
+                raise Stopped(interface.NOT_HANDED_OVER)
             if not self.has_spoken():
                 return
             # The server gave up before the dot, so this is no unknown outcome.
             code, text = self._reply()
             failure = SmtpFailure(Stage.DATA, code if code >= 400 else None, text)
         except OSError as error:
-            failure = SmtpFailure(Stage.DATA, None, describe(error))
+            failure = SmtpFailure(Stage.DATA, None, str(error))
         self.close()
         raise failure
 
@@ -219,7 +208,3 @@ class Client(smtplib.SMTP):
         if not is_ready:
             self.close()
         return SmtpFailure(stage, code, text)
-
-    def abort(self) -> None:
-        """From another thread: make a blocked read or write fail now."""
-        break_off(self.sock)

@@ -11,8 +11,9 @@ from typing import Any
 
 import flask_mail
 
-from app.base.http import describe, verifying_context
-from app.base.settings import ProviderSettings, split_sender
+from app.base.http import verifying_context
+from app.base.setting_types import split_sender
+from app.base.settings import ProviderSettings
 from app.base.vocabulary import Stage
 from app.providers.interface import Mail
 from app.providers.smtp import oauth
@@ -57,17 +58,13 @@ class Connection(flask_mail.Connection):
         super().__init__(state)
         self._provider = provider
 
-    def reopen(self) -> Client:
-        if self.host is not None:
-            self.host.close()
-        return self.configure_host()
-
     def configure_host(self) -> Client:
         """Flask-Mail's own sets no timeout and checks no certificate."""
+        if self.host is not None:
+            self.host.close()
         provider = self._provider
-        begins_with_tls = provider.use_ssl or (
-            provider.use_ssl is None and provider.port == _TLS_PORT
-        )
+        is_tls_port = provider.port == _TLS_PORT
+        begins_with_tls = is_tls_port if provider.use_ssl is None else provider.use_ssl
         host = self.host = Client(
             timeout=provider.timeout,
             # A container's bare host name is refused by strict servers.
@@ -122,4 +119,4 @@ def _failure(stage: Stage, error: Exception) -> SmtpFailure:
     if isinstance(error, UnicodeError):
         # Its own text would quote a character of the password.
         return SmtpFailure(stage, None, "The host name or login has characters that SMTP refuses")
-    return SmtpFailure(stage, None, describe(error))
+    return SmtpFailure(stage, None, str(error))

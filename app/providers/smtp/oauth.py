@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 
 from app.base import http
 from app.base.settings import ProviderSettings
-from app.providers.payloads import Payload
 from app.providers.replies.scrubbing import scrub
 
 _USUAL_LIFE = 3600
@@ -48,7 +47,7 @@ class _Tokens:
             response = http.fetch(str(provider.oauth_token_url), provider.timeout, _FORM, form)
         except OSError as error:
             raise OSError(f"The OAuth token server did not answer: {error}") from None
-        given = Payload(response.json)
+        given = response.json
         if response.status != 200 or not given["access_token"].text:
             said = f"HTTP {response.status} {given['error'].word} {given['error_description'].text}"
             said = scrub(said, filter(None, (provider.oauth_client_secret, self._refresh)))

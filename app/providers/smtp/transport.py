@@ -2,21 +2,20 @@
 
 import contextlib
 import re
-import time
 from collections.abc import Callable, Mapping
 
+from app.base.http import break_off
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import CONNECTING, Ending, Stage
-from app.providers.interface import ABORTED, NOT_HANDED_OVER, HandOver, Mail, Outcome, no_reply
+from app.providers.interface import ABORTED, HandOver, Mail, Outcome, Stopped
 from app.providers.replies.verdicts import classify
-from app.providers.smtp.client import Client, NoReplyAfterDot, NotHandedOver, SmtpFailure
+from app.providers.smtp.client import Client, SmtpFailure
 from app.providers.smtp.connection import Connection, GivenMessage
 
 # "Ok: queued as ID" (Postfix, SendGrid), "Ok ID" (SES), "OK id=ID" (Exim).
 _PROVIDER_ID = re.compile(
     r"(?i)(?:queued as |\bid=|^250 (?:2\.0\.0 )?ok:? (?=[\w-]*\d[\w-]*$))<?([\w.@=+/-]{4,200})"
 )
-_IDLE_BEFORE_CHECK = 1.0
 
 
 class SmtpTransport:
@@ -26,19 +25,15 @@ class SmtpTransport:
         """`headers_for` gives the provider's own headers for a mail."""
         self._connection = Connection(provider)
         self._headers_for = headers_for
-        self._last_used = 0.0
         self._is_aborted = False
 
     def send(self, mail: Mail, hand_over: HandOver) -> Outcome:
-        message = GivenMessage(mail, self._headers_for(mail))
         try:
-            return accepted(self._deliver(message, lambda: not self._is_aborted and hand_over()))
+            return self._deliver(GivenMessage(mail, self._headers_for(mail)), hand_over)
         except SmtpFailure as failure:
             return ABORTED if self._is_aborted else _refused(failure, mail)
-        except NoReplyAfterDot as error:
-            return no_reply(str(error))
-        except NotHandedOver:
-            return NOT_HANDED_OVER
+        except Stopped as stopped:
+            return stopped.outcome
 
     def look_up(self, mail: Mail) -> Outcome:
         raise NotImplementedError("SMTP has no records to search")
@@ -46,7 +41,7 @@ class SmtpTransport:
     def probe(self, sender: str | None = None) -> Outcome:
         """With a `sender` it also begins a mail: many servers ask for TLS or a login only then."""
         try:
-            client = self._connection.reopen()
+            client = self._connection.configure_host()
             if sender:
                 client.offer_sender(sender)
         except SmtpFailure as failure:
@@ -63,37 +58,27 @@ class SmtpTransport:
     def abort(self) -> None:
         self._is_aborted = True
         if client := self._connection.host:
-            client.abort()
+            break_off(client.sock)
 
-    def _deliver(self, message: GivenMessage, hand_over: HandOver) -> str:
-        if kept := self._kept_client():
+    def _deliver(self, message: GivenMessage, hand_over: HandOver) -> Outcome:
+        if (kept := self._connection.host) and not kept.has_spoken():
             try:
                 return self._send_over(kept, message, hand_over)
             except SmtpFailure as failure:
                 if self._is_aborted or not _may_be_stale(failure):
                     raise
-        return self._send_over(self._connection.reopen(), message, hand_over)
+        return self._send_over(self._connection.configure_host(), message, hand_over)
 
-    def _kept_client(self) -> Client | None:
-        client = self._connection.host
-        if client is None or client.sock is None:
-            return None
-        was_idle = time.monotonic() - self._last_used > _IDLE_BEFORE_CHECK
-        return None if was_idle and client.has_spoken() else client
-
-    def _send_over(self, client: Client, message: GivenMessage, hand_over: HandOver) -> str:
-        client.may_hand_over = hand_over
+    def _send_over(self, client: Client, message: GivenMessage, hand_over: HandOver) -> Outcome:
+        client.may_hand_over = lambda: not self._is_aborted and hand_over()
         try:
             self._connection.send(message)
-        except (SmtpFailure, NoReplyAfterDot, NotHandedOver):
+        except Exception as error:
+            # Only a refusal leaves the line between mails. In one, a QUIT would be read as text.
+            if not isinstance(error, SmtpFailure):
+                client.close()
             raise
-        except Exception:
-            # In the middle of a mail, a QUIT would be read as a part of it.
-            client.close()
-            raise
-        finally:
-            self._last_used = time.monotonic()
-        return client.acceptance
+        return accepted(client.acceptance)
 
 
 def _may_be_stale(failure: SmtpFailure) -> bool:
@@ -105,16 +90,15 @@ def _may_be_stale(failure: SmtpFailure) -> bool:
 
 def accepted(reply: str) -> Outcome:
     found = _PROVIDER_ID.search(reply)
-    return Outcome(
-        Ending.ACCEPTED, reply, answered=True, provider_message_id=found[1] if found else None
-    )
+    given_id = found[1] if found else None
+    return Outcome(Ending.ACCEPTED, reply, answered=True, provider_message_id=given_id)
 
 
 def _refused(failure: SmtpFailure, mail: Mail | None = None) -> Outcome:
     addresses = (mail.sender, mail.recipient) if mail else ()
-    verdict = classify(failure.stage, failure.code, failure.text, *addresses)
-    ending = verdict.ending
+    rule = classify(failure.stage, failure.code, failure.text, *addresses)
+    ending = rule.ending
     if ending is Ending.TEMPORARY and failure.stage in CONNECTING:
         # No mail was in question yet, so the job goes again as soon as a provider works.
         ending = Ending.PROVIDER
-    return Outcome(ending, str(failure), failure.stage, verdict.rule, failure.code is not None)
+    return Outcome(ending, str(failure), failure.stage, rule.slug, failure.code is not None)

@@ -1,6 +1,7 @@
-"""Reads a provider's JSON, in which any member may be missing, null or of another type."""
+"""Reads another server's JSON, in which any member may be missing, null or of another type."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -16,21 +17,28 @@ class Payload:
     value: object
 
     @classmethod
-    def parse(cls, body: bytes | str, shape: type = dict) -> "Payload":
+    def of(cls, text: bytes | str) -> "Payload":
         try:
-            value = json.loads(body)
+            return cls(json.loads(text))
         except (ValueError, RecursionError):
-            raise BadRequest("The body is not JSON, or is nested too deeply.") from None
-        if not isinstance(value, shape):
-            raise BadRequest(f"The body must be a JSON {'array' if shape is list else 'object'}.")
-        return cls(value)
+            return cls(None)
+
+    @classmethod
+    def parse(cls, body: bytes, shape: type = dict) -> "Payload":
+        """For the body of a request to us, which is refused unless it has that shape."""
+        if not isinstance((payload := cls.of(body)).value, shape):
+            wanted = "array" if shape is list else "object"
+            raise BadRequest(f"The body is not a JSON {wanted}, or is nested too deeply.")
+        return payload
+
+    def __bool__(self) -> bool:
+        return self.value is not None
 
     def __getitem__(self, name: str) -> "Payload":
         return Payload(self.value.get(name) if isinstance(self.value, dict) else None)
 
-    @property
-    def items(self) -> list["Payload"]:
-        return [*map(Payload, self.value)] if isinstance(self.value, list) else []
+    def __iter__(self) -> Iterator["Payload"]:
+        return map(Payload, self.value if isinstance(self.value, list) else ())
 
     @property
     def text(self) -> str:
@@ -52,8 +60,3 @@ class Payload:
             return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
         except (ValueError, OverflowError, OSError):
             return None
-
-
-def diagnostic(code: Payload, words: str) -> str:
-    """A server's words with their status code, which providers give apart, or twice."""
-    return words if code.word in words else f"{code.word} {words}".strip()
