@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, Select, or_, select
 
 from app.base.settings import Settings
 from app.cli.doctor.services import Finding, Level
@@ -54,7 +55,7 @@ def check_keys(conn: Connection, settings: Settings) -> Iterator[Finding]:
 def _sealed(conn: Connection, *, everything: bool) -> Iterator[tuple[str, str, str | bytes]]:
     unsent = select(Job.id).where(or_(IS_PENDING, IS_PROCESSING, IS_FAILED))
     first_chunk = (MessageChunk.message_id == Job.group_id) & (MessageChunk.number == 0)
-    queries = [
+    queries: list[tuple[str, Select[str, Any]]] = [
         (_UNSENT, unsent.add_columns(Job.secrets).where(Job.secrets.is_not(None))),
         (_UNSENT, unsent.add_columns(MessageChunk.content).where(first_chunk)),
         (_BODIES, select(MessageChunk.message_id, MessageChunk.content).filter_by(number=0)),
@@ -62,7 +63,8 @@ def _sealed(conn: Connection, *, everything: bool) -> Iterator[tuple[str, str, s
     ]
     for what, query in queries:
         if everything or what == _UNSENT:
-            yield from ((what, *row) for row in conn.execute(query.execution_options(yield_per=50)))
+            for id, sealed in conn.execute(query.execution_options(yield_per=50)):
+                yield what, id, sealed
 
 
 def _place_of_key(vaults: list[Vault], sealed: str | bytes) -> int | None:
