@@ -56,6 +56,8 @@ def _limit_idle_transactions(engine: Engine, seconds: float) -> None:
 
     @event.listens_for(engine, "connect")
     def for_the_session(driver: Any, record: ConnectionPoolEntry) -> None:
+        # Behind a pooler we begin each transaction ourselves, below.
+        driver.autocommit = is_pooled(record)
         if not is_pooled(record):
             driver.execute(f"SET {limit}")
             driver.commit()
@@ -64,7 +66,8 @@ def _limit_idle_transactions(engine: Engine, seconds: float) -> None:
     @event.listens_for(engine, "before_cursor_execute")
     def for_the_transaction(conn: Connection, cursor: Any, *_statement: object) -> None:
         if is_pooled(conn) and cursor.connection.info.transaction_status is TransactionStatus.IDLE:
-            cursor.execute(f"SET LOCAL {limit}")
+            # In one message: frozen after a lone BEGIN, we would keep one of the pooler's sessions.
+            cursor.execute(f"BEGIN; SET LOCAL {limit}")
 
 
 class WorkerProcess:
@@ -82,20 +85,14 @@ class WorkerProcess:
         redis = wakeups.connect(
             own.settings.redis_url, timeout=REDIS_TIMEOUT, connections=concurrency + 1
         )
+        new_context = partial(SendingContext, own, self._commits, self._stopping)
         self._senders = [
-            SendingThread(
-                f"{self.name}.{number}",
-                app,
-                redis,
-                SendingContext(own, self._commits, self._stopping),
-            )
+            SendingThread(f"{self.name}.{number}", app, redis, new_context())
             for number in range(1, concurrency + 1)
         ]
-        self._spare = SendingContext(own, self._commits, self._stopping)
+        self._spare = new_context()
         self._contexts = [self._spare, *(sender.context for sender in self._senders)]
-        self._sweeper = Sweeper(
-            self.name, own, wakeups.wakeups_of(app), self._engine, self._claims, self._count_threads
-        )
+        self._sweeper = Sweeper(self.name, app, self._engine, self._claims)
         self._webhooks = webhooks.Webhooks(self.name, own, self._engine)
         self._sweeping = self._repeating("sweeper", self._sweeper.sweep, self._sweeper.pause)
         self._threads = [
@@ -193,9 +190,6 @@ class WorkerProcess:
                 return False
             time.sleep(_TICK / 5)
         return True
-
-    def _count_threads(self) -> int:
-        return sum(sender.is_alive() for sender in self._senders)
 
     def _repeating(self, name: str, action: Callable[[], Any], pause: float) -> threading.Thread:
         def repeat() -> None:

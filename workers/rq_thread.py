@@ -56,24 +56,14 @@ class ThreadWorker(SimpleWorker):
             self.set_state(WorkerStatus.IDLE)
             while not self._context.stopping.is_set():
                 with contextlib.suppress(DequeueTimeout):
-                    return self._dequeue()
+                    return Queue.dequeue_any(
+                        self.queues, DEQUEUE_SECONDS, self.connection, serializer=self.serializer
+                    )
                 # After a flush, only a new start puts the worker back in `rq info`.
                 if not self.connection.sismember(self.redis_workers_keys, self.key):
                     break
                 self.heartbeat()
         raise StopRequested
-
-    def _dequeue(self) -> tuple[Job, Queue] | None:
-        taken = Queue.dequeue_any(
-            self.queues,
-            DEQUEUE_SECONDS,
-            connection=self.connection,
-            serializer=self.serializer,
-            death_penalty_class=self.death_penalty_class,
-        )
-        if taken:
-            taken[0].redis_server_version = self.get_redis_server_version()
-        return taken
 
 
 class SendingThread(threading.Thread):

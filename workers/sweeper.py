@@ -1,38 +1,26 @@
 """The one clock. Every worker process runs a sweeper; any number can run at once."""
 
 import time
-from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from flask import Flask
 from sqlalchemy import Connection, Engine
 
 from app.base import db
 from app.dispatch import domains, heartbeats
 from app.dispatch.claims import Claims
-from app.dispatch.wakeups import Wakeups
+from app.dispatch.wakeups import wakeups_of
 from app.outbox import leases, outcomes, transitions
-from app.runtime.installation import Runtime
+from app.runtime.installation import runtime
 
 _LONGEST_PAUSE = 0.5
 _BEAT_EVERY = 2.0
 
 
 class Sweeper:
-    def __init__(
-        self,
-        name: str,
-        runtime: Runtime,
-        wakeups: Wakeups,
-        engine: Engine,
-        claims: Claims,
-        count_threads: Callable[[], int],
-    ) -> None:
-        self._name = name
-        self._settings = runtime.settings
-        self._wakeups = wakeups
-        self._engine = engine
-        self._claims = claims
-        self._count_threads = count_threads
+    def __init__(self, name: str, app: Flask, engine: Engine, claims: Claims) -> None:
+        self._name, self._engine, self._claims = name, engine, claims
+        self._settings, self._wakeups = runtime(app).settings, wakeups_of(app)
         self.pause = min(_LONGEST_PAUSE, self._settings.lease_seconds / 4)
         self._renew_at = self._beat_at = 0.0
         self._longest_gap = timedelta(seconds=self._settings.lease_seconds * 0.6)
@@ -78,7 +66,7 @@ class Sweeper:
                 heartbeats.beat(
                     conn,
                     self._name,
-                    threads=self._count_threads(),
+                    threads=self._settings.worker_concurrency,
                     in_hand=len(self._claims.in_hand.leases()),
                     reaches_redis=self._wakeups.reaches_redis,
                 )

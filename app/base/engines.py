@@ -4,13 +4,7 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import (
-    Connection,
-    Engine,
-    event,
-    exc,
-    make_url,
-)
+from sqlalchemy import Connection, Engine, event, exc, make_url
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from app.base import dead_lines, exact_json

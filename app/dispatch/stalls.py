@@ -41,13 +41,14 @@ class Stalls:
         The slow domains have one share between them. So has a domain that has not answered yet
         while another has, or it would have every connection before it proved slow.
         """
-        counts = Counter(domain for domain, _ in self._attempts())
-        if self.is_jammed():
+        attempts = self._attempts()
+        counts = Counter(domain for domain, _ in attempts)
+        if len(attempts) >= self._threads and self.is_jammed():
             # Only the spare connection can be asking.
             return wanted, frozenset(counts)
         unproven = [domain for domain in counts if self._quick_at and domain not in self._quick_at]
         crowded: set[str] = set()
-        for group in (self._slow_now(), *([domain] for domain in unproven)):
+        for group in (self._slow_among(attempts), *([domain] for domain in unproven)):
             if (left := self.share - sum(counts[domain] for domain in group)) <= 0:
                 crowded.update(group)
             elif group or self._was_slow:
@@ -56,8 +57,8 @@ class Stalls:
 
     def slow(self) -> set[str]:
         """The slow domains, when they have used up their share."""
-        slow = self._slow_now()
-        held = sum(domain in slow for domain, _ in self._attempts())
+        slow = self._slow_among(attempts := self._attempts())
+        held = sum(domain in slow for domain, _ in attempts)
         return slow if held >= self.share else set()
 
     def is_jammed(self) -> bool:
@@ -66,11 +67,11 @@ class Stalls:
         stalled = [domain for domain, began in self._attempts() if began < since]
         return len(stalled) >= self._threads and len({*stalled}) <= _FEW
 
-    def _slow_now(self) -> set[str]:
+    def _slow_among(self, attempts: list[tuple[str, float]]) -> set[str]:
         since = time.monotonic() - SLOW_SECONDS
         slow = {
             domain
-            for domain, began in self._attempts()
+            for domain, began in attempts
             if domain in self._was_slow or (began < since and self._quick_at.get(domain, 0) < since)
         }
         return slow if len(slow) <= _FEW else set()

@@ -23,8 +23,6 @@ MOST_WAITING = 100
 _TIMEOUT = 0.2
 _CONNECTIONS = 3
 _REST_AFTER_FAILURE = 1.0
-# Less than the workers need to get through a full queue.
-_REST_WHEN_FULL = 0.02
 _FAILED_KEPT = 3600
 
 log = structlog.get_logger()
@@ -68,10 +66,7 @@ class Wakeups:
         if time.monotonic() < self._resting_until:
             return
         try:
-            waiting = self._queue.count
-            if wakeups and waiting >= MOST_WAITING:
-                self._resting_until = time.monotonic() + _REST_WHEN_FULL
-            if wanted := wakeups[: max(most_waiting - waiting, 0)]:
+            if wanted := wakeups[: max(most_waiting - self._queue.count, 0)]:
                 self._queue.enqueue_many([*map(_rq_job, wanted)])
             else:
                 # A full Redis, or a replica, still answers a read.

@@ -26,12 +26,16 @@ def drain(servers, kind, profile, connections, count):
     return rate, cpu_seconds * 1000 / max(sent, 1), megabytes
 
 
+# post_office reads and updates 5,000 mails at a time. A shorter run shows none of that work.
+
+
 def distant(servers, size):
     _compare(servers, size, "distant, 32 connections", DISTANT, 32, dict.fromkeys(PEERS, 1200))
 
 
 def wide(servers, size):
-    _compare(servers, size, "provider, 128 connections", PROVIDER, 128, dict.fromkeys(PEERS, 3200))
+    counts = {Acuse: 4800, Celery: 2400, PostOffice: 6400, Bare: 3200}
+    _compare(servers, size, "provider, 128 connections", PROVIDER, 128, counts)
 
 
 def provider(servers, size):
@@ -40,7 +44,7 @@ def provider(servers, size):
 
 
 def local(servers, size):
-    counts = {Acuse: 5000, Celery: 2500, PostOffice: 5000, Bare: 15_000}
+    counts = {Acuse: 5000, Celery: 2500, PostOffice: 10_000, Bare: 15_000}
     _compare(servers, size, "local, 32 connections", LOCAL, 32, counts)
 
 

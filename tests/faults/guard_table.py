@@ -141,6 +141,10 @@ GUARDS = [
     Guard("a dead worker spends a retry", "app.outbox.policy:POLICY",
           lambda rules: rules | {"worker_died": rules["interrupted"]},
           "test_kill::kills_each_worker"),
+    Guard("a short wait for other locks", "app.outbox.batches:_SHARED_COMMIT",
+          lambda settings: settings | {"lock_timeout": "0"}, "test_locks::open_import"),
+    Guard("a dead connection is cut", "app.base.dead_lines:_cut",
+          SKIPPED, "test_dead_lines::all_recover"),
     Guard("a frozen transaction is ended", "workers.process:_limit_idle_transactions",
           SKIPPED, "test_leases::inside_a_transaction"),
 

@@ -9,7 +9,7 @@ MARK = "NEW.handing_over AND NOT OLD.handing_over"
 SENT = "NEW.status = 'sent'"
 
 _WAIT_FOR_THE_TEST = """
-    CREATE FUNCTION wait_for_the_test() RETURNS trigger LANGUAGE plpgsql
+    CREATE FUNCTION wait_for_the_test() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
     AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END'
 """
 # Only the trigger's lock: the product takes advisory locks of its own.
