@@ -102,7 +102,6 @@ def add_suppression(body: NewSuppression) -> ResponseReturnValue:
         audit("suppress", body.address, ": ".join(filter(None, [body.scope, note])))
     found = select(_Row).filter_by(address_hash=address_hash(body.address), scope=body.scope)
     (row,) = db.fetch(conn, found)
-    database.session.commit()
     return _as_json(row), 201 if is_new else 200
 
 
@@ -123,7 +122,6 @@ def lift_suppression(address: str, query: OneScope) -> ResponseReturnValue:
     for row in rows:
         suppressions.lift(conn, hashed, row.scope)
         audit("lift_suppression", row.address or hashed, f"{row.scope}; was {row.reason}")
-    database.session.commit()
     return {"lifted": [*map(_as_json, rows)]}
 
 
@@ -133,6 +131,4 @@ def erase_person(body: Person) -> ResponseReturnValue:
 
     200: What was removed. A suppressed address stays suppressed.
     """
-    done = erase(database.session.connection(), body.address, actor=actor())
-    database.session.commit()
-    return asdict(done)
+    return asdict(erase(database.session.connection(), body.address, actor=actor()))

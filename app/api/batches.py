@@ -79,6 +79,7 @@ def queue_batch(items: Sequence[object], *, actor: str) -> list[Result]:
         except DATABASE_NOT_READY as error:
             if not results:
                 raise
+            database.session.rollback()
             # The earlier slices are committed, and the caller must learn their jobs.
             return results + [as_api_error(error)] * (len(items) - len(results))
         results += [one if isinstance(one, JobView) else as_api_error(one) for one in queued]

@@ -46,5 +46,4 @@ def take_bounce() -> ResponseReturnValue:
     conn = database.session.connection()
     report = record_returned(conn, runtime(), returned) if returned else None
     note_api_use(conn)
-    database.session.commit()
     return {"job_id": report and report.job_id, "report": report and report.type}

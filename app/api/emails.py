@@ -82,7 +82,6 @@ def send_email() -> ResponseReturnValue:
     is_raw = request.mimetype == RAW_MIME
     fields = _read_mime() if is_raw else reading.read_json(reading.largest_mail_body())
     job = submit(_with_header_key(fields), actor=actor())
-    database.session.commit()
     location = url_for(".get_email", id=job.id)
     return job.as_json(), 200 if job.duplicate else 202, {"Location": location}
 
@@ -146,7 +145,6 @@ def cancel_email(id: str) -> ResponseReturnValue:
     409: It has already been sent or cancelled.
     """
     job = cancel(id)
-    database.session.commit()
     return job.as_json(), 200 if job.status is Status.CANCELLED else 202
 
 
@@ -166,5 +164,4 @@ def requeue_email(id: str) -> ResponseReturnValue:
     """
     job = actions.requeue(id, actor=actor())
     audit("requeue", job.id)
-    database.session.commit()
     return job.as_json()

@@ -9,7 +9,7 @@ from sqlalchemy import exc
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 from app.api.keys import KeyProblem
-from app.base.engines import DATABASE_AWAY
+from app.base.engines import DATABASE_AWAY, cause_of
 from app.dispatch.enqueue import refusal_of_data
 from app.intake.email_request import EmailError
 from app.outbox.refusals import Refused
@@ -49,14 +49,13 @@ class Error:
     error: Problem
 
 
+@dataclass(eq=False)
 class ApiError(Exception):
-    def __init__(self, status: int, code: str, message: str, field: str | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-        self.message = message
-        self.field = field
-        self.headers = dict(_HEADERS.get(status, {}))
+    status: int
+    code: str
+    message: str
+    field: str | None = None
+    headers: dict[str, str] | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {"error": {"code": self.code, "message": self.message, "field": self.field}}
@@ -82,7 +81,7 @@ def as_api_error(error: Exception) -> ApiError:
         code = error.name.lower().replace(" ", "_")
         return ApiError(error.code or 400, code, error.description or error.name)
     if isinstance(error, DATABASE_NOT_READY):
-        log.warning("database_unavailable", error=str(error).partition("\n")[0])
+        log.warning("database_unavailable", error=cause_of(error))
         message = (
             "The database cannot be reached, or `acuse db upgrade` has not been run. "
             "Repeat the request: under the same key, a repeat makes no second job."
@@ -103,7 +102,7 @@ def answer(error: Exception) -> Response:
     body = error.as_resend_json() if _door() == "resend" else error.as_json()
     response = jsonify(body)
     response.status_code = body.get("statusCode", error.status)
-    response.headers.update(error.headers)
+    response.headers.update(error.headers or _HEADERS.get(error.status, {}))
     return response
 
 
@@ -119,7 +118,6 @@ def answer_unrouted() -> Response | None:
         return answer(ApiError(404, "not_found", message))
     if isinstance(error, MethodNotAllowed):
         allowed = ", ".join(sorted(error.valid_methods or ()))
-        refusal = ApiError(405, "method_not_allowed", f"This route takes {allowed}.")
-        refusal.headers["Allow"] = allowed
-        return answer(refusal)
+        message = f"This route takes {allowed}."
+        return answer(ApiError(405, "method_not_allowed", message, headers={"Allow": allowed}))
     return None

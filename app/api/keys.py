@@ -1,4 +1,4 @@
-"""API keys. Only a hash is stored; every function joins the caller's transaction."""
+"""API keys. Only a hash is stored."""
 
 import hashlib
 import secrets
@@ -10,9 +10,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from app.base import db
 from app.base.tables import Base, words
+from app.runtime.database import database
 
 LONGEST_NAME = 64
-_USE_NOTED_EVERY = timedelta(minutes=1)
 
 
 class KeyScope(StrEnum):
@@ -81,8 +81,9 @@ def all_keys(conn: Connection) -> list[ApiKey]:
     return db.fetch(conn, select(ApiKey).order_by(ApiKey.created_at))
 
 
-def check_key(conn: Connection, given: str, scope: KeyScope) -> ApiKey:
+def use_key(given: str, scope: KeyScope) -> ApiKey:
     """Asks the database each time, so that a revoked key stops working at once."""
+    conn = database.session.connection()
     key = find_key(conn, given.strip())
     if key is None:
         raise KeyProblem("invalid_key", "This API key is not known here.")
@@ -91,15 +92,11 @@ def check_key(conn: Connection, given: str, scope: KeyScope) -> ApiKey:
     if scope not in (key.scope, *_ALSO_OPENS.get(key.scope, [])):
         message = f"This key has the scope {key.scope}, and this needs {scope}."
         raise KeyProblem("wrong_scope", message)
+    # Once a minute, so that a read stays a read.
+    if not key.last_used_at or key.last_used_at < datetime.now(UTC) - timedelta(minutes=1):
+        conn.execute(update(ApiKey).filter_by(id=key.id).values(last_used_at=db.now(conn)))
+        database.session.commit()
     return key
-
-
-def note_use(conn: Connection, key: ApiKey) -> bool:
-    """True when there is something to commit: once a minute, so that a read stays a read."""
-    if key.last_used_at and key.last_used_at > datetime.now(UTC) - _USE_NOTED_EVERY:
-        return False
-    conn.execute(update(ApiKey).filter_by(id=key.id).values(last_used_at=db.now(conn)))
-    return True
 
 
 def revoke_key(conn: Connection, named: str) -> ApiKey:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
 
 from app.api.errors import Error
 from app.api.routing import ROUTES, Route, blueprint
@@ -40,11 +39,6 @@ _WITH_BODY = {
 }
 
 
-class _WithoutTitles(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
-
 @blueprint.get("/api/v1/openapi.json")
 def document() -> Schema:
     paths: dict[str, Schema] = defaultdict(dict)
@@ -70,9 +64,7 @@ def document() -> Schema:
 
 def _operation(route: Route, schemas: dict[str, Schema]) -> Schema:
     def schema_of(model: Any) -> Schema:
-        schema = TypeAdapter(model).json_schema(
-            ref_template="#/components/schemas/{model}", schema_generator=_WithoutTitles
-        )
+        schema = TypeAdapter(model).json_schema(ref_template="#/components/schemas/{model}")
         schemas.update(schema.pop("$defs", {}))
         return schema
 

@@ -11,13 +11,7 @@ from tempfile import SpooledTemporaryFile
 from typing import Annotated, TypeVar, get_origin
 
 from flask import g, request
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    Field,
-    PlainValidator,
-    ValidationError,
-)
+from pydantic import AfterValidator, BaseModel, Field, PlainValidator, ValidationError
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from app.addresses.normal_form import normalise

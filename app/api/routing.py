@@ -1,4 +1,4 @@
-"""The table of routes under /api/v1, from which both Flask and the OpenAPI document are fed."""
+"""How a view is served to a key's holder, and the table of those that OpenAPI describes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,10 +36,9 @@ ROUTES: list[Route] = []
 def route(
     line: str, scope: keys.KeyScope, gives: Any, takes: Any = None, openapi: Any = None
 ) -> Callable[[View], View]:
-    """Serves and documents a view at `line`, such as "GET /emails".
+    """Serves and documents a view at `line` under /api/v1, such as "GET /emails".
 
-    Its arguments `query` and `body` are parsed into the models that annotate them; a view that
-    reads its own body names the model in `takes`. `gives` is the type of a 2xx reply. Its
+    `gives` is the type of a 2xx reply, and `takes` that of a body which the view reads itself. Its
     docstring is a summary, and then a line such as "200: The job." for each status of its own.
     `openapi` adds parameters or content types that no model describes.
     """
@@ -47,37 +46,46 @@ def route(
 
     def register(view: View) -> View:
         query, body = map(view.__annotations__.get, ("query", "body"))
-
-        def serve(**arguments: object) -> ResponseReturnValue:
-            require_key(scope)
-            if query:
-                arguments["query"] = reading.read_query(query)
-            if body:
-                arguments["body"] = reading.parse(body, reading.read_json())
-            return view(**arguments)
-
-        blueprint.add_url_rule(path, view.__name__, serve, methods=[method])
         ROUTES.append(Route(method, path, scope, view, gives, query, body or takes, openapi or {}))
+        return serve(method, [path], scope)(view)
+
+    return register
+
+
+def serve(method: str, paths: list[str], scope: keys.KeyScope) -> Callable[[View], View]:
+    """Checks the key, calls the view, and commits unless that raises.
+
+    The view's arguments `query` and `body` are parsed into the models that annotate them.
+    """
+
+    def register(view: View) -> View:
+        def answer(**arguments: object) -> ResponseReturnValue:
+            _require_key(scope)
+            if query := view.__annotations__.get("query"):
+                arguments["query"] = reading.read_query(query)
+            if body := view.__annotations__.get("body"):
+                arguments["body"] = reading.parse(body, reading.read_json())
+            reply = view(**arguments)
+            database.session.commit()
+            return reply
+
+        for path in paths:
+            blueprint.add_url_rule(path, view.__name__, answer, methods=[method])
         return view
 
     return register
 
 
-def require_key(scope: keys.KeyScope) -> None:
+def _require_key(scope: keys.KeyScope) -> None:
     """Checks `Authorization: Bearer <key>`, before a byte of the body is read."""
     scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
     if scheme.lower() != "bearer" or not token:
         message = "Send the header `Authorization: Bearer <key>`. `acuse api-key create` makes one."
         raise ApiError(401, "missing_key", message)
-    conn = database.session.connection()
-    g.api_key = keys.check_key(conn, token, scope)
-    if keys.note_use(conn, g.api_key):
-        database.session.commit()
-    limit = limits.of_api_keys()
+    g.api_key, limit = keys.use_key(token, scope), limits.of_api_keys()
     if wait := limit.take(g.api_key.id):
-        refusal = ApiError(429, "rate_limited", f"This key is over its limit of {limit.rates}.")
-        refusal.headers["Retry-After"] = str(wait)
-        raise refusal
+        message = f"This key is over its limit of {limit.rates}."
+        raise ApiError(429, "rate_limited", message, headers={"Retry-After": str(wait)})
 
 
 def actor() -> str:

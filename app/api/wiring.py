@@ -8,7 +8,7 @@ from werkzeug.routing import BaseConverter
 from app.api import addresses, bounces, emails, errors, events, kinds, listing, openapi, reading  # noqa: F401
 from app.api.keys import KeyScope
 from app.api.resend import routes  # noqa: F401
-from app.api.routing import blueprint, require_key
+from app.api.routing import blueprint, serve
 from app.monitoring.prometheus import exposition
 from app.runtime.database import database
 from app.runtime.installation import runtime
@@ -25,9 +25,8 @@ class _JobId(BaseConverter):
     part_isolating = True
 
 
-@blueprint.get("/metrics")
+@serve("GET", ["/metrics"], KeyScope.METRICS)
 def metrics() -> Response:
-    require_key(KeyScope.METRICS)
     figures = exposition(database.session.connection(), runtime().settings)
     return Response(figures, content_type=CONTENT_TYPE_PLAIN_0_0_4)
 

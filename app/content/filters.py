@@ -49,10 +49,11 @@ def mail_filters(locale: str) -> dict[str, Callable[..., Any]]:
 
 
 def one_line(text: str) -> str:
-    # The test is ten times quicker than the substitution, which most text does not need.
-    if not text.isprintable() or "  " in text:
-        text = _BLANKS.sub(" ", text)
-    return text.strip()
+    return _BLANKS.sub(" ", text).strip()
+
+
+def is_right_to_left(locale: str) -> bool:
+    return _known(locale).text_direction == "rtl"
 
 
 def printable(value: object) -> object:

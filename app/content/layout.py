@@ -18,9 +18,6 @@ PHRASES = {
     "unsubscribe_question": N_("Don’t want emails like this one?"),
     "unsubscribe": N_("Unsubscribe"),
 }
-# Languages and scripts. Babel knows them too, but its tables add 6 MB to a worker.
-_RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "iw", "ks", "ps", "sd", "syr", "ug", "ur", "yi"}
-_RIGHT_TO_LEFT_SCRIPTS = {"adlm", "arab", "hebr", "nkoo", "thaa"}
 
 OwnPhrases = Mapping[str, Mapping[str, str]]
 
@@ -61,11 +58,6 @@ def tag_of(locale: str) -> str:
 
 def language_of(locale: str) -> str:
     return tag_of(locale).partition("-")[0]
-
-
-def is_right_to_left(locale: str) -> bool:
-    language, _, script = tag_of(locale).partition("-")
-    return script in _RIGHT_TO_LEFT_SCRIPTS if len(script) == 4 else language in _RIGHT_TO_LEFT
 
 
 def load_phrases(folders: Sequence[Path]) -> OwnPhrases:

@@ -8,10 +8,12 @@ import base64
 import binascii
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from email.charset import Charset
 from email.message import MIMEPart
 from email.policy import SMTP
 from email.utils import formataddr
+from itertools import repeat
 from typing import NamedTuple
 
 from app.content.rendering import RenderError
@@ -22,8 +24,8 @@ TEMPLATE_TYPE = "text/x-acuse-template"
 TEMPLATE_PLACE = f"Content-Type: {TEMPLATE_TYPE}\r\n\r\n".encode()
 
 _LONGEST_LINE = 998
-# Bytes of text in one RFC 2047 word: its line then stays within 76 characters.
-_WORD_BYTES = 39
+# Of one RFC 2047 word: its line then stays within 76 characters.
+_LONGEST_WORD = 66
 _FOLDABLE = re.compile(r".{1,70}(?= \S|$)|.+?(?= \S|$)")
 _NOT_QUOTED = bytes(range(32, 127)).replace(b"=", b"\t\n")
 
@@ -125,19 +127,15 @@ def _value(name: str, value: str | Sequence[Mailbox]) -> str:
         lines = [value] if len(value) <= room else _FOLDABLE.findall(value)
         if max(map(len, lines)) <= room:
             return "\r\n".join(lines)
-    return "\r\n ".join(_encoded_words(value))
+    return _encoded_words(value)
 
 
 def _mailbox(mailbox: Mailbox) -> str:
     if mailbox.name.isascii() and len(mailbox.name) < _LONGEST_LINE // 3:
         return formataddr(mailbox)
-    return "\r\n ".join([*_encoded_words(mailbox.name), f"<{mailbox.address}>"])
+    return f"{_encoded_words(mailbox.name)}\r\n <{mailbox.address}>"
 
 
-def _encoded_words(text: str) -> Iterator[str]:
-    rest = text.encode()
-    while rest:
-        # A word must end on a whole character.
-        word = rest[:_WORD_BYTES].decode(errors="ignore").encode()
-        rest = rest[len(word) :]
-        yield f"=?utf-8?b?{base64.b64encode(word).decode('ascii')}?="
+def _encoded_words(text: str) -> str:
+    words = Charset("utf-8").header_encode_lines(text, repeat(_LONGEST_WORD))
+    return "\r\n ".join(filter(None, words))

@@ -112,6 +112,7 @@ class Renderer:
         sample_error = self.sample_error(kind, version, locale)
         if sample_error and not sample_error.variable:
             raise BrokenKind(str(sample_error))
+        # The sample renders: the values are at fault, or else the files were mended just now.
         return self._fill(kind, version, locale, values, self._unsubscribe(kind), queued_at)
 
     def preview(

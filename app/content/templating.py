@@ -20,8 +20,7 @@ from jinja2 import (
 )
 from jinja2.utils import missing
 
-from app.content.filters import UnusableValue, mail_filters, printable
-from app.content.layout import is_right_to_left
+from app.content.filters import UnusableValue, is_right_to_left, mail_filters, printable
 
 
 class _MissingVariable(UndefinedError):

@@ -35,14 +35,14 @@ def gather(
     if request.mime is not None:
         refuse_given(request, _NOT_BESIDE_MIME, "raw MIME already holds it")
         message = _read(request.mime, largest)
-        mailboxes = _mailboxes(_envelope(request, message), MOST_MIME_RECIPIENTS, warnings)
+        listed = _usable(_envelope(request, message), MOST_MIME_RECIPIENTS, warnings)
     else:
-        typed = {how: getattr(request, how) for how in ListedAs}
-        mailboxes = _mailboxes(typed, MOST_RECIPIENTS, warnings)
-        message = _read(_write(request, mailboxes, largest), largest)
+        typed = [(how, text) for how in ListedAs for text in getattr(request, how)]
+        listed = _usable(typed, MOST_RECIPIENTS, warnings)
+        message = _read(_write(request, listed, largest), largest)
     recipients: dict[str, ListedAs] = {}
-    for how, listed in mailboxes.items():
-        recipients |= {one.address: how for one in listed if one.address not in recipients}
+    for how, mailbox in listed:
+        recipients.setdefault(mailbox.address, how)
     _refuse_other_recipients(message, recipients)
     return message, recipients
 
@@ -103,20 +103,13 @@ def refuse_given(request: EmailRequest, names: tuple[str, ...], why: str) -> Non
             raise InvalidEmail("invalid_field", f"Leave {name} out: {why}.", name)
 
 
-def _envelope(request: EmailRequest, message: ReadyMade) -> dict[ListedAs, list[str]]:
+def _envelope(request: EmailRequest, message: ReadyMade) -> list[tuple[ListedAs, str]]:
     """`to` overrides the headers' recipients. One whom they do not show is a Bcc."""
-    shown = {how: addresses_in(message.head, how) for how in ListedAs}
-    if not request.to:
-        return shown
-    places = {
-        _comparable(address): how
-        for how in reversed(ListedAs)
-        for address in shown[how][:MOST_MIME_RECIPIENTS]
-    }
-    envelope: dict[ListedAs, list[str]] = {how: [] for how in ListedAs}
-    for to in request.to:
-        envelope[places.get(_comparable(to), ListedAs.BCC)].append(to)
-    return envelope
+    shown = [(how, address) for how in ListedAs for address in addresses_in(message.head, how)]
+    most = len(ListedAs) * MOST_MIME_RECIPIENTS
+    places = {_comparable(address): how for how, address in reversed(shown[:most])}
+    envelope = [(places.get(_comparable(to), ListedAs.BCC), to) for to in request.to]
+    return sorted(envelope, key=lambda one: [*ListedAs].index(one[0])) or shown
 
 
 def _comparable(text: str) -> str:
@@ -125,26 +118,21 @@ def _comparable(text: str) -> str:
     return text
 
 
-def _mailboxes(
-    typed: dict[ListedAs, list[str]], most: int, warnings: list[str]
-) -> dict[ListedAs, list[Mailbox]]:
+def _usable(
+    typed: list[tuple[ListedAs, str]], most: int, warnings: list[str]
+) -> list[tuple[ListedAs, Mailbox]]:
     """An unusable address does not stop the others: it becomes a warning."""
-    count = sum(map(len, typed.values()))
-    if count > most:
-        raise too_many_recipients(count, most)
-    if not count:
-        raise InvalidEmail("missing_field", "to is required.", "to")
-    usable: dict[ListedAs, list[Mailbox]] = {how: [] for how in typed}
-    refusals = []
-    for how, texts in typed.items():
-        for text in texts:
-            try:
-                usable[how].append(_mailbox(text, how))
-            except InvalidEmail as refusal:
-                refusals.append(refusal)
-                warnings.append(f"No mail goes to {text[:100]!r}. {refusal.message}")
-    if len(refusals) == count:
-        raise refusals[0]
+    if len(typed) > most:
+        raise too_many_recipients(len(typed), most)
+    usable, refusals = [], []
+    for how, text in typed:
+        try:
+            usable.append((how, _mailbox(text, how)))
+        except InvalidEmail as refusal:
+            refusals.append(refusal)
+            warnings.append(f"No mail goes to {text[:100]!r}. {refusal.message}")
+    if not usable:
+        raise refusals[0] if refusals else InvalidEmail("missing_field", "to is required.", "to")
     return usable
 
 
@@ -162,7 +150,7 @@ def _mailbox(text: str, field: str) -> Mailbox:
         raise InvalidEmail("bad_address", f"{field}: {error}", str(field)) from None
 
 
-def _write(request: EmailRequest, to: dict[ListedAs, list[Mailbox]], largest: int) -> bytes:
+def _write(request: EmailRequest, listed: list[tuple[ListedAs, Mailbox]], largest: int) -> bytes:
     for name in (*ListedAs, "reply_to"):
         if any(len(text.strip().splitlines()) > 1 for text in getattr(request, name)):
             raise InvalidEmail("invalid_field", f"{name}: holds a line break", str(name))
@@ -181,8 +169,8 @@ def _write(request: EmailRequest, to: dict[ListedAs, list[Mailbox]], largest: in
         content = mime.body(request.text, request.html)
     fields: mime.Headers = {
         "From": [_mailbox(request.sender, "from")] if request.sender else None,
-        "To": to[ListedAs.TO] or "undisclosed-recipients:;",
-        "Cc": to[ListedAs.CC],
+        "To": [one for how, one in listed if how is ListedAs.TO] or "undisclosed-recipients:;",
+        "Cc": [one for how, one in listed if how is ListedAs.CC],
         "Reply-To": [_mailbox(text, "reply_to") for text in request.reply_to if text],
         "Subject": request.subject,
         **request.headers,

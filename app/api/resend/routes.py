@@ -1,13 +1,13 @@
 """Resend's routes. One of its emails is one request here: a job for each recipient."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from flask import request
 from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select, tuple_
+from sqlalchemy import Connection, Select, select, tuple_
 
 from app.api import batches, reading
 from app.api.emails import cancel
@@ -15,7 +15,7 @@ from app.api.errors import ApiError
 from app.api.keys import KeyScope
 from app.api.resend import translation
 from app.api.resend.translation import email_id
-from app.api.routing import View, actor, audit, blueprint, require_key
+from app.api.routing import actor, audit, serve
 from app.base import db
 from app.base.paging import Cursor, newest_first
 from app.base.vocabulary import Status
@@ -29,11 +29,11 @@ from app.outbox.models import Job, Message
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
-# From the base URL /resend, Ruby's SDK builds the second path, and Go's and .NET's the third.
-_PATHS = ("/resend/emails", "/resendemails", "/emails")
 # Resend's keys are longer than ours, and a batch adds each mail's place.
 _LONGEST_KEY_KEPT = 230
+# Without the variables, which can be large.
 _COLUMNS = [getattr(Job, name) for name in Job.__annotations__ if name != "variables"]
+_JOBS: Select[Job] = select(Job).with_only_columns(*_COLUMNS)
 
 
 class _Page(BaseModel, extra="forbid"):
@@ -48,29 +48,22 @@ class _Update(BaseModel, extra="forbid"):
     id: str | None = None
 
 
-def _route(method: str, rest: str = "") -> Callable[[View], View]:
-    def register(view: View) -> View:
-        for path in _PATHS:
-            blueprint.add_url_rule(path + rest, view_func=view, methods=[method])
-        return view
-
-    return register
+def _paths(rest: str = "") -> list[str]:
+    """From the base URL /resend, Ruby's SDK builds the second, and Go's and .NET's the third."""
+    return [f"/resend/emails{rest}", f"/resendemails{rest}", f"/emails{rest}"]
 
 
-@_route("POST")
+@serve("POST", _paths(), KeyScope.SUBMIT)
 def resend_send() -> ResponseReturnValue:
-    require_key(KeyScope.SUBMIT)
     email = reading.read_json(reading.largest_mail_body(), translation.read_body)
     (result,) = _submit([email], [_key()])
     if isinstance(result, EmailError):
         raise result
-    database.session.commit()
     return {"id": email_id(result.group_id)}
 
 
-@_route("POST", "/batch")
+@serve("POST", _paths("/batch"), KeyScope.SUBMIT)
 def resend_batch() -> ResponseReturnValue:
-    require_key(KeyScope.SUBMIT)
     validation = request.headers.get("X-Batch-Validation", "strict").lower()
     if validation not in ("strict", "permissive"):
         raise ApiError(422, "invalid_field", "x-batch-validation is strict or permissive.")
@@ -91,7 +84,6 @@ def resend_batch() -> ResponseReturnValue:
     if key and validation == "strict" and len({job.duplicate for job in jobs}) > 1:
         cause = "This Idempotency-Key is held by another batch."
         batches.refuse_all(emails, InvalidEmail("key_conflict", cause))
-    database.session.commit()
     reply: dict[str, Any] = {"data": [{"id": email_id(job.group_id)} for job in jobs]}
     if validation == "permissive":
         reply["errors"] = [{"index": n, "message": error.message} for n, error in errors.items()]
@@ -104,7 +96,7 @@ def _key() -> str | None:
 
 
 def _submit(emails: Sequence[Any], keys: Sequence[str | None]) -> list[JobView | EmailError]:
-    """In one transaction, which the view commits or not."""
+    """In one transaction, which a view that raises undoes."""
     results: dict[int, JobView | EmailError] = {}
     translated, until = {}, batches.time_limit()
     for place, (email, key) in enumerate(zip(emails, keys, strict=True)):
@@ -128,50 +120,45 @@ def _holder(key: str) -> Job | None:
     return job if job and dedupe.holds_key(job, db.now(conn), for_a_day=True) else None
 
 
-@_route("GET")
-def resend_list() -> ResponseReturnValue:
-    require_key(KeyScope.SEND)
-    conn, page = database.session.connection(), reading.read_query(_Page)
-    if page.after and page.before:
+@serve("GET", _paths(), KeyScope.SEND)
+def resend_list(query: _Page) -> ResponseReturnValue:
+    if query.after and query.before:
         raise ApiError(422, "invalid_field", "Give after or before, not both.")
-    start = page.after or page.before
-    edge = _find(conn, start) if start else None
-    cursor = Cursor(edge.created_at, edge.id) if edge else None
-    query = select(Job).where(Job.group_id.is_(None) | (Job.group_id == Job.id))
-    if cursor and page.before:
-        query = query.where(tuple_(Job.created_at, Job.id) > tuple(cursor))
-        query = query.order_by(Job.created_at, Job.id)
+    conn, cursor = database.session.connection(), None
+    if start := query.after or query.before:
+        edge = _find(conn, start)
+        cursor = Cursor(edge.created_at, edge.id)
+    firsts = _JOBS.where(Job.group_id.is_(None) | (Job.group_id == Job.id))
+    if cursor and query.before:
+        firsts = firsts.where(tuple_(Job.created_at, Job.id) > tuple(cursor))
+        firsts = firsts.order_by(Job.created_at, Job.id)
     else:
-        query = newest_first(query, Job.created_at, Job.id, cursor)
-    found = db.fetch(conn, query.with_only_columns(*_COLUMNS).limit(page.limit + 1))
-    emails = _as_emails(conn, found[: page.limit][:: -1 if page.before else 1])
-    return {"object": "list", "data": emails, "has_more": len(found) > page.limit}
+        firsts = newest_first(firsts, Job.created_at, Job.id, cursor)
+    found = db.fetch(conn, firsts.limit(query.limit + 1))
+    emails = _as_emails(conn, found[: query.limit][:: -1 if query.before else 1])
+    return {"object": "list", "data": emails, "has_more": len(found) > query.limit}
 
 
-@_route("GET", "/<job_id:id>")
+@serve("GET", _paths("/<job_id:id>"), KeyScope.SEND)
 def resend_get(id: str) -> ResponseReturnValue:
-    require_key(KeyScope.SEND)
     conn = database.session.connection()
     return _as_emails(conn, [_find(conn, id)])[0]
 
 
-@_route("PATCH", "/<job_id:id>")
-def resend_reschedule(id: str) -> ResponseReturnValue:
-    require_key(KeyScope.SEND)
-    update = reading.parse(_Update, reading.read_json())
+@serve("PATCH", _paths("/<job_id:id>"), KeyScope.SEND)
+def resend_reschedule(id: str, body: _Update) -> ResponseReturnValue:
     for job in _open_jobs(id):
-        actions.reschedule(job.id, update.scheduled_at, actor=actor())
+        actions.reschedule(job.id, body.scheduled_at, actor=actor())
         audit("reschedule", job.id)
-    database.session.commit()
     return {"object": "email", "id": id}
 
 
-@_route("POST", "/<job_id:id>/cancel")
+@serve("POST", _paths("/<job_id:id>/cancel"), KeyScope.SEND)
 def resend_cancel(id: str) -> ResponseReturnValue:
-    require_key(KeyScope.SEND)
     jobs = [cancel(job.id) for job in _open_jobs(id)]
-    database.session.commit()
     if any(job.status is not Status.CANCELLED for job in jobs):
+        # The other recipients' mail stays cancelled.
+        database.session.commit()
         raise ApiError(409, "wrong_status", actions.TOO_LATE_TO_CANCEL)
     return {"object": "email", "id": id}
 
@@ -186,8 +173,8 @@ def _open_jobs(id: str) -> list[Job]:
     """An email's jobs that may still be sent, locked."""
     conn = database.session.connection()
     first = _find(conn, id)
-    query = select(Job).where((Job.id == first.id) | (Job.group_id == first.id)).order_by(Job.id)
-    jobs = db.fetch(conn, db.locking(conn, query.with_only_columns(*_COLUMNS)))
+    query = _JOBS.where((Job.id == first.id) | (Job.group_id == first.id)).order_by(Job.id)
+    jobs = db.fetch(conn, db.locking(conn, query))
     if found := [job for job in jobs if job.status not in (Status.SENT, Status.CANCELLED)]:
         return found
     raise refusals.wrong_status(first)
@@ -197,8 +184,8 @@ def _as_emails(conn: Connection, firsts: Sequence[Job]) -> list[dict[str, Any]]:
     ids = [job.id for job in firsts]
     others: dict[str | None, list[Job]] = defaultdict(list)
     # A copy that staff sent shares the message, but is no further recipient.
-    query = select(Job).where(Job.group_id.in_(ids), Job.group_id != Job.id, Job.copy_of.is_(None))
-    for job in db.fetch(conn, query.with_only_columns(*_COLUMNS).order_by(Job.recipient)):
+    query = _JOBS.where(Job.group_id.in_(ids), Job.group_id != Job.id, Job.copy_of.is_(None))
+    for job in db.fetch(conn, query.order_by(Job.recipient)):
         others[job.group_id].append(job)
     shown = select(Message.id, Message.shown_from).where(Message.id.in_(ids))
     senders = {row.id: row.shown_from for row in conn.execute(shown)}

@@ -109,7 +109,10 @@ def our_fields(email: object) -> dict[str, Any]:
     """Raises InvalidEmail. The core checks what is passed on as it came."""
     if not isinstance(email, dict):
         raise InvalidEmail("invalid_request", "An email must be an object with to and subject.")
-    given = _supported(email, (*_SAME, *_Particular.model_fields), "")
+    given, supported = _filled(email), (*_SAME, *_Particular.model_fields)
+    if other := next((field_name([name]) for name in given if name not in supported), None):
+        cause = f"Acuse does not support {other}. It takes: {', '.join(supported)}."
+        raise InvalidEmail("unknown_field", cause, other)
     if "subject" not in given:
         raise InvalidEmail("missing_field", "subject is required.", "subject")
     _refuse_bad_addresses(given)
@@ -123,19 +126,13 @@ def our_fields(email: object) -> dict[str, Any]:
         {name: given[name] for name in _SAME if name in given}
         | {name: tags[name] for name in _CONTEXT_TAGS if name in tags}
         | {"tags": tags, "send_at": own.scheduled_at}
-        | {"attachments": [_attachment(file, n) for n, file in enumerate(own.attachments)]}
+        | {"attachments": [*map(_attachment, own.attachments)]}
     )
 
 
-def _supported(fields: dict[str, Any], names: Sequence[str], path: str) -> dict[str, Any]:
-    """Those that hold something: PHP sends null or [] for a field that is not set."""
-    given = {name: value for name, value in fields.items() if value not in (None, [])}
-    for name in given:
-        if name not in names:
-            field = path + field_name([name])
-            cause = f"Acuse does not support {field}. It takes: {', '.join(names)}."
-            raise InvalidEmail("unknown_field", cause, field)
-    return given
+def _filled(fields: dict[str, Any]) -> dict[str, Any]:
+    """PHP sends null or [] for a field that is not set."""
+    return {name: value for name, value in fields.items() if value not in (None, [])}
 
 
 def _unfolded(value: object) -> object:
@@ -155,9 +152,8 @@ def _refuse_bad_addresses(email: dict[str, Any]) -> None:
                 raise InvalidEmail("bad_address", f"{how}: {error}", str(how)) from None
 
 
-def _attachment(file: dict[str, Any], place: int) -> dict[str, Any]:
-    names = ("filename", "content", "content_type", "content_id", "inline_content_id")
-    given = _supported(file, names, f"attachments.{place}.")
+def _attachment(file: dict[str, Any]) -> dict[str, Any]:
+    given = _filled(file)
     if "inline_content_id" in given:
         given.setdefault("content_id", given.pop("inline_content_id"))
     if isinstance(content := given.get("content"), dict) and content.get("type") == "Buffer":

@@ -39,23 +39,20 @@ class Received:
     key: str
     sender: str
     recipients: list[str]
-    # As it came after DATA, behind one line break, up to the final dot.
+    # As it came after DATA, behind one line break and with the final dot.
     data: IO[bytes]
-    size: int
-    # It was far too large, and only its start was kept.
-    is_cut: bool
     reply: str = ""
 
 
 class Queueing:
     def __init__(self, app: Flask) -> None:
-        self._app = app
+        self.app = app
         self._small: list[Received] = []
         # One lock for each, so that a large message holds up no small one.
         self._writing_small, self._writing_large = asyncio.Lock(), asyncio.Lock()
 
     async def reply_to(self, mail: Received) -> str:
-        if mail.size > LARGEST_IN_MEMORY:
+        if mail.data.tell() > LARGEST_IN_MEMORY:
             async with self._writing_large:
                 return (await asyncio.to_thread(self._commit, [mail]))[0]
         self._small.append(mail)
@@ -72,7 +69,7 @@ class Queueing:
         """Leaves a record, so that support finds a mail that the door itself has refused."""
 
         def record() -> None:
-            with self._app.app_context():
+            with self.app.app_context():
                 refused.record_after_transaction({"to": recipients}, error)
                 database.session.commit()
 
@@ -82,7 +79,7 @@ class Queueing:
     def _commit(self, mails: list[Received]) -> list[str]:
         """They have one key, which is checked again: a session can outlast it."""
         try:
-            with self._app.app_context():
+            with self.app.app_context():
                 return _queue(mails)
         except KeyProblem as problem:
             line = f"530 5.7.0 {problem}"
@@ -99,11 +96,8 @@ class Queueing:
 
 
 def _queue(mails: list[Received]) -> list[str]:
-    conn, limit = database.session.connection(), limits.of_api_keys()
-    key = keys.check_key(conn, mails[0].key, KeyScope.SUBMIT)
+    key, limit = keys.use_key(mails[0].key, KeyScope.SUBMIT), limits.of_api_keys()
     allowed = sum(not limit.take(key.id) for _ in mails)
-    if keys.note_use(conn, key):
-        database.session.commit()
     results = commit_all([*map(_fields, mails[:allowed])], actor=key.actor, door=Door.SMTP)
     too_fast = f"451 4.7.0 This key is over API_RATE_LIMIT ({limit.rates}). Try again in a moment."
     return [*map(_reply, results), *[too_fast] * (len(mails) - allowed)]
@@ -111,11 +105,9 @@ def _queue(mails: list[Received]) -> list[str]:
 
 def _fields(mail: Received) -> dict[str, object]:
     mail.data.seek(0)
-    mime = mail.data.read(mail.size + 2)
-    if not mail.is_cut:
-        # After a bare line feed too: smtplib sends those, and doubles a dot that follows one.
-        mime = mime.replace(b"\n.", b"\n")
-    return {"mime": mime[2:], "from": mail.sender, "to": mail.recipients}
+    # After a bare line feed too: smtplib sends those, and doubles a dot that follows one.
+    mime = mail.data.read().replace(b"\n.", b"\n")[2:-2]
+    return {"mime": mime, "from": mail.sender, "to": mail.recipients}
 
 
 def _reply(result: JobView | EmailError) -> str:

@@ -2,23 +2,20 @@
 
 import asyncio
 import re
-from dataclasses import dataclass, field
+import ssl
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO, Any, Self
 from urllib.parse import urlsplit
 
 import structlog
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
-from flask import Flask
 
 from app.addresses.normal_form import BadAddress, normalise
 from app.api import keys
 from app.api.errors import DATABASE_NOT_READY
 from app.api.keys import KeyProblem, KeyScope
-from app.api.smtpd.certificate import Certificate
 from app.api.smtpd.queueing import DATABASE_AWAY, FAILED, LARGEST_IN_MEMORY, Queueing, Received
 from app.intake.email_request import MOST_MIME_RECIPIENTS, InvalidEmail, too_many_recipients
-from app.runtime.database import database
 from app.runtime.installation import runtime
 from app.web.limits import Limit
 
@@ -26,7 +23,7 @@ LOGIN_SECONDS = 60
 IDLE_SECONDS = 300
 FAILED_LOGINS_IN_A_SESSION = 3
 FAILED_LOGINS_FROM_AN_ADDRESS = Limit("smtpd", "20/minute")
-STOPPING = "421 4.3.2 Acuse is stopping. Try again in a moment."
+_STOPPING = "421 4.3.2 Acuse is stopping. Try again in a moment."
 _END = b"\r\n.\r\n"
 _PLAIN_PATH = re.compile(r'<([^<>":]+)> *(.*)')
 # RFC 4954's, and those that ask for delivery notices. Clients send them unasked.
@@ -34,18 +31,6 @@ _IGNORED_PARAMETER = re.compile(r"(?i)(?<!\S)(?:AUTH|RET|ENVID|NOTIFY|ORCPT)=\S*
 _LONGEST_REPLY = 500
 
 log = structlog.get_logger()
-
-
-@dataclass
-class Shared:
-    """What all sessions share."""
-
-    app: Flask
-    queueing: Queueing
-    certificate: Certificate | None
-    allows_plaintext: bool
-    sessions: "set[SmtpSession]" = field(default_factory=set)
-    is_stopping: bool = False
 
 
 class SmtpSession(SMTP):
@@ -57,15 +42,17 @@ class SmtpSession(SMTP):
     AuthLoginUsernameChallenge = "Username:"
     AuthLoginPasswordChallenge = "Password:"
 
-    def __init__(self, shared: Shared) -> None:
-        settings = runtime(shared.app).settings
-        self._shared = shared
+    def __init__(
+        self, queueing: Queueing, all_open: set[Self], tls: ssl.SSLContext | None, needs_tls: bool
+    ) -> None:
+        settings = runtime(queueing.app).settings
+        self._queueing, self._all_open = queueing, all_open
         self._largest = settings.max_message_bytes
+        self._too_large = f"The message is larger than MAX_MESSAGE_BYTES ({self._largest:,})."
+        self._is_stopping = False
         self._failed_logins = 0
         # Of the open mail. Past the limit they are counted, and not kept.
         self._recipients_named = 0
-        # With room for doubled dots, which the limit does not count.
-        self._most_kept = self._largest * 11 // 10
         super().__init__(
             self,
             # We announce and check the size ourselves, so that a refusal names the limit.
@@ -73,29 +60,34 @@ class SmtpSession(SMTP):
             enable_SMTPUTF8=True,
             hostname=urlsplit(settings.base_url).hostname,
             ident="ESMTP Acuse",
-            tls_context=shared.certificate.context() if shared.certificate else None,
+            tls_context=tls,
             timeout=IDLE_SECONDS,
-            auth_require_tls=not shared.allows_plaintext,
+            auth_require_tls=needs_tls,
             # It cannot wait for the database, so it only hands the password to `_log_in`.
             authenticator=lambda *given: AuthResult(success=True, auth_data=given[-1].password),
             loop=asyncio.get_running_loop(),
         )
         self._login_timer = self.loop.call_later(LOGIN_SECONDS, self._require_login)
-        shared.sessions.add(self)
+        all_open.add(self)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._shared.sessions.discard(self)
+        self._all_open.discard(self)
         self._login_timer.cancel()
         super().connection_lost(error)
 
-    def hang_up(self, reply: str) -> None:
+    def stop_after_this_mail(self) -> None:
+        self._is_stopping = True
+        if self.session and not (self.envelope and self.envelope.mail_from):
+            self._hang_up(_STOPPING)
+
+    def _hang_up(self, reply: str) -> None:
         if self.transport and not self.transport.is_closing():
             self._writer.write(f"{reply}\r\n".encode())
             self.transport.close()
 
     def _require_login(self) -> None:
         if not (self.session and self.session.authenticated):
-            self.hang_up(f"421 4.7.0 No login came within {LOGIN_SECONDS} seconds.")
+            self._hang_up(f"421 4.7.0 No login came within {LOGIN_SECONDS} seconds.")
 
     async def push(self, status: Any) -> None:
         if isinstance(status, str):
@@ -124,27 +116,29 @@ class SmtpSession(SMTP):
         await self.push("354 End data with <CR><LF>.<CR><LF>")
         data = SpooledTemporaryFile(LARGEST_IN_MEMORY)  # noqa: SIM115 (queueing closes it)
         try:
-            size = await self._read_data(data)
+            refusal = await self._read_data(data)
         except BaseException:
             data.close()
             # The rest of the message must not be read as commands.
-            self.hang_up(f"421{FAILED[3:]}")
+            self._hang_up(f"421{FAILED[3:]}")
             raise
-        if (count := self._recipients_named) > MOST_MIME_RECIPIENTS:
+        if self._recipients_named > MOST_MIME_RECIPIENTS:
+            refusal = too_many_recipients(self._recipients_named, MOST_MIME_RECIPIENTS)
+        if refusal:
             data.close()
-            refusal = too_many_recipients(count, MOST_MIME_RECIPIENTS)
-            reply = await self._shared.queueing.refuse(envelope.rcpt_tos, refusal)
+            reply = await self._queueing.refuse(envelope.rcpt_tos, refusal)
         else:
-            sender, is_cut = envelope.mail_from or "", size > self._most_kept
-            mail = Received(str(session.auth_data), sender, envelope.rcpt_tos, data, size, is_cut)
+            key, sender = str(session.auth_data), envelope.mail_from or ""
+            mail = Received(key, sender, envelope.rcpt_tos, data)
             # Shielded: other sessions may wait for the commit that this one has begun.
-            reply = await asyncio.shield(self._shared.queueing.reply_to(mail))
+            reply = await asyncio.shield(self._queueing.reply_to(mail))
         await self.push(reply)
         self.envelope = Envelope()
 
-    async def _read_data(self, data: IO[bytes]) -> int:
-        """The message's size. Of one that is too large, enough is kept to record its refusal."""
-        size = data.write(tail := b"\r\n")
+    async def _read_data(self, data: IO[bytes]) -> InvalidEmail | None:
+        """Reads to the final dot, also past the limit, where it gives the refusal."""
+        # With room for doubled dots, which the limit does not count.
+        room = self._largest * 11 // 10 + len(_END) - data.write(tail := b"\r\n")
         while tail != _END:
             try:
                 more = await self._reader.readuntil(_END[2:])
@@ -152,9 +146,9 @@ class SmtpSession(SMTP):
                 more = await self._reader.read(long.consumed)
                 self._reset_timeout()
             tail = (tail + more[-len(_END) :])[-len(_END) :]
-            if size <= self._most_kept + len(_END):
-                size += data.write(more)
-        return size - len(_END)
+            if room >= 0:
+                room -= data.write(more)
+        return InvalidEmail("too_large", self._too_large) if room < 0 else None
 
     async def handle_EHLO(
         self, _smtp: SMTP, session: Session, _envelope: Envelope, host: str, lines: list[str]
@@ -178,9 +172,9 @@ class SmtpSession(SMTP):
 
     def _refusal_of(self, key: str, client: str) -> str | None:
         """A good key always passes: behind a proxy, every client has the same address."""
-        with self._shared.app.app_context():
+        with self._queueing.app.app_context():
             try:
-                keys.check_key(database.session.connection(), key, KeyScope.SUBMIT)
+                keys.use_key(key, KeyScope.SUBMIT)
             except DATABASE_NOT_READY:
                 return f"454 {DATABASE_AWAY}"
             except KeyProblem as problem:
@@ -195,12 +189,12 @@ class SmtpSession(SMTP):
     async def handle_MAIL(
         self, _smtp: SMTP, session: Session, envelope: Envelope, sender: str, options: list[str]
     ) -> str:
-        if self._shared.is_stopping:
-            return STOPPING
+        if self._is_stopping:
+            return _STOPPING
         if not session.authenticated:
             return "530 5.7.0 Log in first, with an API key as the password."
         if any(o.startswith("SIZE=") and int(o[5:]) > self._largest for o in options):
-            return f"552 5.3.4 The message is larger than MAX_MESSAGE_BYTES ({self._largest:,})."
+            return f"552 5.3.4 {self._too_large}"
         self._recipients_named = 0
         envelope.mail_from = sender.encode(errors="replace").decode()
         return "250 2.1.0 Ok"
@@ -216,7 +210,7 @@ class SmtpSession(SMTP):
                 envelope.rcpt_tos.append(normalise(typed))
             except BadAddress as error:
                 refusal = InvalidEmail("bad_address", str(error), "to")
-                await self._shared.queueing.refuse([typed], refusal)
+                await self._queueing.refuse([typed], refusal)
                 return f"553 5.1.3 {error}"
         return "250 2.1.5 Ok"
 
