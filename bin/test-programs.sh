@@ -42,7 +42,8 @@ install_dovecot() {
   if [ -e $policy ]; then
     system_install dovecot-imapd
   else
-    printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin $policy || return 1
+    printf '#!/bin/sh\nexit 101\n' >.cache/policy-rc.d
+    as_root install -m 755 .cache/policy-rc.d $policy || return 1
     system_install dovecot-imapd || status=1
     as_root rm $policy
     ! have systemctl || as_root systemctl disable dovecot.service dovecot.socket 2>/dev/null || true
@@ -52,11 +53,16 @@ install_dovecot() {
 
 # Unpacked and not installed, which would replace the machine's own mail server.
 unpack_postfix() {
+  local library
   [ ! -d .cache/postfix ] || return 0
 
   note "Unpacking Postfix"
-  have apt-get && as_root apt-get update -qq &&
-    (cd .cache && apt-get download -qq postfix && dpkg --extract postfix_*.deb postfix) &&
+  # Installing any package fetches apt's lists too. This one holds /etc/services, which it reads.
+  have apt-get && system_install netbase || return 1
+  for library in $(apt-cache depends postfix | sed -n 's/^  Depends: \(lib.*\)/\1/p'); do
+    dpkg --status "$library" >/dev/null 2>&1 || system_install "$library" || return 1
+  done
+  (cd .cache && apt-get download -qq postfix && dpkg --extract postfix_*.deb postfix) &&
     rm .cache/postfix_*.deb
 }
 

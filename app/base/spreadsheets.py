@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
+from types import SimpleNamespace
 from typing import IO
 
 Row = tuple[int, list[str]]
@@ -36,6 +37,12 @@ def guard(cell: str) -> str:
 
 def unguard(cell: str) -> str:
     return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", cell) if "'" in cell else cell
+
+
+def csv_lines(header: Iterable[str], rows: Iterable[Iterable[str | None]]) -> Iterator[str]:
+    # `writerow` returns what the file's `write` does: here, the line itself.
+    writer = csv.writer(SimpleNamespace(write=str), lineterminator="\n")
+    return (writer.writerow(guard(cell or "") for cell in row) for row in chain([header], rows))
 
 
 def read_rows(file: IO[bytes], is_wanted: Callable[[str], object]) -> Iterator[Row]:

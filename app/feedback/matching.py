@@ -1,37 +1,28 @@
 """Finds the job that a provider's event is about."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from sqlalchemy import Connection, select
 
-from sqlalchemy import ColumnElement, Connection, select
-
-from app.addresses.normal_form import BadAddress, normalise
 from app.base import db
 from app.outbox.models import Job
 from app.providers.reports import Report
 
 
-def lock_job_of(conn: Connection, report: Report) -> Job | None:
-    for clue in _clues(report):
-        query = select(Job).where(clue).order_by(Job.id.desc()).limit(1)
-        if job := db.fetch_first(conn, db.locking(conn, query)):
+def lock_job_of(conn: Connection, report: Report, address: str | None) -> Job | None:
+    bare = report.message_id.strip("<>")
+    same = {"message_id": f"<{bare}>"}
+    # The surest first.
+    for is_given, clue in (
+        (report.job_id, {"id": report.job_id}),
+        (report.provider_message_id, {"provider_message_id": report.provider_message_id}),
+        # The recipients of one message share its Message-ID.
+        (bare and address, same | {"recipient": address}),
+        # Ours start with the job's id, which has an index.
+        (bare, same | {"id": bare.partition("@")[0], "group_id": None}),
+    ):
+        query = select(Job).filter_by(**clue).order_by(Job.id.desc()).limit(1)
+        if is_given and (job := db.fetch_first(conn, db.locking(conn, query))):
             return job
     return None
-
-
-def _clues(report: Report) -> Iterator[ColumnElement[bool]]:
-    """The surest first."""
-    if report.job_id:
-        yield Job.id == report.job_id
-    if report.provider_message_id:
-        yield Job.provider_message_id == report.provider_message_id
-    if message_id := report.message_id.strip("<>"):
-        same = Job.message_id == f"<{message_id}>"
-        # The recipients of one message share its Message-ID.
-        with suppress(BadAddress):
-            yield same & (Job.recipient == normalise(report.recipient))
-        # Ours start with the job's id, which has an index.
-        yield same & (Job.id == message_id.partition("@")[0]) & Job.group_id.is_(None)
 
 
 def may_match_later(conn: Connection, report: Report, address: str | None) -> bool:

@@ -8,15 +8,15 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, select, update
+from sqlalchemy import Connection, Engine, select, update
 
 from app.addresses.normal_form import BadAddress, address_hash, normalise
 from app.base import db
 from app.base.setting_types import split_sender
 from app.base.settings import ProviderSettings, Settings
 from app.base.vocabulary import Delivery, EventType, Status, SuppressionReason
-from app.feedback import matching
 from app.feedback.bounces import judge
+from app.feedback.matching import lock_job_of, may_match_later
 from app.feedback.models import IS_EARLY, ProviderEvent
 from app.outbox import messages, suppressions, transitions
 from app.outbox.erased import erased_among, without_erased
@@ -37,21 +37,21 @@ _LONGEST_WAIT_FOR_JOB = timedelta(days=1)
 _LABEL = re.compile(r"[\w/-]{1,80}", re.ASCII)
 _TOKEN = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{20,}+(?![\w.+-]*@)")
 
-StoredEvent = Row[*tuple[Any, ...]]
-
 
 def record(
     conn: Connection, vault: Vault, provider: ProviderSettings, report: Report, actor: str = ""
 ) -> bool:
     """False for a repeat, which changes nothing. `actor` is who tells, if not the provider."""
-    key, actor = _key(actor or provider.name, report), actor or f"provider:{provider.name}"
+    identity = [actor or provider.name, report.type, report.recipient.lower(), *report.identity]
+    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+    actor = actor or f"provider:{provider.name}"
     # A quick way out, so that a large batch which timed out goes on where it stopped.
     if conn.scalar(select(ProviderEvent.key).filter_by(key=key)):
         return False
     address = _normal(report.recipient)
     # Asked before the search, so that an id which is stored between the two is not missed.
-    may_match_later = matching.may_match_later(conn, report, address)
-    named = matching.lock_job_of(conn, report)
+    is_awaited = may_match_later(conn, report, address)
+    named = lock_job_of(conn, report, address)
     hashed = address and address_hash(address)
     # A forward or a copy carries the job's id too, but says nothing about the job's recipient.
     job = named if named and (hashed == named.address_hash or not report.recipient) else None
@@ -63,7 +63,6 @@ def record(
     elif reply and report.type is not EventType.DELIVERED:
         reply = without_erased(conn, reply)
 
-    is_early = may_match_later and named is None
     event = conn.execute(
         db.upsert(conn, ProviderEvent).on_conflict_do_nothing().returning(ProviderEvent.__table__),
         {
@@ -76,7 +75,7 @@ def record(
             "job_id": job.id if job else None,
             "address": None if job else address,
             "reply": reply if address and not job else None,
-            "awaited_id": (is_early and report.provider_message_id) or None,
+            "awaited_id": report.provider_message_id if is_awaited and not named else None,
         },
     ).first()
     if event is None:
@@ -92,31 +91,28 @@ def record(
 
 
 def match_feedback(engine: Engine, _settings: Settings) -> bool:
-    """A worker's chore. True when more may be left."""
+    """Hands one job an event that came before its 250 reply was stored. False when none is left."""
     with engine.begin() as conn:
-        return match_early_event(conn)
+        found = conn.execute(
+            select(ProviderEvent.key, Job.id)
+            .join(Job, Job.provider_message_id == ProviderEvent.awaited_id)
+            .where(IS_EARLY, Job.recipient == ProviderEvent.address)
+            .where(ProviderEvent.received_at > db.now(conn) - _LONGEST_WAIT_FOR_JOB)
+            .order_by(ProviderEvent.received_at)
+            .limit(1)
+        ).first()
+        if found:
+            _hand_over(conn, found.key, transitions.lock_job(conn, found.id))
+    return found is not None
 
 
-def match_early_event(conn: Connection) -> bool:
-    """Hand one job an event that came before its 250 reply was stored. False when none is left."""
-    found = conn.execute(
-        select(ProviderEvent.key, Job.id)
-        .join(Job, Job.provider_message_id == ProviderEvent.awaited_id)
-        .where(IS_EARLY, Job.recipient == ProviderEvent.address)
-        .where(ProviderEvent.received_at > db.now(conn) - _LONGEST_WAIT_FOR_JOB)
-        .order_by(ProviderEvent.received_at)
-        .limit(1)
-    ).first()
-    if found is None:
-        return False
-    job = transitions.lock_job(conn, found.id)
-    this_event = ProviderEvent.key == found.key
-    event = conn.execute(select(ProviderEvent).where(this_event, IS_EARLY)).first()
+def _hand_over(conn: Connection, key: str, job: Job) -> None:
+    event = conn.execute(select(ProviderEvent).filter_by(key=key).where(IS_EARLY)).first()
     if event is None:
-        return True
+        return
     _tell_job(conn, job, event, event.reply)
     matched = {"job_id": job.id, "address": None, "reply": None, "awaited_id": None}
-    conn.execute(update(ProviderEvent).where(this_event).values(matched))
+    conn.execute(update(ProviderEvent).filter_by(key=key).values(matched))
     # It made its suppression on arrival. If staff have lifted that since, it stays lifted.
     conn.execute(
         update(Suppression)
@@ -124,22 +120,13 @@ def match_early_event(conn: Connection) -> bool:
         .where(Suppression.source_job_id.is_(None), Suppression.created_at >= event.received_at)
         .values(source_job_id=job.id)
     )
-    return True
 
 
-def _tell_job(conn: Connection, job: Job, event: StoredEvent, reply: str | None) -> None:
+def _tell_job(conn: Connection, job: Job, event: Any, reply: str | None) -> None:
     if job.status is not Status.SENT:
         transitions.prove_sent(conn, job.id, actor=event.actor)
-    entry = NewEvent(
-        job.id,
-        db.now(conn),
-        event.type,
-        event.actor,
-        provider=event.provider,
-        reply=reply,
-        detail=event.detail or None,
-    )
-    append(conn, [entry])
+    facts = {"provider": event.provider, "reply": reply, "detail": event.detail or None}
+    append(conn, [NewEvent(job.id, db.now(conn), event.type, event.actor, **facts)])
     if event.type in PRECEDENCE[PRECEDENCE.index(job.delivery) + 1 :]:
         conn.execute(update(Job).filter_by(id=job.id).values(delivery=Delivery(event.type)))
 
@@ -150,11 +137,6 @@ def _normal(recipient: str) -> str | None:
         return normalise(re.sub(r"(?i)^rfc822;", "", recipient))
     except BadAddress:
         return None
-
-
-def _key(teller: str, report: Report) -> str:
-    parts = [teller, report.type, report.recipient.lower(), *report.identity]
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def _sender(conn: Connection, provider: ProviderSettings, job: Job | None, report: Report) -> str:

@@ -17,11 +17,6 @@ class Subscriber:
     locale: str
 
 
-def make_token(key: str, subscriber: Subscriber) -> str:
-    words = f"{subscriber.job_id} {subscriber.locale}".encode()
-    return seal(key, "unsubscribe", bytes.fromhex(subscriber.address_hash) + words)
-
-
 def read_token(keys: Sequence[str], token: str) -> Subscriber | None:
     if (plain := unseal(keys, "unsubscribe", token)) is None:
         return None
@@ -29,5 +24,6 @@ def read_token(keys: Sequence[str], token: str) -> Subscriber | None:
 
 
 def unsubscribe_url(settings: Settings, job: ClaimedJob) -> str:
-    token = make_token(settings.secret_keys[0], Subscriber(job.address_hash, job.id, job.locale))
+    plain = bytes.fromhex(job.address_hash) + f"{job.id} {job.locale}".encode()
+    token = seal(settings.secret_keys[0], "unsubscribe", plain)
     return f"{settings.base_url}/unsubscribe/{token}"

@@ -18,9 +18,8 @@ from app.base import db
 from app.base.engines import DATABASE_AWAY
 from app.base.settings import ProviderSettings
 from app.feedback.models import UsedSignature
-from app.feedback.recording import match_early_event, record
+from app.feedback.recording import record
 from app.feedback.subscriptions import remember_confirmation
-from app.outbox.vault import Vault
 from app.providers.authentication import UnusableSecret
 from app.providers.registry import PROVIDERS
 from app.providers.reports import Posted, Report
@@ -41,7 +40,7 @@ def receive(name: str) -> Response:
     posted = PROVIDERS[name].read(request.get_data())
     try:
         with database.engine.connect() as conn:
-            recorded = _store(conn, runtime().outbox.vault, provider, posted)
+            recorded = _store(conn, provider, posted)
     except DATABASE_AWAY:
         raise ServiceUnavailable("The database is out of reach. Send this again.") from None
     log.info("feedback", provider=name, events=len(posted.reports), recorded=recorded)
@@ -64,7 +63,7 @@ def _authenticated(name: str) -> ProviderSettings:
     raise refusal
 
 
-def _store(conn: Connection, vault: Vault, provider: ProviderSettings, posted: Posted) -> int:
+def _store(conn: Connection, provider: ProviderSettings, posted: Posted) -> int:
     if posted.loose_signature:
         if not _vouches_for(conn, posted.loose_signature, posted.reports):
             raise Forbidden("This signature has been used for another event.")
@@ -76,9 +75,7 @@ def _store(conn: Connection, vault: Vault, provider: ProviderSettings, posted: P
     recorded = 0
     # A transaction each: holding a batch's jobs would stall the workers, or deadlock with them.
     for report in posted.reports:
-        recorded += record(conn, vault, provider, report)
-        conn.commit()
-    while match_early_event(conn):
+        recorded += record(conn, runtime().outbox.vault, provider, report)
         conn.commit()
     return recorded
 

@@ -1,7 +1,5 @@
 """What may be taken out: a list of jobs as CSV, and all that is held on one person. No secrets."""
 
-import csv
-import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +12,7 @@ from app.accounts.models import Link, Login, Notice, User
 from app.addresses.normal_form import address_hash
 from app.base import db
 from app.base.paging import Cursor, cut, newest_first
-from app.base.spreadsheets import guard
+from app.base.spreadsheets import csv_lines
 from app.feedback.models import ProviderEvent
 from app.mime.body import body_of
 from app.mime.html_text import words_in
@@ -56,24 +54,14 @@ def every_job(engine: Engine, conditions: Sequence[Any]) -> Iterator[JobView]:
 
 
 def csv_of(jobs: Iterable[JobView]) -> Iterator[str]:
-    """In pieces of some 64 kB."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for job in jobs:
-        values = job.as_json()
-        writer.writerow(_cell(values[name]) for name in COLUMNS)
-        if text.tell() > 65_000:
-            yield text.getvalue()
-            text.seek(0)
-            text.truncate()
-    yield text.getvalue()
+    values = map(JobView.as_json, jobs)
+    return csv_lines(COLUMNS, ([_cell(job[name]) for name in COLUMNS] for job in values))
 
 
 def _cell(value: object) -> str:
     if value is None or value == {}:
         return ""
-    return guard(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def person_json(conn: Connection, address: str) -> str:

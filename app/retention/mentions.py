@@ -4,32 +4,24 @@ Every text column is searched, so that a new one needs no thought.
 """
 
 import re
-import unicodedata
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from functools import reduce
 from operator import add
-from typing import Any
-from urllib.parse import quote
+from typing import Any, NamedTuple
 
 from sqlalchemy import JSON, Connection, Text, cast, func, or_, select, update
 
-from app.addresses.normal_form import display
 from app.base import db
 from app.base.tables import Base
-from app.outbox.erased import ERASED
+from app.outbox.erased import finder, hide, spellings
 
 # These say whom a row is about, so they are never partly rewritten.
 _OWNERS = ("address", "recipient")
 # A longer address in one of these is a real one, and somebody else's.
 _WHOLE_ADDRESSES = (*_OWNERS, "sender", "actor", "target")
-# With a letter on either side it is another address: mariana@, or @example.com for @example.co.
-# So it is before a country's ending. `%3A` is no letter, but a colon in a URL.
-_START, _END = r"(?:(?<![a-z])|(?<=%[0-9a-f]{2}))", r"(?![a-z]|\.[a-z]{2}\b)"
 
 
-@dataclass(frozen=True)
-class Mentions:
+class Mentions(NamedTuple):
     pattern: re.Pattern[str]
     # Each a table, and the primary key of a row that may quote the address.
     rows: list[tuple[Any, dict[str, Any]]]
@@ -37,7 +29,7 @@ class Mentions:
 
 def find_mentions(conn: Connection, address: str) -> Mentions:
     """Reads whole tables, so call it before taking any lock."""
-    theirs = re.compile(_any_spelling([address]), re.IGNORECASE)
+    theirs = finder([address])
     longer = re.compile(rf"[\w.+'-]*{re.escape(address)}[\w.-]*")
     rows, others = [], set()
     for table, row in _likely_rows(conn, address):
@@ -45,9 +37,7 @@ def find_mentions(conn: Connection, address: str) -> Mentions:
             rows.append((table, {key.name: row[key.name] for key in table.primary_key}))
             named = (str(row.get(name)).removeprefix("staff:") for name in _WHOLE_ADDRESSES)
             others |= {*filter(longer.fullmatch, named)} - {address}
-    # Tried first, so that j.ana@example.com is passed over whole when ana@example.com is erased.
-    kept = f"(?P<other>{_any_spelling(others)})|" if others else ""
-    return Mentions(re.compile(kept + theirs.pattern, re.IGNORECASE), rows)
+    return Mentions(finder([address], others), rows)
 
 
 def remove_mentions(conn: Connection, mentions: Mentions, *, spared: Collection[str] = ()) -> int:
@@ -74,7 +64,7 @@ def remove_mentions(conn: Connection, mentions: Mentions, *, spared: Collection[
 
 def _likely_rows(conn: Connection, address: str) -> Iterator[tuple[Any, dict[str, Any]]]:
     local_part = address.partition("@")[0]
-    starts = {spelling.lower() for spelling in _spellings(f"{local_part}@")}
+    starts = {spelling.lower() for spelling in spellings(f"{local_part}@")}
     tables: list[Any] = [mapper.local_table for mapper in Base.registry.mappers]
     # Jobs first, which is the order in which the workers lock rows.
     for table in sorted(filter(_texts, tables), key=lambda one: (one.name != "jobs", one.name)):
@@ -89,25 +79,9 @@ def _texts(table: Any) -> list[Any]:
     return [column for column in table.c if isinstance(column.type, Text | JSON)]
 
 
-def _spellings(address: str) -> set[str]:
-    """As it is, as a URL holds it, and as an envelope's sender does (bounce+ana=example.com@)."""
-    return {address, quote(address, safe=""), quote(address, safe="+"), address.replace("@", "=")}
-
-
-def _any_spelling(addresses: Iterable[str]) -> str:
-    spellings = set()
-    for address in addresses:
-        for form in (address, display(address), unicodedata.normalize("NFD", display(address))):
-            spellings |= _spellings(form)
-    longest_first = sorted(spellings, key=len, reverse=True)
-    return f"{_START}(?:{'|'.join(map(re.escape, longest_first))}){_END}"
-
-
 def _without(pattern: re.Pattern[str], value: Any) -> Any:
     if isinstance(value, dict):
         return {_without(pattern, key): _without(pattern, item) for key, item in value.items()}
     if isinstance(value, list):
         return [_without(pattern, item) for item in value]
-    if isinstance(value, str):
-        return pattern.sub(lambda found: found[0] if found.lastgroup else ERASED, value)
-    return value
+    return hide(pattern, value) if isinstance(value, str) else value

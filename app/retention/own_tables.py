@@ -13,7 +13,6 @@ class Person:
 
 Eraser = Callable[[Person], int | None]
 Exporter = Callable[[Person], object]
-
 ERASERS: list[Eraser] = []
 EXPORTERS: list[Exporter] = []
 

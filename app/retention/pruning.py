@@ -1,7 +1,8 @@
 """Deletes history older than RETENTION_DAYS, in small batches, from any number of workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from sqlalchemy import Connection, Engine, delete, select, tuple_
 
@@ -28,24 +29,24 @@ Pruner = Callable[[Connection, datetime, int], int]
 
 def prune(engine: Engine, settings: Settings) -> bool:
     """One batch from each table. True while more may be left."""
-    pruners: list[Pruner] = [
-        _jobs,
-        _message_contents(timedelta(days=settings.message_retention_days)),
-        feed.prune_spans,
-        _skipped_requests,
-        prune_accounts,
-        _by_age(AuditEntry.at),
-        _by_age(ErasedAddress.at),
-        _by_age(ProviderEvent.received_at),
+    history = timedelta(days=settings.retention_days)
+    lives: dict[Pruner, timedelta] = {
+        _jobs: history,
+        messages.wipe_old: timedelta(days=settings.message_retention_days),
+        feed.prune_spans: history,
+        _skipped_requests: history,
+        prune_accounts: history,
+        _by_age(AuditEntry.at): history,
+        _by_age(ErasedAddress.at): history,
+        _by_age(ProviderEvent.received_at): history,
         # Twice its life, as a signature may be dated ahead.
-        _by_age(UsedSignature.received_at, 2 * SIGNATURE_LIFE),
-        _by_age(Confirmation.received_at, CONFIRMATION_LIFE),
-    ]
+        _by_age(UsedSignature.received_at): 2 * SIGNATURE_LIFE,
+        _by_age(Confirmation.received_at): CONFIRMATION_LIFE,
+    }
     counts = []
-    for pruner in pruners:
+    for pruner, life in lives.items():
         with engine.begin() as conn:
-            before = db.now(conn) - timedelta(days=settings.retention_days)
-            counts.append(pruner(conn, before, BATCH))
+            counts.append(pruner(conn, db.now(conn) - life, BATCH))
     return max(counts) >= BATCH
 
 
@@ -70,26 +71,18 @@ def _jobs(conn: Connection, before: datetime, limit: int) -> int:
     return len(found) if len(in_use) < len(found) else 0
 
 
-def _message_contents(life: timedelta) -> Pruner:
-    return lambda conn, _before, limit: messages.wipe_old(conn, db.now(conn) - life, limit)
-
-
 def _skipped_requests(conn: Connection, before: datetime, limit: int) -> int:
-    key = SkippedRequest.__mapper__.primary_key
-    old = select(*key).where(SkippedRequest.minute < before).limit(limit)
-    gone = delete(SkippedRequest).where(tuple_(*key).in_(db.locking(conn, old, skip_locked=True)))
-    addresses = conn.scalars(gone.returning(SkippedRequest.address)).all()
-    forget_unused_recipients(conn, addresses)
-    return len(addresses)
+    gone = _delete_old(SkippedRequest.minute, conn, before, limit)
+    forget_unused_recipients(conn, [key.address for key in gone])
+    return len(gone)
 
 
-def _by_age(time: Time, life: timedelta | None = None) -> Pruner:
-    """Rows that are kept for RETENTION_DAYS, or for a `life` of their own."""
-    (key,) = time.class_.__mapper__.primary_key
+def _by_age(time: Time) -> Pruner:
+    return lambda *batch: len(_delete_old(time, *batch))
 
-    def pruner(conn: Connection, before: datetime, limit: int) -> int:
-        old = select(key).where(time < (db.now(conn) - life if life else before)).limit(limit)
-        gone = delete(time.class_).where(key.in_(db.locking(conn, old, skip_locked=True)))
-        return conn.execute(gone).rowcount
 
-    return pruner
+def _delete_old(time: Time, conn: Connection, before: datetime, limit: int) -> Sequence[Any]:
+    """The primary key of each row that went."""
+    key = time.class_.__mapper__.primary_key
+    old = db.locking(conn, select(*key).where(time < before).limit(limit), skip_locked=True)
+    return conn.execute(delete(time.class_).where(tuple_(*key).in_(old)).returning(*key)).all()

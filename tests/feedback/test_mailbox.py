@@ -78,6 +78,22 @@ def test_no_bounce_is_lost_or_counted_twice_and_the_mailbox_is_left_as_it_was(si
     assert bounced(site) == [job.id for job in jobs]
 
 
+@sqlite
+def test_a_folder_of_any_name_is_read_however_high_its_uids(site, dovecot):
+    job, folder = sent(site), '"Env&AO0-os &- m&AOE-s"'
+    site.configure(BOUNCE_MAILBOX_URL=dovecot.url.replace("INBOX", "Envíos%20&%20más"))
+    with dovecot.session() as imap:
+        imap.create(folder)
+        (uids,) = dovecot.home.glob("box/.Env*/dovecot-uidlist")
+        uids.write_text(uids.read_text().replace(" N1 ", " N4000000000 "))
+        read(site)
+        imap.append(folder, None, None, notification(job))
+    read(site)
+
+    assert bounced(site) == [job.id]
+    assert site.rows(select(BounceSource.last_uid)) == [(4_000_000_000,)]
+
+
 def test_a_mailbox_that_cannot_be_read_raises_an_alert_until_it_can(site, dovecot):
     site.configure(BOUNCE_MAILBOX_URL=dovecot.url.replace("battery", "battery2"))
     read(site)
@@ -131,12 +147,14 @@ def test_a_silent_mailbox_is_given_up_and_delays_no_mail(site):
             pass
 
 
-def test_a_mailbox_that_drips_its_answer_is_given_up():
+@pytest.mark.parametrize("greets", [True, False])
+def test_a_mailbox_that_drips_its_greeting_or_an_answer_is_given_up(greets):
     def drip(listener):
         with listener.accept()[0] as line, contextlib.suppress(OSError):
-            line.sendall(b"* OK ready\r\n")
-            tag = line.recv(100).split()[0]
-            line.sendall(b"* CAPABILITY IMAP4rev1\r\n%s OK done\r\n" % tag)
+            if greets:
+                line.sendall(b"* OK ready\r\n")
+                tag = line.recv(100).split()[0]
+                line.sendall(b"* CAPABILITY IMAP4rev1\r\n%s OK done\r\n" % tag)
             for _ in range(3000):
                 line.sendall(b"*")
                 time.sleep(0.01)

@@ -75,6 +75,21 @@ def in_html(job):
     ).encode()
 
 
+def by_outlook(job):
+    return (
+        "From: staff@example.net\nSubject: complaint about message from 192.0.2.7\n"
+        "Content-Type: multipart/mixed; boundary=B\n\n--B\nContent-Type: message/rfc822\n\n"
+        f"X-HmXmrOriginalRecipient: {job.recipient}\n{quote(job)}\n--B--\n"
+    ).encode()
+
+
+def named_first(job):
+    return (
+        f"From: postmaster@example.net\n\nAbout this mail:\n\n  Message-id: {job.message_id}\n"
+        f"  Subject: Your code is 481516\n\n  Recipient address: {ANA}\n  Reason: unknown user\n"
+    ).encode()
+
+
 def disposition(job):
     return multipart("disposition-notification", "", quote(job))
 
@@ -106,6 +121,10 @@ FORMS = {
     "a subject like a reason": (saying("{to}\nSubject: user unknown\nSorry"), "bounced", None),
     "a subject in German": (saying("{to}\nBetreff: Ihr Code 481516"), "bounced", None),
     "a warning": (saying("THIS IS A WARNING ONLY.\n\n{to}: User unknown"), "deferred", None),
+    "a postponement": (saying("{to}: full. We will continue to try."), "deferred", None),
+    "the reason after the mail's id": (named_first, "bounced", "all"),
+    "lines that end in CR": (lambda job: notification(job).replace(b"\n", b"\r"), "bounced", "all"),
+    "an abuse report that is only a subject": (by_outlook, "complained", "marketing"),
     "HTML alone": (in_html, "bounced", "all"),
     "passed on by a gateway": (passed_on, "bounced", "all"),
     "forwarded by a person": (forwarded, "bounced", "all"),

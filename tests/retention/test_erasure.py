@@ -122,6 +122,7 @@ def test_no_trace_is_left_in_ready_made_mail_to_them_or_from_them(site, smtp, re
         "7{}",
         "{}-joined",
         "{}.pdf",
+        "{}.gz",
         "{}_2026",
         "to%3Azoraida%40xn--espaa-rta.es",
         "bounce+zoraida=xn--espaa-rta.es",
@@ -208,15 +209,27 @@ def test_an_export_holds_each_body_that_staff_may_open_and_says_why_not_the_othe
     assert ("481516" in printed, "attached files" in printed) == (False, True)
 
 
-def test_the_address_is_hidden_in_the_body_of_somebody_elses_mail(site):
-    text = f"{READABLE} paid, and so did cy@example.com."
+@pytest.mark.parametrize("quoted", ["{}", "user_{}", "42.{}.pdf", "7{}-joined"])
+def test_the_address_is_hidden_in_the_body_of_somebody_elses_mail(site, quoted):
+    site.send(to=f"j.{ADDRESS}")
+    text = f"{quoted.format(READABLE)} paid, and so did cy@example.com. Not j.{ADDRESS}."
     job = site.send("payment_notice", "bo@example.com", subject="Paid", variables={}, text=text)
 
     site.cli("erase", ADDRESS)
 
     page = staff_client(site).get(f"/ops/jobs/{job.id}/body").text
     for shown in (page, site.cli("export", "bo@example.com").stdout):
-        assert "[erased] paid, and so did cy@example.com." in shown
+        assert f"{quoted.format('[erased]')} paid, and so did cy@example.com." in shown
+        assert f"Not j.{ADDRESS}." in shown
+
+
+def test_a_body_with_too_many_addresses_to_look_up_shows_none(site):
+    text = " ".join(f"user{number}@example.com" for number in range(20_000))
+    job = site.send("payment_notice", "bo@example.com", subject="Paid", variables={}, text=text)
+
+    page = staff_client(site).get(f"/ops/jobs/{job.id}/body").text
+
+    assert ("@example.com" in page, "[hidden]" in page) == (False, True)
 
 
 def test_another_recipients_failed_mail_can_still_be_requeued(site, smtp):

@@ -29,8 +29,8 @@ def check_returned_mail(settings: Settings) -> Iterator[Finding]:
     if not settings.bounce_mailbox_url:
         return
     try:
-        with opened(settings.bounce_mailbox_url, _LONGEST_WAIT) as (_, folder):
-            text = f"The mailbox can be read. Mails in it: {folder[b'EXISTS']:,}."
+        with opened(settings.bounce_mailbox_url, _LONGEST_WAIT) as (_, count):
+            text = f"The mailbox can be read. Mails in it: {count:,}."
     except MailboxError as error:
         text = one_line(f"The mailbox cannot be read: {error}")
         yield Finding(Level.FAIL, "Bounces", text, "Check BOUNCE_MAILBOX_URL.")

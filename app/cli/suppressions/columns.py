@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
@@ -28,6 +27,8 @@ class NoReason(Enum):
 
 
 Meaning = SuppressionReason | NoReason
+# A row of the file, by its headings.
+Cells = Mapping[str, str]
 
 # Headings without case, spaces or punctuation. Where a file has several, the first here wins.
 _HEADINGS = {
@@ -44,6 +45,7 @@ _HEADINGS = {
     "detail": "detail error description note",
     "created_at": "createdat created lastupdatetime lastupdated date",
 }
+_LAST_WINS = [(one, ours) for ours, many in _HEADINGS.items() for one in many.split()[::-1]]
 _LABELS = ("reason", "type", "code", "origin")
 _MEANINGS: dict[Meaning, str] = {
     NoReason.NONE: r"^(?:not|no|non|never) ?(?:an? )?(?:unsub|opt|bounce|complain|spam|suppress)"
@@ -63,17 +65,17 @@ _FLAG = re.compile(
 )
 _YES = re.compile(r"(?i)true|t|yes|y|s[ií]|x|verdadero|.*[1-9].*")
 _NO = re.compile(r"(?i)false|f|no?|0|falso|null|none|n/?a|-|")
-# SendGrid and Mailgun export a file for each list, which only its other columns tell apart.
+# SendGrid and Mailgun export a file for each list. Only its headings, sorted here, tell which.
 _LISTS = {
-    "address tag createdat": UNSUBSCRIBED,
-    "address tags createdat": UNSUBSCRIBED,
+    "address createdat tag": UNSUBSCRIBED,
+    "address createdat tags": UNSUBSCRIBED,
     "address createdat": COMPLAINT,
     "address count createdat": COMPLAINT,
-    "address code error createdat": HARD_BOUNCE,
-    "email created": UNSUBSCRIBED,
-    "email groupid groupname createdat": UNSUBSCRIBED,
-    "email ip created": COMPLAINT,
-    "email status reason created": HARD_BOUNCE,
+    "address code createdat error": HARD_BOUNCE,
+    "created email": UNSUBSCRIBED,
+    "createdat email groupid groupname": UNSUBSCRIBED,
+    "created email ip": COMPLAINT,
+    "created email reason status": HARD_BOUNCE,
 }
 _SMTP_CODE = re.compile(r"(?i)(smtp; ?)?([456]\d\d|[45]\.\d+\.\d+)\b")
 _TELLS_OF_UNSUBSCRIBING = re.compile(r"(?i)(\w+ )?(has )?(unsubscribed|opted[ -]out)\b")
@@ -86,37 +88,17 @@ def _squashed(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
 
 
-@dataclass(frozen=True)
-class Header:
-    places: Mapping[str, int]
-    width: int
-    # Each column that is a reason: its place, that reason, and whether a "no" gives it.
-    flags: Sequence[tuple[int, SuppressionReason, bool]]
-    # The reason that a provider's set of columns gives away.
-    reason: SuppressionReason | None
-
-    def name(self, cells: Sequence[str]) -> dict[str, str]:
-        return {name: cells[at] if at < len(cells) else "" for name, at in self.places.items()}
-
-
-def as_header(cells: Sequence[str]) -> Header | None:
+def as_header(cells: Sequence[str]) -> list[str] | None:
+    """The headings up to the last, if one of them is the address's."""
     if "@" in "".join(cells):
         return None
-    names = [*map(_squashed, cells)]
-    places = {}
-    for meaning, headings in _HEADINGS.items():
-        if found := [heading for heading in headings.split() if heading in names]:
-            places[meaning] = names.index(found[0])
-    if "address" not in places:
-        return None
-    flags = [
-        (place, reason_named(name.replace("cleantime", "bounce")) or UNSUBSCRIBED, bool(flag[1]))
-        for place, name in enumerate(names)
-        if (flag := _FLAG.fullmatch(name))
-    ]
-    lists = (why for columns, why in _LISTS.items() if {*columns.split()} == {*names} - {""})
-    width = max(place for place, name in enumerate(names, 1) if name)
-    return Header(places, width, flags, next(lists, None))
+    names = " ".join(map(_squashed, cells)).rstrip().split(" ")
+    return None if {*names}.isdisjoint(_HEADINGS["address"].split()) else names
+
+
+def known_columns(cells: Cells) -> dict[str, str]:
+    """The cells that we understand, each by our own name for its column."""
+    return {ours: cells[heading] for heading, ours in _LAST_WINS if heading in cells}
 
 
 @lru_cache(maxsize=1024)
@@ -131,25 +113,20 @@ def label(text: str) -> Meaning | None:
     return next((why for why, sign in _MEANINGS.items() if re.search(sign, " ".join(words))), None)
 
 
-def reason_named(text: str) -> SuppressionReason | None:
-    return meaning if isinstance(meaning := label(text), SuppressionReason) else None
-
-
-def flagged(header: Header, cells: Sequence[str]) -> Meaning | None:
+def _flagged(cells: Cells) -> Meaning | None:
     """What the columns that are reasons say. A dead address outranks a refusal."""
-    if not header.flags:
-        return None
     said: set[Meaning] = set()
-    for place, reason, is_opposite in header.flags:
-        cell = cells[place] if place < len(cells) else ""
+    for flag in filter(None, map(_FLAG.fullmatch, cells)):
+        cell, is_opposite = cells[flag[0]], bool(flag["opposite"])
+        reason = UNSUBSCRIBED if is_opposite else label(flag[0].replace("cleantime", "bounce"))
         if _YES.fullmatch(cell) or (_NO.fullmatch(cell) and (cell or not is_opposite)):
-            said.add(reason if bool(_YES.fullmatch(cell)) != is_opposite else NoReason.NONE)
+            said.add((bool(_YES.fullmatch(cell)) != is_opposite and reason) or NoReason.NONE)
         else:
             said.add(label(cell) or NoReason.UNCLEAR)
     return next((one for one in (*SuppressionReason, NoReason.UNCLEAR, *said) if one in said), None)
 
 
-def meaning_of(row: Mapping[str, str], flag: Meaning | None, of_list: Meaning | None) -> Meaning:
+def meaning_of(cells: Cells, row: Mapping[str, str], given: SuppressionReason | None) -> Meaning:
     """From the row's labels, its flags, the list's own reason, and last from a quoted reply."""
     meaning = next(filter(None, map(label, filter(None, map(row.get, _LABELS)))), None)
     if row.get("scope"):
@@ -159,7 +136,8 @@ def meaning_of(row: Mapping[str, str], flag: Meaning | None, of_list: Meaning | 
         return UNSUBSCRIBED  # Postmark's name for an unsubscribe.
     if meaning in (None, MANUAL, IMPORTED, NoReason.NONE):
         # In a list of contacts, "manual" and "active" say how a contact came, or that it exists.
-        meaning = flag or meaning or of_list
+        of_list = _LISTS.get(" ".join(sorted(filter(None, cells))))
+        meaning = _flagged(cells) or meaning or (of_list and (given or of_list))
     if meaning not in (None, HARD_BOUNCE):
         return meaning
     texts = [row[name] for name in ("code", "reason", "detail") if row.get(name)]

@@ -1,6 +1,5 @@
 """`acuse suppressions`"""
 
-import csv
 import json
 import shutil
 import tempfile
@@ -12,7 +11,7 @@ from flask.cli import AppGroup
 from sqlalchemy import select
 
 from app.addresses.normal_form import address_hash
-from app.base.spreadsheets import guard
+from app.base.spreadsheets import csv_lines
 from app.base.vocabulary import Scope, SuppressionReason
 from app.cli import options
 from app.cli.suppressions.importing import GIVE_A_REASON, Reading, store
@@ -123,9 +122,7 @@ def _stop_at_problems(reading: Reading) -> None:
 @click.argument("file", type=click.File("w", encoding="utf-8"), default="-")
 def export(file: IO[str]) -> None:
     """Write the list as CSV, to FILE or to standard output."""
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(_COLUMNS)
-    writer.writerows([guard(value or "") for value in row.values()] for row in _records())
+    file.writelines(csv_lines(_COLUMNS, (row.values() for row in _records())))
 
 
 def _records() -> Iterator[dict[str, str | None]]:

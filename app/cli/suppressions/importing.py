@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import IO, NamedTuple
 
 from sqlalchemy import Connection
@@ -15,13 +15,15 @@ from app.base import db
 from app.base.spreadsheets import Row, UnreadableTable, read_rows, unguard
 from app.base.vocabulary import Scope, SuppressionReason
 from app.cli.suppressions import columns
-from app.cli.suppressions.columns import Header, Meaning, NoReason
+from app.cli.suppressions.columns import NoReason
 from app.outbox.models import Suppression
 from app.outbox.suppressions import scope_for
 from app.providers.replies.scrubbing import scrub
 
 BATCH = 10_000
 MOST_LINES_KEPT = 100
+Header = list[str] | None
+
 _HASH = re.compile(r"[0-9a-fA-F]{64}")
 # Without a header, `ana.example.com` on the first line is a mistake and not a title.
 _MEANT_AS_ADDRESS = re.compile(r".*@.*|\S+\.[A-Za-z]{2,}", re.DOTALL)
@@ -83,7 +85,7 @@ class Reading:
         if len(self.problems) < MOST_LINES_KEPT:
             self.problems.append((line, problem))
 
-    def _below_titles(self, rows: Iterable[Row]) -> Iterator[tuple[int, Header | None, list[str]]]:
+    def _below_titles(self, rows: Iterable[Row]) -> Iterator[tuple[int, Header, list[str]]]:
         header, has_begun = None, False
         above: list[Row] = []
         for line, cells in rows:
@@ -91,7 +93,8 @@ class Reading:
             if found := columns.as_header(cells):
                 self.titles += [(number, " ".join(title).strip()) for number, title in above]
                 header, has_begun, above = found, True, []
-            elif has_begun := has_begun or len(above) >= MOST_LINES_KEPT or _has_address(cells):
+            elif has_begun or len(above) >= MOST_LINES_KEPT or any(map(_address_in, cells)):
+                has_begun = True
                 yield line, header, cells
             else:
                 above.append((line, cells))
@@ -101,17 +104,22 @@ class Reading:
             else:
                 self.titles.append((line, " ".join(cells).strip()))
 
-    def _entry(self, header: Header | None, cells: Sequence[str]) -> Entry | None:
-        row = _under_header(header, cells) if header else _without_header(cells)
+    def _entry(self, header: Header, cells: Sequence[str]) -> Entry | None:
+        headed = _without_header(cells) if header is None else _under(header, cells)
+        row = columns.known_columns(headed)
         hashed, address = _who(row)
-        flag = columns.flagged(header, cells) if header else None
-        of_list = (self.given_reason or header.reason) if header and header.reason else None
-        meaning = columns.meaning_of(row, flag, of_list)
-        if meaning is NoReason.BARE and not _YES_OR_NO.isdisjoint(map(str.lower, cells)):
-            # It answers a question that we cannot read.
-            meaning = NoReason.UNCLEAR
-        reason = self._settled(meaning)
+        if header and {*map(_address_in, cells[len(header) :])} - {None, address}:
+            raise _BadRow("There is an address beyond the last column. Give each its own line.")
+        meaning = columns.meaning_of(headed, row, self.given_reason)
+        if meaning is NoReason.NONE:
+            self.left_out += 1
+            return None
+        reason = meaning if isinstance(meaning, SuppressionReason) else self.given_reason
         if reason is None:
+            # A yes or a no answers a question that we cannot read.
+            if meaning is NoReason.UNCLEAR or _YES_OR_NO & {*map(str.lower, cells)}:
+                raise _BadRow(f"It is not clear what this person refused. {GIVE_A_REASON}")
+            self.bare += 1
             return None
         scope = scope_for(reason)
         if written := row.get("scope"):
@@ -126,21 +134,6 @@ class Reading:
         created_at = columns.time_of(when) if when else None
         self.unread_dates += bool(when and not created_at)
         return Entry(hashed, address, scope, reason, detail or None, created_at)
-
-    def _settled(self, meaning: Meaning) -> SuppressionReason | None:
-        if isinstance(meaning, SuppressionReason):
-            return meaning
-        if meaning is NoReason.NONE:
-            self.left_out += 1
-            return None
-        if self.given_reason is None and meaning is NoReason.UNCLEAR:
-            raise _BadRow(f"It is not clear what this person refused. {GIVE_A_REASON}")
-        self.bare += self.given_reason is None
-        return self.given_reason
-
-
-def _has_address(cells: Sequence[str]) -> bool:
-    return any(map(_address_in, cells))
 
 
 def _address_in(cell: str) -> str | None:
@@ -158,12 +151,9 @@ def _why_no_address(cell: str) -> str:
     return f"{cell[:80]!r} is not an address."
 
 
-def _under_header(header: columns.Header, cells: Sequence[str]) -> dict[str, str]:
-    row = header.name(cells)
-    beyond = cells[header.width :]
-    if beyond and {*map(_address_in, beyond)} - {None, _address_in(row["address"])}:
-        raise _BadRow("There is an address beyond the last column. Give each its own line.")
-    return row
+def _under(header: list[str], cells: Sequence[str]) -> dict[str, str]:
+    """Of two columns with one heading, the first counts."""
+    return dict(reversed([*zip_longest(header, cells[: len(header)], fillvalue="")]))
 
 
 def _without_header(cells: Sequence[str]) -> dict[str, str]:

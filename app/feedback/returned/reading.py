@@ -29,27 +29,29 @@ _FAILURE = re.compile(
     r"|(mail |message )?delivery (status|fail|has fail|notif|report|error)"
     r"|(e-?mail|mail|message) (could not be|was not|not) delivered)"
 )
+# Outlook.com's abuse report is only this subject and the mail.
+_COMPLAINT = re.compile(r"complaint about message from [\da-f.:]+$")
 _AUTO_REPLY = re.compile(r"(?i)\W*(auto(matic)?[ -]?re(ply|spons)|out of (the )?office)")
 _DELAY = re.compile(
     r"(?i)warning (message )?only|only a (temporary|warning)|will (be retried|keep trying|retry)"
     r"|(not|n't) need to re-?send|(has been|is) delayed|not yet been delivered"
+    r"|will continue (to )?try|attempts will continue"
 )
 _QUOTE_STARTS = re.compile(
-    r"(?im)^[ \t]*+(?:(?:received|return-path|dkim-signature|x-acuse-job|message-id):"
+    # Some notices name the mail in a few indented lines, and only then give the reason.
+    r"(?im)^message-id:|^[ \t]*+(?:(?:received|return-path|dkim-signature|x-acuse-job):"
     r"|[-=]{2}.{0,80}\b(?:original (?:message|mail)|copy of|unsent message)\b(?! was))"
 )
 _NO_REASON = re.compile(
     # A subject may hold a code, or look like a reason.
-    r"(?im)^[ \t]*+(?:(?:the )?subject\b.{0,20}|from|to|date|sent):.*\n"
+    r"(?im)^[ \t]*+(?:(?:the )?subject\b.{0,20}|from|to|sent|[\w-]*(?:date|-mta|-id)):.*\n"
     r"|^.{0,40}\b(?:copy of|headers? follow|message follows).*"
 )
 # "550 5.1.1", "550-" or a lone "5.1.1", but no part of an IP address or a date.
 _REPLY_STARTS = re.compile(r"(?<![\w.+-])(?:[45][0-7]\d[ :,-]|[45]\.[0-7]\.\d{1,3}\s)")
 _EMPTY_LINE = re.compile(r"\n[ \t]*+\n\s*")
 _ACTIONS = {
-    "failed": EventType.BOUNCED,
-    "failure": EventType.BOUNCED,
-    "expired": EventType.BOUNCED,
+    **dict.fromkeys(("failed", "failure", "error", "expired"), EventType.BOUNCED),
     "delayed": EventType.DEFERRED,
     "delivered": EventType.DELIVERED,
     # These say no more than our own "sent".
@@ -96,7 +98,8 @@ class Returned:
 
 def may_be_returned(head: Head) -> bool:
     """By the headers alone. A person's reply and an auto-reply name our mail too."""
-    return _is_automatic_report(head) or bool(_FAILURE.match(text_of(head, "subject")))
+    subject = text_of(head, "subject")
+    return _is_automatic_report(head) or bool(_FAILURE.match(subject) or _COMPLAINT.match(subject))
 
 
 def _is_automatic_report(head: Head) -> bool:
@@ -110,7 +113,7 @@ def _is_automatic_report(head: Head) -> bool:
 
 def read(mime: bytes) -> Returned | None:
     """None for an auto-reply or any other mail. Raises Unreadable."""
-    whole = parse(SAVED_START.sub(b"", mime[:MOST_BYTES_READ], count=1))
+    whole = parse(SAVED_START.sub(b"", re.sub(rb"\r\n?", b"\n", mime[:MOST_BYTES_READ]), count=1))
     head = whole.head
     if not may_be_returned(head):
         return None
@@ -118,17 +121,19 @@ def read(mime: bytes) -> Returned | None:
     if not _REPLY_STARTS.search(notice) and (inner := _bounce_inside(whole)):
         notice, quoted = _notice_and_quote(parse(inner.encode()))
     feedback = _field("feedback-type", notice).lower()
+    if _COMPLAINT.match(text_of(head, "subject")) and _field("x-hmxmroriginalrecipient", quoted):
+        feedback = "abuse"
     # "Delivery failed" may be the subject of a mail about a parcel.
     has_no_sender = _DAEMON.search(head.get("return-path", "somebody"))
     has_proof = _is_automatic_report(head) or has_no_sender or _REPLY_STARTS.search(notice)
-    if not has_proof or feedback not in ("", "abuse", "fraud"):
+    if not (has_proof or feedback) or feedback not in ("", "abuse", "fraud"):
         return None
     to = " ".join(value for name in _DELIVERED_TO for value in head.get_all(name, []))
     job_ids = re.findall(rf"\+{_JOB_ID}@", to.lower())
     job_ids += re.findall(_JOB_ID, _field("x-acuse-job", quoted))
     message_ids = [
         _field("message-id", quoted),
-        _field("(?:x-)?original-message-id", notice),
+        _field("(?:x-)?(?:original-)?message-id", notice),
         head.get("in-reply-to", ""),
         *head.get("references", "").split()[-1:],
     ]
