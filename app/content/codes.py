@@ -9,15 +9,16 @@ import re
 HIDDEN = "[hidden]"
 
 # Chinese, Japanese, Korean, Thai and their neighbours put no space around a code.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3000-\ud7ff\uff01-\uff0c\uff1a-\uff1f\uff61-\uff9f"
-_LETTER = rf"[^\W_{_UNSPACED}]"
-_WORD = re.compile(rf"{_LETTER}(?:[^\s\[\]/{_UNSPACED}]*{_LETTER})?")
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3000-\ud7ff\uff01-\uff0c\uff1a-\uff1f\uff61-\uff9f"
+_LETTER = rf"[^\W_{UNSPACED}]"
+_WORD = re.compile(rf"{_LETTER}(?:[^\s\[\]/{UNSPACED}]*{_LETTER})?")
 # 482 913, 4 8 2 9 and K7F 2PQ.
 _GROUP = rf"(?!OTP|PIN)[A-Z\d]{{1,8}}(?!{_LETTER})"
 _GROUPS = re.compile(rf"(?<!{_LETTER})(?<!{_LETTER}[-.]){_GROUP}(?:(?:[\s-]|\s[-·]\s){_GROUP})+")
 # Only its place tells a code such as `qwerty` from a word: alone after a colon or a code's name.
-_NAMED = r"(?i:c[oó]d(?:e|igo|ice)|ko[do]\w*|pin|otp|token|passwor[dt]|kennwort|passe|senha|seña)"
-_NAMED_IN_OTHER_SCRIPTS = r"(?:[кК]од|[码碼]|コード|코드)[^!-~]{0,20}"
+_PASSWORD = r"pass(?:wor[dt]|ord|e)|kennwort|senha|seña|clave|wachtwoord|lösenord|hasło|salasana"
+_NAMED = rf"(?i:c[oó]d(?:e|igo|ice)|ko[do]\w*|pin|otp|token|{_PASSWORD})"
+_NAMED_IN_OTHER_SCRIPTS = r"(?:[кК]од|[пП]ароль|[码碼]|コード|코드)[^!-~]{0,20}"
 _IS = r"(?:is|es|ist|lautet|est|[éè]|är|er|to)"
 _BY_PLACE = re.compile(
     rf"((?:[:：]|{_NAMED}\b[^:]{{0,40}}? {_IS} |{_NAMED_IN_OTHER_SCRIPTS})[\s\"'«“]*)"

@@ -13,10 +13,12 @@ def _any_of(*lines: str) -> re.Pattern[str]:
     return re.compile("|".join(" ".join(lines).split()).replace("_", " "))
 
 
-_PASSWORD = _any_of("passwor kennwort contrasena mot_de_passe senha palavra_passe")
+_PASSWORD = _any_of("passwor kennwort contrasena mot_de_passe senha palavra_passe _clave_")
 _ACCOUNT = _any_of("account cuenta konto _compte_ _conta_")
 _ADDRESS = _any_of("mail corre(i)?o courriel ad+ress direccion endereco indirizzo")
-_SIGNUP = _any_of("regist sign(ing)?_?up inscri iscri cadastr")
+_SIGNUP = _any_of(
+    "regist sign(ing)?_?up inscri iscri cadastr _cr[ei]a.*_(account|cuenta|compte|conta)"
+)
 _CODE = _any_of("code_ codigo_ codice_ link_ enlace_ _lien_ ligacao_ _pin_ token_")
 _HOW_TO = _any_of("instru istruzioni anleitung anweisung")
 _RESET = _any_of(
@@ -29,13 +31,15 @@ _CHOOSE = _any_of(
     "_alter(ar|e|ando)_",
     "_(new|neue.?|nueva|nouveau|nu?ova)_(pass|kennw|contras|mot_|senha|palavra)",
 )
+# Alone, "Password change" is as likely a notice.
+_A_CHANGE = _any_of("_chang(e|ing|ement)_ _cambio_ anderung_ _alteracao_ _modifica(tion)?_")
 _VERIFY = _any_of(
     "verif confirm conferm bestatig aktivier freischalt convalid _valid(a[tc]|ar?_|e[rz]?_)",
     "_activ(at|aci|aca|ar_|e[rz]_) _activ[ae]_(tu|su|ton|a)_ _at+iv(a|e|are?|azione|acao)_",
 )
 _FINISH = _any_of("_(complet[ea][rz]?|finish|finali[sz][ea][rz]?|conclua)_ _abschliessen_")
 _LOGIN = _any_of(
-    "sign_?in_ log_?(in|on) anmeld einlog inici.*_ses+(ion|ao) acces+o_ acced de_entrada _entrar",
+    "sign_?in_ log_?(in|on) anmeld einlog inici.*_ses+(ion|ao) ac+es+o_ acced de_entrada _entrar",
     "connexion connecter connessione",
 )
 _SECURING = _any_of("aut+h?enti _acces+_ zugangs securit seguridad sicherheits seguranca sicurezza")
@@ -62,8 +66,9 @@ _OTHER_BUSINESS = _any_of(
     "factur rechnung booking reserv buchung prenot _tickets?_ _ship deliver liefer livraison envio",
     "entrega spedizion promo discount descuento desconto rabatt gutschein sconto coupon _gift",
     "referral _event webinar meeting delet elimin losch suppr exclu",
+    "_track seguimiento rastre _suivi_ _code_review _door_",
 )
-_REPLY = _any_of("^_(re|fwd?|aw)_(?!confirm|verif)")
+_DISCUSSION = _any_of("^_(re|fwd?|aw)_(?!confirm|verif) _(pr|issue|ticket)_\\d")
 # An app's tag, and names such as `acme/login-service`.
 _NO_WORDS = re.compile(r"\[[^\[\]]*\]|(?<!\S)\S*[/@]\S*")
 _LONGEST_READ = 200
@@ -75,9 +80,9 @@ def guess_kind(subject: str) -> str | None:
     def has(*any_of: re.Pattern[str]) -> bool:
         return any(stems.search(text) for stems in any_of)
 
-    if has(_REPLY) or (has(_HAS_HAPPENED) and not has(_ASKS)):
+    if has(_DISCUSSION) or (has(_HAS_HAPPENED) and not has(_ASKS)):
         return None
-    if has(_PASSWORD) and has(_RESET, _CHOOSE):
+    if has(_PASSWORD) and (has(_RESET, _CHOOSE) or (has(_A_CHANGE) and has(_ASKS, _HOW_TO))):
         return "reset"
     if has(_OTHER_BUSINESS):
         return None

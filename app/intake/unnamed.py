@@ -12,7 +12,7 @@ from itertools import count
 from sqlalchemy import Connection, select
 
 from app.base.vocabulary import NamedBy
-from app.content.codes import HIDDEN
+from app.content.codes import HIDDEN, UNSPACED
 from app.content.rendering import Renderer
 from app.intake.drafts import LONGEST_SUBJECT_SHOWN
 from app.intake.naming import READY_MADE_KIND, name_by_rule
@@ -22,7 +22,10 @@ MOST_LOOKED_AT = 5000
 # Fewer, such as "Rechnung" and "Bestellung", are more likely two sorts of mail than two values.
 _VALUES_OF_A_VARIABLE = 3
 # A word with a number, address or path in it, and what is quoted.
-_ALWAYS_VARIABLE = re.compile(r"""[^\s\[(#]*[\d@/_*](?:[^\s\])]*[\w*])?|(?<=["“«„]).+?(?=["”»“])""")
+_ALWAYS_VARIABLE = re.compile(
+    rf"[^\s\[(#{UNSPACED}]*[\d@/_*](?:[^\s\]){UNSPACED}]*(?:[^\W{UNSPACED}]|\*))?"
+    r"""|(?<=["“«„]).+?(?=["”»“])"""
+)
 # What follows a colon, a star, a run of words with capitals, and a user's name at the start.
 _CAPITALISED = r"[A-ZÀ-ÞА-Я][\w'’-]*"
 _MAY_BE_VARIABLE = re.compile(

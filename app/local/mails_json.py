@@ -15,10 +15,11 @@ from app.mime.html_text import words_in
 
 _URL = re.compile(r"""https?://[^\s<>"]*[^\s<>"'.,;:!?)\]]""")
 _HREF = re.compile(r"""(?i)<a\s[^<>]*?href\s*=\s*(?:"([^"]+)"|'([^']+)'|([^\s>]+))""")
-# Such as 482913, 482 913, QWERTY, QSBW-BTSH and x7k2p9. Not part of an address, amount or date.
+# Such as 482913, 482 913, QWERTY, QSBW-BTSH and x7K2p9. Not part of an address, amount or date.
 _CODE = re.compile(
     r"(?<![\w@#$€/.,-])"
-    r"(?:\d{3}[ -]\d{3}|[A-Z\d]{3,6}(?:-[A-Z\d]{3,6})+|[A-Z\d]{4,12}|(?=[a-z]*\d)[a-z\d]{6,12})"
+    r"(?:\d{3}[ -]\d{3}|[A-Z\d]{3,6}(?:-[A-Z\d]{3,6})+|[A-Z\d]{4,12}"
+    r"|(?i:(?=[a-z]*\d)[a-z\d]{6,12}))"
     r"(?![\w@/-]|[.,]\w)"
 )
 _CODE_WORD = re.compile(r"(?i)c[oó]d(?:e|igo|ice)|\b(?:pin|otp|token)\b")

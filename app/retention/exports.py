@@ -30,7 +30,7 @@ BATCH = 1000
 COLUMNS = (
     *("id", "created_at", "to", "kind", "subject", "status", "reason", "delivery", "maybe_sent"),
     *("attempts", "last_error", "next_attempt_at", "sent_at", "user_id", "trigger", "dedupe_key"),
-    *("template_version", "group_id", "tags"),
+    *("template_version", "group_id", "tags", "source", "request_id"),
 )
 _LEFT_OUT = (
     "Passwords, tokens and secrets, and the paths of the links in a body.",

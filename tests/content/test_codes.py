@@ -18,7 +18,10 @@ def test_a_code_is_hidden_by_its_form_in_any_language(line, code):
 
 @pytest.mark.parametrize(
     "line",
-    ["{} is your Shop code", "Tu código es {}", "Your code is {}. Hurry", "Kod: {}", "Код {}"],
+    [
+        *("{} is your Shop code", "Tu código es {}", "Your code is {}. Hurry", "Kod: {}", "Код {}"),
+        *("Tu clave es {}", "Uw wachtwoord is {}", "Ваш пароль {}"),
+    ],
 )
 def test_a_code_in_small_letters_is_hidden_by_its_place(line):
     assert hide_codes(line.format("qwerty")) == line.format("[hidden]")

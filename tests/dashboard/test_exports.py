@@ -40,6 +40,14 @@ def test_a_search_is_exported_whole_in_batches_and_audited(site, support, monkey
     ]
 
 
+def test_an_export_names_the_request_that_made_each_job(site, support):
+    site.send(request_id="req-7")
+
+    (row,) = rows_of(press(support, "/ops/jobs", "/ops/jobs/export"))
+
+    assert (row["request_id"], row["source"]) == ("req-7", "")
+
+
 def test_review_is_exported_with_its_filter(site, smtp, support):
     job = failed(site, smtp)
     failed(site, smtp, "payment_notice"), site.send(to="bo@example.com")

@@ -272,6 +272,13 @@ def test_a_pattern_of_many_stars_does_not_backtrack(site, write):
     assert post(site, letter("a" * 19_000 + "b")).kind == "slow"
 
 
+def test_suggest_finds_the_words_of_a_language_without_spaces(site):
+    for number in (7, 1042):
+        post(site, letter(f"您的订单{number}已发货"))
+
+    assert 'subject = "您的订单*已发货"' in site.cli("kinds", "suggest").output
+
+
 def test_suggest_groups_unnamed_mail_and_write_names_it_from_then_on(site, write):
     people = ["Ana", "Leo Paz", "mia"]
     subjects = [f"[Shop] Your order #{n} has shipped" for n in (7, 1042, 1043, "A-1044", 1045)]

@@ -278,6 +278,7 @@ def test_the_json_names_a_bad_parameter(client, query):
         ("Sign in", "Your code is below.\n\nQSBW-BTSH\n\nACME Inc.", "", ["QSBW-BTSH"], []),
         ("Hola", "Tu código de ACME es 482 913.", "", ["482 913", "ACME"], []),
         ("Hi", "", "<style>p{color:#123456}</style>Code:<p><b>QWERTY</b></p>Bye", ["QWERTY"], []),
+        ("Hi", "Your code: x7K2p9", "", ["x7K2p9"], []),
         ("Order 1042", "Paid 1250.00 on 2026-12-31\nTHANKS", "", [], []),
         (
             "Confirm",

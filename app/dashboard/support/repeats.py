@@ -60,7 +60,7 @@ def _requested_again(cases: Sequence[Case]) -> Iterator[Repeat]:
         text = N_("%(count)s mails with this subject went out. Their content may differ.")
         reply = Reply.SAME_SUBJECT
         if all(_is_same_mail(last, job) for job in same):
-            text = N_("This mail was requested %(count)s separate times, and each one went out.")
+            text = N_("This mail went out %(count)s times, each for a request of its own.")
             reply = Reply.REQUESTED_AGAIN
         at = last.sent_at or last.handed_over_at or last.created_at
         yield Repeat(

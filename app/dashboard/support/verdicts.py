@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from app.base.languages import N_
 from app.base.vocabulary import Delivery, Reason, Status, SuppressionReason
+from app.content.codes import HIDDEN
 from app.content.kinds import Priority
 from app.dashboard.support.replies import Reply, Translations, written
 from app.dashboard.support.sentences import (
@@ -217,7 +218,7 @@ def reply_to(case: Case) -> Translations:
         return link_reply(case)
     subject = Reply.SUBJECT if job.subject and reply is not Reply.MISTYPED else None
     at = job.sent_at or job.handed_over_at or job.due_at
-    return written(job.recipient, reply, subject, time=at, meant=case.meant, subject=job.subject)
+    return written(job.recipient, reply, subject, time=at, meant=case.meant, subject=_quoted(job))
 
 
 def link_reply(case: Case) -> Translations:
@@ -228,4 +229,9 @@ def link_reply(case: Case) -> Translations:
         return written(job.recipient, reply, time=case.link.at)
     times = {"asked": job.created_at, "time": job.sent_at or job.handed_over_at}
     subject = Reply.SUBJECT if job.subject else None
-    return written(job.recipient, Reply.LINK_UNKNOWN, subject, subject=job.subject, **times)
+    return written(job.recipient, Reply.LINK_UNKNOWN, subject, subject=_quoted(job), **times)
+
+
+def _quoted(job: Job) -> str:
+    """The reader sees the whole subject, and would look for our word "[hidden]" in vain."""
+    return (job.subject or "").replace(HIDDEN, "…")

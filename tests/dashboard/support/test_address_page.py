@@ -67,7 +67,7 @@ def test_got_it_twice_names_two_requests_but_not_two_different_mails(site, page_
     site.send(dedupe_key="a", trigger="signup")
     site.send(dedupe_key="b", trigger="import")
     site.deliver()
-    assert re.search("requested 2 separate times.*import.*signup", part(page_of(), "twice"))
+    assert re.search("went out 2 times, each.*import.*signup", part(page_of(), "twice"))
 
 
 def test_got_it_twice_names_a_resend_a_requeue_and_a_copy(site, smtp, support, page_of):
@@ -177,7 +177,7 @@ def test_got_it_twice_sees_through_a_greeting_and_ignores_what_bounced(site, pag
     first = site.send("payment_notice", variables=notice)
     site.send("payment_notice", variables=notice | {"name": "Ana"})
     site.deliver()
-    assert "requested 2 separate times" in part(page_of(), "twice")
+    assert "went out 2 times, each for a request" in part(page_of(), "twice")
 
     change(site, first, delivery="bounced")
     assert "Nothing went out twice" in part(page_of(), "twice")
@@ -208,7 +208,7 @@ def test_a_new_link_is_a_second_mail_only_while_the_first_still_works(site, smtp
     site.travel(hours=2)
     assert "Nothing went out twice" in reset()
     site.travel(minutes=2)
-    assert "requested 2 separate times" in reset()
+    assert "went out 2 times, each for a request" in reset()
 
 
 @on_sqlite

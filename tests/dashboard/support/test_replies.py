@@ -72,6 +72,15 @@ def test_subjects_are_compared_whole_and_codes_go_by_their_kind(site, viewer):
     assert "went out 2 times" in twice_after("{} is your login code")
 
 
+def test_a_reply_leaves_a_hidden_code_out_of_the_subject(site, viewer):
+    job = site.send(None, subject="481516 is your login code", text="Hello")
+    site.deliver()
+
+    page = text_of(viewer.get(f"/ops/jobs/{job.id}"))
+
+    assert page.count("The subject of our email is “… is your login code”") == 2
+
+
 def test_a_mail_that_we_sent_twice_has_a_reply_on_both_pages(site, smtp, viewer):
     smtp.on("dot", ACCEPT_THEN_DROP, times=1)
     job = site.send("reset")
