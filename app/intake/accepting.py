@@ -90,5 +90,6 @@ def _view(draft: Draft, answer: list[tuple[Job, bool]], changed: Mapping[str, Jo
     first, *others = (
         JobView.of(changed.get(job.id, job), duplicate=is_repeat) for job, is_repeat in answer
     )
-    other_jobs = tuple(others) if draft.message else None
-    return replace(first, other_jobs=other_jobs, warnings=tuple(draft.warnings))
+    if draft.message:
+        first = replace(first, other_jobs=tuple(others))
+    return replace(first, warnings=tuple(draft.warnings)) if draft.warnings else first

@@ -7,19 +7,29 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, exists, insert, literal_column, select
+from sqlalchemy import (
+    JSON,
+    Connection,
+    Text,
+    bindparam,
+    exists,
+    insert,
+    literal,
+    literal_column,
+    select,
+)
 
 from app.addresses.normal_form import hash_of_normal
 from app.base import exact_json
 from app.base.setting_types import split_sender
-from app.base.vocabulary import EventType, NamedBy, Status
+from app.base.tables import UtcDateTime
+from app.base.vocabulary import NamedBy, Status
 from app.intake import identity, naming, versions
 from app.intake.context import Origin
 from app.intake.drafts import Draft, Outbox
 from app.intake.email_request import LONGEST_LABEL
 from app.outbox import batches, policy, transitions
-from app.outbox.events import NewEvent, append
-from app.outbox.models import Job, Suppression
+from app.outbox.models import Event, Job, Suppression
 from app.outbox.suppressions import stopped
 from app.providers.replies.scrubbing import scrub
 
@@ -45,11 +55,20 @@ _COLUMNS = [
 ]
 # SQLAlchemy does not correlate a subquery in RETURNING, so the job's column is named as text.
 _IS_LISTED = exists().where(Suppression.address_hash == literal_column("jobs.address_hash"))
-_INSERT = (
-    insert(Job)
-    .from_select(_COLUMNS, select(*batches.fields(*(getattr(Job, name).type for name in _COLUMNS))))
-    .returning(Job.id, _IS_LISTED)
+_DETAIL, *_FIELDS = batches.fields(JSON(), *(getattr(Job, name).type for name in _COLUMNS))
+_WRITTEN_AS_TEXT = [
+    place
+    for place, column in enumerate([_DETAIL, *_FIELDS])
+    if isinstance(column.type, JSON | UtcDateTime)
+]
+_NEW = dict(zip(_COLUMNS, _FIELDS, strict=True))
+_INSERT = insert(Job).from_select(_COLUMNS, select(*_FIELDS)).returning(Job.id, _IS_LISTED)
+_FIRST_EVENTS = insert(Event).from_select(
+    ["job_id", "at", "type", "actor", "detail"],
+    select(_NEW["id"], _NEW["created_at"], literal("queued"), bindparam("by", type_=Text), _DETAIL),
 )
+# SQLite cannot, and has no round trip to save.
+_INSERT_WITH_EVENTS = _INSERT.add_cte(_FIRST_EVENTS.cte())
 
 
 @dataclass
@@ -146,13 +165,13 @@ def store(conn: Connection, outbox: Outbox, new_jobs: Sequence[NewJob], actor: s
     """Returns the ids of those that ended at once: stopped, or of a broken kind."""
     if not new_jobs:
         return set()
-    rows = batches.parameters(_row(conn, new.job) for new in new_jobs)
-    listed = [job_id for job_id, is_listed in conn.execute(_INSERT, rows) if is_listed]
-    queued = [
-        NewEvent(new.job.id, new.job.created_at, EventType.QUEUED, actor, detail=new.detail)
-        for new in new_jobs
-    ]
-    append(conn, queued)
+    rows = batches.parameters((_row(conn, new) for new in new_jobs), by=actor)
+    if conn.dialect.name == "sqlite":
+        stored = conn.execute(_INSERT, rows).all()
+        conn.execute(_FIRST_EVENTS, rows)
+    else:
+        stored = conn.execute(_INSERT_WITH_EVENTS, rows).all()
+    listed = [job_id for job_id, is_listed in stored if is_listed]
     stops, ended = stopped(conn, listed) if listed else {}, set()
     for new in new_jobs:
         job = new.job
@@ -165,15 +184,15 @@ def store(conn: Connection, outbox: Outbox, new_jobs: Sequence[NewJob], actor: s
     return ended
 
 
-def _row(conn: Connection, job: Job) -> list[Any]:
+def _row(conn: Connection, new: NewJob) -> list[Any]:
     """JSON travels as text, which keeps its numbers' form, and a time as SQLite would store it."""
     zone = "" if conn.dialect.name == "sqlite" else "Z"
-    row = [*map(vars(job).get, _COLUMNS)]
-    for place, value in enumerate(row):
-        if isinstance(value, dict):
-            row[place] = exact_json.compact(value)
-        elif isinstance(value, datetime):
+    row = [new.detail or None, *map(vars(new.job).get, _COLUMNS)]
+    for place in _WRITTEN_AS_TEXT:
+        if isinstance(value := row[place], datetime):
             row[place] = value.isoformat(" ", "microseconds").replace("+00:00", zone)
+        elif value is not None:
+            row[place] = exact_json.compact(value)
     return row
 
 

@@ -12,6 +12,7 @@ from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _NONCE_BYTES = 12
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 class SecretsUnreadable(Exception):
@@ -34,7 +35,9 @@ class Vault:
         )
         # Fernet's base64 would cost a large message ten times its encryption.
         self._message_ciphers = [AESGCM(_derive(key, b"acuse messages")) for key in keys]
-        self._fingerprint_keys = [_derive(key, b"acuse fingerprint") for key in keys]
+        self._fingerprinters = [
+            hmac.new(_derive(key, b"acuse fingerprint"), digestmod="sha256") for key in keys
+        ]
 
     def seal(self, secrets: Mapping[str, str]) -> str:
         return self._cipher.encrypt(json.dumps(secrets).encode()).decode()
@@ -57,5 +60,7 @@ class Vault:
 
     def fingerprints(self, content: object) -> list[str]:
         """One for each key, the current first. Keyed, so that none gives a short secret away."""
-        data = json.dumps(content, sort_keys=True).encode()
-        return [hmac.digest(key, data, "sha256").hex()[:32] for key in self._fingerprint_keys]
+        data, hashes = _sorted_json(content).encode(), [one.copy() for one in self._fingerprinters]
+        for one in hashes:
+            one.update(data)
+        return [one.hexdigest()[:32] for one in hashes]
