@@ -64,6 +64,7 @@ SAVED_FORMS = {
     "events": TABLE.replace("reason", "event"),
     "suppression types": TABLE.replace("reason", "Suppression Type"),
     "unknown headings": f"Wer;Warum\n{ANA};bounce\n{BO};complaint\n",
+    "full-width signs": TABLE.replace("@", "＠"),
     "pasted addresses": f'"Ana" <{ANA}>,bounce\nmailto:{BO},complaint\n',
 }
 

@@ -125,6 +125,16 @@ def test_the_doctor_tries_the_mailbox(site, dovecot, old, new, said):
     assert PASSWORD not in result.output
 
 
+def test_a_plain_connection_needs_tls_unless_its_host_is_named_as_loopback(dovecot):
+    url = dovecot.url.replace("imaps", "imap").replace(str(dovecot.port), str(dovecot.plain_port))
+    with mailbox.opened(url) as (_, count):
+        assert count == 0
+    # The same server, under a name that its certificate lacks.
+    unknown = url.replace("127.0.0.1", "127.1")
+    with pytest.raises(mailbox.MailboxError, match="CERTIFICATE_VERIFY"), mailbox.opened(unknown):
+        pass
+
+
 @sqlite
 def test_the_doctor_tries_the_return_path(site, smtp):
     site.configure(MAIL_RETURN_PATH="bounces@acuse.example.com")

@@ -56,11 +56,12 @@ def check_domains(own: Runtime, selectors: Sequence[str]) -> Iterator[Finding]:
     settings, ask = own.settings, partial(_ask, own.settings.dns_resolver)
     signed = {entry.rpartition("@")[2] for entry in own.outbox.sender_domains}
     return_domain = (settings.mail_return_path or "").rpartition("@")[2].lower()
+    senders = [(one, split_sender(one.default_sender)[1].lower()) for one in settings.providers]
     for domain in sorted({*signed, return_domain} - {""}):
         if _RESERVED.search(domain):
             yield Finding(Level.NOTE, "DNS", f"{domain} is a reserved name, so it was skipped.")
             continue
-        its_own = [one for one in settings.providers if _domain_of(one) == domain]
+        its_own = [one for one, sender in senders if sender.endswith(f"@{domain}")]
         services = [*map(_service_of, its_own or [settings.mail])]
         checks = [("SPF", partial(_spf, services)), ("MX", partial(_mx, services))]
         if domain in signed:
@@ -74,10 +75,6 @@ def check_domains(own: Runtime, selectors: Sequence[str]) -> Iterator[Finding]:
                 level, text = Level.NOTE, f"{COULD_NOT_TELL} for {domain}: DNS gave no answer."
                 remedy = "Run this again, or name another resolver in DNS_RESOLVER."
             yield Finding(level, subject, text, remedy)
-
-
-def _domain_of(provider: ProviderSettings) -> str:
-    return split_sender(provider.default_sender)[1].partition("@")[2].lower()
 
 
 def _service_of(provider: ProviderSettings) -> _Service:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice, zip_longest
@@ -99,8 +100,8 @@ class Reading:
             else:
                 above.append((line, cells))
         for line, cells in above:
-            if meant := next(filter(_MEANT_AS_ADDRESS.fullmatch, cells), None):
-                self._note(line, _why_no_address(meant))
+            if any(map(_MEANT_AS_ADDRESS.fullmatch, cells)):
+                yield line, None, cells
             else:
                 self.titles.append((line, " ".join(cells).strip()))
 
@@ -136,19 +137,17 @@ class Reading:
         return Entry(hashed, address, scope, reason, detail or None, created_at)
 
 
-def _address_in(cell: str) -> str | None:
+def _address(cell: str) -> str:
     try:
-        return normalise(unguard(cell)) if "@" in cell else None
-    except BadAddress:
-        return None
-
-
-def _why_no_address(cell: str) -> str:
-    try:
-        normalise(unguard(cell))
+        return normalise(unguard(cell))
     except BadAddress as error:
-        return f"{cell[:80]!r}: {error}" if cell else "The address is missing."
-    return f"{cell[:80]!r} is not an address."
+        raise _BadRow(f"{cell[:80]!r}: {error}" if cell else "The address is missing.") from None
+
+
+def _address_in(cell: str) -> str | None:
+    with suppress(_BadRow):
+        return _address(cell)
+    return None
 
 
 def _under(header: list[str], cells: Sequence[str]) -> dict[str, str]:
@@ -160,10 +159,8 @@ def _without_header(cells: Sequence[str]) -> dict[str, str]:
     found = {address: cell for cell in reversed(cells) if (address := _address_in(cell))}
     if len(found) > 1:
         raise _BadRow("There are several addresses. Give each a line, or head one column `email`.")
-    if not found:
-        meant = [*filter(_MEANT_AS_ADDRESS.fullmatch, cells), *filter(None, cells)]
-        raise _BadRow(_why_no_address(meant[0]))
-    (address,) = found.values()
+    # With none, the likeliest cell, which is then refused with its cause.
+    address, *_ = *found.values(), *filter(_MEANT_AS_ADDRESS.fullmatch, cells), *filter(None, cells)
     said = next((cell for cell in cells if "@" not in cell and columns.label(cell)), None)
     return {"address": address, "reason": said} if said else {"address": address}
 
@@ -171,10 +168,9 @@ def _without_header(cells: Sequence[str]) -> dict[str, str]:
 def _who(row: dict[str, str]) -> tuple[str, str | None]:
     """The hash, and the address unless the person was erased."""
     typed, hashed = row.get("address", ""), row.get("address_hash", "")
-    if address := _address_in(typed):
-        return hash_of_normal(address), address
     if typed or not hashed:
-        raise _BadRow(_why_no_address(typed))
+        address = _address(typed)
+        return hash_of_normal(address), address
     if not _HASH.fullmatch(hashed):
         raise _BadRow("Without an address, address_hash must be 64 hexadecimal digits.")
     return hashed.lower(), None

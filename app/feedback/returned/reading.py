@@ -27,10 +27,8 @@ _DAEMON = re.compile(r"(?i)daemon|post[ ._-]?master|mail[ .]deliver|^\W*$|<>")
 _FAILURE = re.compile(
     r"(?i)\W*(fwd?: )?(undeliver|returned mail|failure notice|non[ -]?deliver|mail system error"
     r"|(mail |message )?delivery (status|fail|has fail|notif|report|error)"
-    r"|(e-?mail|mail|message) (could not be|was not|not) delivered)"
+    r"|(e-?mail|mail|message) (could not be|was not|not) delivered|complaint about message from)"
 )
-# Outlook.com's abuse report is only this subject and the mail.
-_COMPLAINT = re.compile(r"complaint about message from [\da-f.:]+$")
 _AUTO_REPLY = re.compile(r"(?i)\W*(auto(matic)?[ -]?re(ply|spons)|out of (the )?office)")
 _DELAY = re.compile(
     r"(?i)warning (message )?only|only a (temporary|warning)|will (be retried|keep trying|retry)"
@@ -98,8 +96,7 @@ class Returned:
 
 def may_be_returned(head: Head) -> bool:
     """By the headers alone. A person's reply and an auto-reply name our mail too."""
-    subject = text_of(head, "subject")
-    return _is_automatic_report(head) or bool(_FAILURE.match(subject) or _COMPLAINT.match(subject))
+    return _is_automatic_report(head) or bool(_FAILURE.match(text_of(head, "subject")))
 
 
 def _is_automatic_report(head: Head) -> bool:
@@ -120,9 +117,9 @@ def read(mime: bytes) -> Returned | None:
     notice, quoted = _notice_and_quote(whole)
     if not _REPLY_STARTS.search(notice) and (inner := _bounce_inside(whole)):
         notice, quoted = _notice_and_quote(parse(inner.encode()))
-    feedback = _field("feedback-type", notice).lower()
-    if _COMPLAINT.match(text_of(head, "subject")) and _field("x-hmxmroriginalrecipient", quoted):
-        feedback = "abuse"
+    # Outlook.com's abuse report is only the mail, with this header added.
+    is_outlooks = not notice.strip() and _field("x-hmxmroriginalrecipient", quoted)
+    feedback = "abuse" if is_outlooks else _field("feedback-type", notice).lower()
     # "Delivery failed" may be the subject of a mail about a parcel.
     has_no_sender = _DAEMON.search(head.get("return-path", "somebody"))
     has_proof = _is_automatic_report(head) or has_no_sender or _REPLY_STARTS.search(notice)
