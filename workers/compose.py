@@ -7,6 +7,7 @@ from sqlalchemy import Engine
 
 from app.base.setting_types import split_sender
 from app.base.settings import ProviderSettings
+from app.base.vocabulary import NamedBy
 from app.content import mime
 from app.content.kinds import Priority
 from app.feedback.sources import return_path
@@ -66,7 +67,8 @@ def compose(
         job.recipient,
         job.message_id,
         message,
-        is_private=bool(secrets or (kind and kind.private)),
+        # Unnamed mail may be a reset, in words that no guess knows.
+        is_private=bool(secrets or (kind and kind.private) or job.named_by is NamedBy.NONE),
         is_account_mail=job.priority == Priority.CRITICAL and not job.unsubscribable,
         is_bulk=job.priority == Priority.BULK,
         return_path=return_path(runtime.settings, job.id),

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from app.base.vocabulary import Ending, Stage
 from app.providers.replies.verdicts import BLAME_NOBODY, classify
+from app.providers.replies.wording import gives_a_cause
 from app.providers.reports import Hardness, Report
 
 # "smtp; 550 5.1.1 …" is how a delivery report quotes a reply.
 _REPLY = re.compile(r"\s*(?:[\w-]+ ?; ?)?(?:(?P<code>[45]\d\d)\b[ -]?)?(?P<words>.*)", re.DOTALL)
+_CODE = re.compile(r"\b5(\d\d|\.\d\.\d+)\b")
 # The other rules' sentences speak of our own provider, or of a retry that will not come.
 _ALSO_FIT_A_BOUNCE = ("mailbox_full", "sender_unproven", "server_blocked")
 
@@ -21,13 +23,16 @@ class Judgement:
 
 
 def judge(bounce: Report, sender: str = "") -> Judgement:
-    """The provider's label stands unless the receiving server's own words give another cause."""
+    """The provider's label stands unless the receiving server's own words give a cause."""
     reply = _REPLY.match(bounce.diagnostic)
     assert reply, "every part of the pattern is optional"
     words = reply["words"]
     verdict = classify(Stage.RCPT, int(reply["code"] or 550), words, sender, bounce.recipient)
     if verdict.slug in BLAME_NOBODY:
-        return Judgement(bounce.hardness is Hardness.HARD)
+        # A cause that no rule knows may well be a filter. With no code, the provider is speaking.
+        is_servers = verdict.slug == "refused" and _CODE.search(bounce.diagnostic)
+        may_be_filter = is_servers and gives_a_cause(words)
+        return Judgement(bounce.hardness is Hardness.HARD and not may_be_filter)
     is_permanent = bounce.hardness in (Hardness.HARD, Hardness.UNEXPLAINED)
     if is_permanent and verdict.ending is Ending.RECIPIENT:
         return Judgement(True, verdict.slug)

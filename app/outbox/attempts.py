@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from app.base.vocabulary import NamedBy
 from app.outbox.models import Job
 from app.providers.interface import Outcome
 
@@ -21,6 +22,7 @@ class ClaimedJob(NamedTuple):
     id: str
     attempts: int
     kind: str
+    named_by: NamedBy | None
     priority: int
     template_version: int
     locale: str

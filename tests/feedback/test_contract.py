@@ -122,7 +122,8 @@ def test_a_hard_label_on_a_block_or_a_full_mailbox_suppresses_nobody(site, provi
 @every_provider
 def test_a_hard_label_stands_when_no_words_speak_against_it(site, provider):
     provider.tell("hard", text="")
-    provider.tell("hard", to="bo@example.com", text="550 Computer says no")
+    provider.tell("hard", to="bo@example.com", text="550 Delivery failed")
+    provider.tell("hard", to="cy@example.com", text="550 Computer says no")
 
     assert stops(site) == BOUNCED | {("bo@example.com", "all", "hard_bounce")}
 

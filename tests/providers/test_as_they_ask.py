@@ -101,6 +101,16 @@ def test_a_guessed_reset_is_treated_as_a_named_one(http_site, api):
     assert {"tracking_settings", "mail_settings"} <= api.posts[0].json.keys()
 
 
+@only("postmark")
+def test_unnamed_mail_is_not_tracked_since_it_may_be_a_reset(http_site, api):
+    for named in ({}, {"kind": "message"}, {"headers": {"List-Id": "<news.example.com>"}}):
+        with http_site.transaction():
+            send_email(to=f"bo{len(api.posts)}@example.com", subject="Nenosiri", text="Hi", **named)
+        http_site.deliver()
+
+    assert [call.json.get("TrackLinks") for call in api.posts] == ["None", None, None]
+
+
 @pytest.mark.parametrize("name", UNTRACKED_OVER_SMTP)
 def test_click_tracking_is_off_over_smtp_too(site, smtp, name):
     deliver(site.configure(MAIL_PROVIDER=name), "reset", "marketing")
@@ -121,6 +131,7 @@ def test_over_smtp_sendgrids_lists_stand_since_its_one_bypass_skips_bounces(site
     deliver(site.configure(MAIL_PROVIDER="sendgrid"), "reset")
 
     assert [*json.loads(smtp.received[0].message["X-SMTPAPI"])["filters"]] == ["clicktrack"]
+    assert "MAIL_TRANSPORT=http" in site.cli("doctor").output
 
 
 @only("resend")

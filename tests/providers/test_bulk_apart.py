@@ -61,6 +61,20 @@ def test_the_bulk_provider_is_no_way_out_for_other_mail(site, smtp, bulk):
     assert breaker_alerts(site) == {"breaker_open:primary": True}
 
 
+def test_its_pace_holds_back_bulk_mail_alone(site, smtp, bulk):
+    site.configure(MAIL_BULK_RATE_LIMIT="1/hour")
+    for number in range(3):
+        site.send("marketing", to=f"reader{number}@example.com")
+        site.send("reset", to=f"reader{number}@example.com")
+
+    site.deliver()
+    assert (len(bulk.received), len(smtp.received)) == (1, 3)
+
+    site.travel(minutes=61)
+    site.deliver()
+    assert (len(bulk.received), len(smtp.received)) == (2, 3)
+
+
 def test_its_webhook_has_a_secret_of_its_own(site, bulk):
     webhook = connect(site, "postmark", "MAIL_BULK_")
     job = site.send("marketing")

@@ -41,3 +41,14 @@ def test_in_a_hard_bounce(site, named, suppressed):
         record(conn, runtime().outbox.vault, runtime().settings.mail, bounce)
 
     assert site.rows(select(Suppression.address)) == suppressed
+
+
+def test_nor_does_one_that_names_the_return_path(site, smtp):
+    site.configure(MAIL_RETURN_PATH="back@bounces.example.net")
+    with site.transaction():
+        job = send_email(to=ANA, subject="Invoice", text="Hi")
+    smtp.on("rcpt", f"550 5.1.1 <back+{job.id}@bounces.example.net>: User unknown")
+
+    site.deliver()
+
+    assert (site.job(job).attempts, site.rows(select(Suppression.address))) == (1, [])

@@ -118,6 +118,9 @@ def _smtp_works(provider: ProviderSettings, place: str, outcome: Outcome) -> Ite
     yield Level.OK, f"Connected to {place} {outcome.reply}, {login}, and named the sender.", ""
     if provider.username and outcome.reply == UNENCRYPTED:
         yield Level.NOTE, "The password travels unencrypted.", _ENCRYPTION
+    if provider.name == "sendgrid" and provider.role != "bulk":
+        text = "Over SMTP, SendGrid withholds even resets from someone who once complained."
+        yield Level.NOTE, text, "Set {0}TRANSPORT=http, with the password as {0}API_KEY."
 
 
 def _api_remedy(provider: ProviderSettings, outcome: Outcome) -> str:

@@ -16,6 +16,13 @@ _EXCHANGE_NAME = re.compile(r"\b(?:resolver|storedrv|queue)(?:\.[a-z]+)+(?=[;:])
 _HOST = re.compile(r"(?<![\w.-])[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}\b(?:/\S*)?")
 _RELAYS_REMARK = re.compile(r"\(in reply to [^)]*\)|\b(?:remote )?host (?:\S+ ){0,2}said:")
 
+# Words that only repeat what a "hard bounce" says already.
+_ONLY_FAILED = re.compile(
+    r"addr|smtp|e?mail|message|the|this|was|not|could|unable|requested|action|aborted|taken"
+    r"|(un)?deliver\w*|fail\w*|permanent\w*|fatal|error|hard|bounced?|sorry|unknown|undefined|status"
+    r"|address|recipient|user|mailbox|gone|dead|bad|invalid"
+)
+
 
 def own_words(text: str) -> tuple[str, str]:
     """A reply's enhanced code, and its words: one lower-case line that ends with that code.
@@ -40,6 +47,9 @@ def names_us(text: str, sender: str, recipient: str) -> bool:
     text, sender, recipient = _URL.sub(" ", text).lower(), sender.lower(), recipient.lower()
     if sender != recipient and re.search(rf"(?<![\w.+-]){re.escape(sender)}(?!\.?[\w-])", text):
         return True
+    # MAIL_RETURN_PATH, as each mail's envelope has it.
+    if re.search(r"\+job_\w+@", text):
+        return True
     ours = "." + sender.partition("@")[2]
     if recipient.replace("@", ".").endswith(ours):
         return False
@@ -47,6 +57,13 @@ def names_us(text: str, sender: str, recipient: str) -> bool:
     # Beside words about a mailbox, one of our machines is only the relay that signs them.
     is_signature = NO_MAILBOX.search(own_words(text)[1])
     return ours in hosts or (not is_signature and any(host.endswith(ours) for host in hosts))
+
+
+def gives_a_cause(text: str) -> bool:
+    """Whether it says more than that the mail failed, even if no rule understands what."""
+    words = set(re.findall(r"[a-z]{3,}", own_words(text)[1]))
+    is_other_script = any(letter.isalpha() and letter > "\u024f" for letter in text)
+    return is_other_script or not all(map(_ONLY_FAILED.fullmatch, words))
 
 
 def _reason_in(url: re.Match[str]) -> str:
