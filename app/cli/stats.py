@@ -78,7 +78,7 @@ def _table(past: History) -> Iterator[str]:
 
 
 def _delivery(delivery: Deliveries) -> Iterator[str]:
-    if delivery.total.delivered_rate is None:
+    if delivery.total.bounced_rate is None:
         return
     domains = [(f"@{name}", mails) for name, mails in delivery.domains.items()]
     rows = [["Delivery", "Sent", "Delivered", "Bounced", "Reported as spam"]] + [

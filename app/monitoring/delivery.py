@@ -22,7 +22,7 @@ class Outcomes:
     delivered: int
     bounced: int
     complained: int
-    # Shares of `sent`. None when nothing was reported of any mail: silence is not a rate of zero.
+    # Shares of `sent`. None without any such report on any mail: silence is not a rate of zero.
     delivered_rate: float | None
     bounced_rate: float | None
     complained_rate: float | None
@@ -59,9 +59,11 @@ def deliveries(
     by_kind = conn.execute(counts.add_columns(Job.kind).group_by(Job.kind).order_by(Job.kind)).all()
     total = [sum(row[place] for row in by_kind) for place in range(4)]
     is_reported = any(total[1:])
+    # Returned mail tells of bounces and complaints alone, and a complaint counts as delivered.
+    is_known = (total[1] > total[3], is_reported, is_reported)
 
     def outcomes(sent: int, *reported: int) -> Outcomes:
-        rates = (count / sent if is_reported else None for count in reported)
+        rates = (n / sent if known else None for n, known in zip(reported, is_known, strict=True))
         values: list[Any] = [*reported, *rates]
         return Outcomes(sent, *values)
 

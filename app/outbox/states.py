@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from app.base.languages import N_
-from app.base.vocabulary import Delivery, Reason, Status
+from app.base.vocabulary import Delivery, Ending, Reason, Status
 from app.outbox.models import Job
 from app.providers.replies.causes import Cause
 
@@ -53,8 +53,13 @@ def state_of(job: Job) -> State:
     return job.delivery or job.reason or job.status
 
 
-def is_probably_delivered(job: Job) -> bool:
-    """An attempt got no answer, and nothing since says how it went."""
+def is_unconfirmed(job: Job) -> bool:
+    """An attempt may have been delivered, and nothing since says how it went."""
     is_settled = job.status is Status.SENT or job.delivery or job.reason is Reason.BAD_ADDRESS
-    # A provider's 5xx only may hide a mail that it took: mostly it did not.
-    return job.maybe_sent and not is_settled and job.last_rule != Cause.PROVIDER_ERROR
+    return job.maybe_sent and not is_settled
+
+
+def is_probably_delivered(job: Job) -> bool:
+    """By its last attempt. A provider's 5xx may hide a mail that it took, but mostly does not."""
+    only_erred = job.last_rule == Cause.PROVIDER_ERROR and job.last_ending is not Ending.UNKNOWN
+    return is_unconfirmed(job) and not only_erred

@@ -14,8 +14,10 @@ from rapidfuzz.distance import OSA
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from app.addresses import typos
+from app.addresses.normal_form import hash_of_normal
+from app.base.vocabulary import SuppressionReason
 from app.dashboard.support.matching import among, as_address, as_domain, searched_for
-from app.outbox.models import Recipient
+from app.outbox.models import Recipient, Suppression
 
 MOST_SUGGESTIONS = 8
 MOST_CANDIDATES = 5000
@@ -23,6 +25,7 @@ MOST_READINGS = 3
 LONGEST_NAME = 64
 
 _KEYS = string.ascii_lowercase + string.digits + "._-+, "
+_IS_DEAD = Suppression.reason.in_([SuppressionReason.BAD_ADDRESS, SuppressionReason.HARD_BOUNCE])
 _SPOKEN = {
     re.compile(r"\s*[(\[]at[)\]]\s*| (?:at|arroba) | ?@ ?"): "@",
     re.compile(r"\s*[(\[]dot[)\]]\s*| (?:dot|punto) | ?[.,] ?(?=\w{2,3}$)"): ".",
@@ -76,7 +79,10 @@ def one_slip_before_the_at(conn: Connection, address: str) -> str | None:
     slips = {f"{s}@{domain}" for s in _one_slip_from(name) if _letters(s) != _letters(name)}
     # Among very short names, such as ana and ann, one letter is another person too.
     known = _addresses(conn, among(conn, Recipient.address, slips)) if len(name) > 3 else []
-    return min(known, default=None)
+    # Nobody meant an address that does not exist.
+    theirs = Suppression.address_hash.in_([*map(hash_of_normal, known)])
+    dead = conn.scalars(select(Suppression.address).where(theirs, _IS_DEAD))
+    return min({*known}.difference(dead), default=None)
 
 
 def _readings(text: str) -> list[str]:

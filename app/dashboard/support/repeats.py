@@ -13,7 +13,7 @@ from app.dashboard.support.situations import Case
 from app.dashboard.wording import say, who
 from app.outbox.models import Event, Job
 from app.outbox.newer import ACCOUNT_KINDS
-from app.outbox.states import is_probably_delivered, state_of
+from app.outbox.states import is_unconfirmed, state_of
 from app.providers.replies.causes import Cause
 from app.providers.replies.verdicts import RESTORED
 
@@ -26,16 +26,15 @@ class Repeat(NamedTuple):
 
 def repeats_among(conn: Connection, cases: Sequence[Case]) -> list[Repeat]:
     """`cases` are one address's, newest first."""
-    arrived = [case for case in cases if _may_have_arrived(case.job)]
-    left = [case.job for case in arrived]
-    unsent = {case.job.id for case in cases} - {job.id for job in left}
-    found = [*_resent(conn, left), *_copied(left, unsent), *_requested_again(arrived)]
+    possible = [case for case in cases if _has_arrived(case.job) or is_unconfirmed(case.job)]
+    likely = [case.job for case in cases if _has_arrived(case.job) or case.is_probably_delivered]
+    unsent = {case.job.id for case in cases} - {case.job.id for case in possible}
+    found = [*_resent(conn, likely), *_copied(likely, unsent), *_requested_again(possible)]
     return sorted(found, key=lambda repeat: repeat.jobs[0].created_at, reverse=True)
 
 
-def _may_have_arrived(job: Job) -> bool:
-    arrived = (Status.SENT, Delivery.DELIVERED, Delivery.COMPLAINED)
-    return state_of(job) in arrived or is_probably_delivered(job)
+def _has_arrived(job: Job) -> bool:
+    return state_of(job) in (Status.SENT, Delivery.DELIVERED, Delivery.COMPLAINED)
 
 
 def _copied(jobs: Sequence[Job], unsent: set[str]) -> Iterator[Repeat]:
@@ -59,7 +58,10 @@ def _requested_again(cases: Sequence[Case]) -> Iterator[Repeat]:
         last, count = same[0], len(same)
         text = N_("%(count)s mails with this subject went out. Their content may differ.")
         reply = Reply.SAME_SUBJECT
-        if all(_is_same_mail(last, job) for job in same):
+        if any(map(is_unconfirmed, same)):
+            text = N_("Up to %(count)s mails like this one went out. Not all are confirmed.")
+            reply = Reply.MAYBE_TWICE
+        elif all(_is_same_mail(last, job) for job in same):
             text = N_("This mail went out %(count)s times, each for a request of its own.")
             reply = Reply.REQUESTED_AGAIN
         at = last.sent_at or last.handed_over_at or last.created_at

@@ -97,6 +97,8 @@ class Reply(StrEnum):
         "both, they are the same email.")
     REQUESTED_AGAIN = N_("Our email to %(address)s was asked for more than once, and went out "
         "%(count)s times, last on %(time)s. Please use the newest, and ignore the others.")
+    MAYBE_TWICE = N_("We may have sent more than one such email to %(address)s. Please look at "
+        "each, and use only the newest link or code.")
     SAME_SUBJECT = N_("We sent %(count)s emails with the same subject to %(address)s, the last on "
         "%(time)s. Their content may differ, so please look at each.")
 # fmt: on

@@ -36,12 +36,12 @@ from app.outbox.refusals import (
     requeue_refusal,
     suppression_refusal,
 )
-from app.outbox.states import State, state_of
+from app.outbox.states import State, is_unconfirmed, state_of
 from app.outbox.suppressions import stopped
 from app.providers.replies.causes import Cause
 
 _TELLING_EVENTS = (EventType.BOUNCED, EventType.DEFERRED, EventType.FAILED, EventType.REQUEUED)
-_DISMISSALS = (Reason.BY_STAFF, Reason.BY_API)
+_DISMISSALS = (Reason.BY_STAFF, Reason.BY_API, Reason.SUPERSEDED)
 _STOPS = (Reason.SUPPRESSED, Reason.UNSUBSCRIBED)
 
 
@@ -107,6 +107,11 @@ class Case:
     meant: str | None = None
     # Likewise: another address on record that is one slip away before the @.
     similar: str | None = None
+
+    @property
+    def is_probably_delivered(self) -> bool:
+        """By all of its attempts, where the job's row tells only of the last."""
+        return is_unconfirmed(self.job) and not self.met_only_errors
 
     @property
     def has_missed(self) -> bool:
@@ -182,6 +187,7 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
         why = listed.reason if listed and listed.created_at <= (job.ended_at or now) else None
         tries = [one for type in EventType for one in reports[job.id, type]]
         facts = {one.get(name) for one in tries for name in ("rule", "ending")}
+        facts |= {job.last_rule, job.last_ending}
         erred = job.maybe_sent and Cause.PROVIDER_ERROR in facts and Ending.UNKNOWN not in facts
         known = (stop, is_paused, job.id in links, link, failure, why, heard[job.provider])
         return Case(job, situation, rule, *known, erred)

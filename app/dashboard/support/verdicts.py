@@ -22,13 +22,14 @@ from app.dashboard.support.timeline import causes
 from app.dashboard.wording import SUPPRESSIONS, say
 from app.outbox.models import Job
 from app.outbox.refusals import OLD_CODE_WARNING
-from app.outbox.states import is_probably_delivered
+from app.outbox.states import is_unconfirmed
 from app.providers.replies.table import FULL_MAILBOX_RULES
 from app.providers.replies.verdicts import RESTORED
 from app.web.languages import gettext
 
 _SENDS_AGAIN = (Button.REQUEUE, Button.COPY, Button.FRESH_LINK)
 _NAMES_NO_CAUSE = (Reply.DELAYED, Reply.NOT_SENT, Reply.GIVEN_UP, Reply.MAIL_REFUSED)
+_POINTS_TO_SPAM = (Reply.SENT, Reply.DEFERRED, Reply.DELIVERED)
 _STOPPED_REPLIES: dict[SuppressionReason | None, Reply] = {
     SuppressionReason.UNSUBSCRIBED: Reply.UNSUBSCRIBED,
     SuppressionReason.COMPLAINT: Reply.COMPLAINED,
@@ -66,6 +67,8 @@ def _for_cause(case: Case, verdict: Verdict) -> Verdict:
     if case.failure and not case.job.delivery:
         failed = VERDICTS[case.failure]
         reply = Reply.GIVEN_UP if failed.reply is Reply.NOT_SENT else failed.reply
+        if case.situation is Reason.SUPERSEDED:
+            return verdict._replace(reply=reply)
         advice = failed.advice or verdict.advice
         return verdict._replace(happened=DISMISSED, reply=reply, advice=advice)
     return verdict._replace(reply=_STOPPED_REPLIES.get(case.suppressed_for, verdict.reply))
@@ -75,8 +78,9 @@ def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
     if case.situation is Phase.SCHEDULED and case.is_paused:
         advice = N_("Sending is paused now. It goes out then only if someone has resumed it.")
         return verdict._replace(advice=advice, button=Button.SEE_PAUSES)
-    if is_probably_delivered(case.job) and not case.met_only_errors:
-        says_not_sent = case.job.reason or case.situation in (Phase.RETRYING, Phase.OVERDUE)
+    has_ended = case.job.reason or case.situation is Phase.OVERDUE
+    if case.is_probably_delivered:
+        says_not_sent = has_ended or case.situation is Phase.RETRYING
         happened, reply = PROBABLY_DELIVERED, Reply.PROBABLY_DELIVERED
         # Only a restore leaves a mail possibly sent with no handing over on record.
         if case.rule == RESTORED or not case.job.handed_over_at:
@@ -84,7 +88,7 @@ def _for_attempts(case: Case, verdict: Verdict) -> Verdict:
             happened = N_("This mail may have been sent: it was restored from a backup, as unsent.")
         happened = happened if says_not_sent else verdict.happened
         return verdict._replace(happened=happened, reply=reply)
-    if case.met_only_errors and case.situation == case.job.reason != Reason.BAD_ADDRESS:
+    if is_unconfirmed(case.job) and has_ended:
         happened = N_("This mail may have been sent: our provider had it, but gave an error.")
         return verdict._replace(happened=happened, reply=Reply.MAYBE_SENT)
     if case.rule in FULL_MAILBOX_RULES and verdict.reply in _NAMES_NO_CAUSE:
@@ -146,7 +150,7 @@ def _for_person(case: Case, verdict: Verdict) -> Verdict:
         )
         tone = "bad" if verdict.tone == "bad" else "warn"
         return instead(advice, Button.SEE_MEANT)._replace(tone=tone, reply=Reply.MISTYPED)
-    if case.similar and verdict.reply is Reply.SENT:
+    if case.similar and verdict.reply in _POINTS_TO_SPAM:
         advice = N_(
             "A similar address is on record, %(similar)s, so this one may be a slip. If the mail "
             "is missing, first ask the person which address is theirs."
@@ -183,7 +187,7 @@ def story_of(case: Case) -> Story:
         why = causes(job.reason, job.last_ending, case.rule)
     link = LINKS[case.link.fate] if case.link else UNKNOWN_LINK if may_hold_link(case) else ""
     has_arrived = case.link and case.link.fate is LinkFate.USED
-    is_unheard = _has_left(job) and not (case.would_hear_of_bounce or job.delivery or has_arrived)
+    is_unheard = _has_left(case) and not (case.would_hear_of_bounce or job.delivery or has_arrived)
     return Story(
         verdict.tone,
         say(verdict.happened, **values),
@@ -199,11 +203,12 @@ def may_hold_link(case: Case) -> bool:
     """It has left, and may hold a link or a code whose life only its application knows."""
     job = case.job
     is_ready_made = not job.template_version and job.priority != Priority.BULK
-    return _has_left(job) and not case.has_own_link and (job.has_secrets or is_ready_made)
+    return _has_left(case) and not case.has_own_link and (job.has_secrets or is_ready_made)
 
 
-def _has_left(job: Job) -> bool:
-    return job.status is Status.SENT or bool(is_probably_delivered(job) and job.handed_over_at)
+def _has_left(case: Case) -> bool:
+    job = case.job
+    return job.status is Status.SENT or bool(case.is_probably_delivered and job.handed_over_at)
 
 
 def told_of(case: Case) -> Case:

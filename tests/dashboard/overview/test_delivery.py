@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -88,6 +89,19 @@ def test_with_no_report_there_is_no_rate(site, viewer):
 
     assert reported(site)["total"]["bounced_rate"] is None
     assert "We hear of those only by" in text_of(viewer.get("/ops/"))
+
+
+@pytest.mark.parametrize("second", [None, "complained"])
+def test_returned_mail_alone_gives_no_share_delivered(site, viewer, second):
+    sent(site, ("a", "welcome", "good.example", ["bounced", second, None, None]))
+
+    page, total = viewer.get("/ops/"), reported(site)["total"]
+
+    assert (total["delivered_rate"], total["bounced_rate"]) == (None, 0.25)
+    assert link(page, "delivery-all-bounced")[1] == "25% (1)"
+    assert "the share delivered is unknown" in text_of(page)
+    assert "%" not in re.search(r'id="delivery-all-delivered[^>]*>([^<]*)', page.text)[1]
+    assert re.search(r"all +4 +[^%]+ 25% \(1\)", site.cli("stats").output)
 
 
 def test_a_busy_window_says_that_it_counts_only_the_latest_mail(site, viewer, monkeypatch):

@@ -10,6 +10,7 @@ from app import InvalidEmail
 from app.base.vocabulary import SkipReason
 from app.outbox.models import Event
 from app.outbox.recipients import record_skipped
+from app.outbox.states import is_probably_delivered
 from tests.accounts.visitor import ANA
 from tests.dashboard.support.pages import change, offered, part, search
 from tests.support.smtp import ACCEPT_THEN_DROP
@@ -104,6 +105,43 @@ def test_a_retry_after_a_providers_error_is_told_as_a_possible_double(site, smtp
     site.deliver()
 
     assert "gave an error, but may have taken it" in part(viewer.get(ADDRESS), "twice")
+
+
+def test_duplicates_do_not_make_the_count_of_requests_untrue(site, viewer):
+    for key in "aaabb":
+        site.send(dedupe_key=key)
+    site.deliver()
+
+    page = viewer.get(ADDRESS)
+
+    assert "went out 2 times, each for a request of its own" in part(page, "twice")
+    assert "asked for more than once, and went out 2 times" in part(page, "twice-ticket")
+
+
+@pytest.mark.parametrize("rule", ["provider_error", "rate_limited"])
+def test_a_mail_that_met_an_error_and_was_asked_for_again_may_be_double(site, smtp, viewer, rule):
+    first = failed(site, smtp, reply="451 4.3.0 Try later")
+    change(site, first, maybe_sent=True, last_rule=rule)
+    with site.transaction() as conn:
+        error = update(Event).values(detail={"ending": "temporary", "rule": "provider_error"})
+        conn.execute(error.filter_by(type="retry_scheduled"))
+    assert "Nothing went out twice" in part(viewer.get(ADDRESS), "twice")
+
+    site.send(dedupe_key="again")
+    site.deliver()
+
+    page = viewer.get(ADDRESS)
+    assert "Up to 2 mails like this one" in part(page, "twice")
+    assert "may have sent more than one" in part(page, "twice-ticket")
+
+
+def test_a_providers_error_does_not_outweigh_a_request_that_got_no_answer(site, smtp):
+    job = failed(site, smtp, reply=ACCEPT_THEN_DROP)
+    change(site, job, last_rule="provider_error")
+    assert is_probably_delivered(site.job(job))
+
+    change(site, job, last_ending="temporary")
+    assert not is_probably_delivered(site.job(job))
 
 
 def test_an_applications_link_is_told_by_when_it_was_asked_for_and_sent(site, viewer):

@@ -114,12 +114,33 @@ def replaced_for_another_address(site, smtp):
     return job
 
 
+def refused_and_replaced(site, smtp):
+    job = failed(site, smtp, "reset", dedupe_key="reset:7", **NO_SUCH_USER)
+    site.send("reset", "leo@example.com", dedupe_key="reset:7", replace=True)
+    return job
+
+
 def exhausted_by_errors(site, smtp):
     job = exhausted(site, smtp)
     change(site, job, maybe_sent=True)
     with site.transaction() as conn:
         error = update(Event).values(detail={"ending": "temporary", "rule": "provider_error"})
         conn.execute(error.filter_by(type="retry_scheduled"))
+    return job
+
+
+def unanswered_and_then_an_error(site, smtp):
+    job = exhausted_by_errors(site, smtp)
+    change(site, job, last_rule="provider_error")
+    with site.transaction() as conn:
+        unanswered = update(Event).values(detail={"ending": "unknown"})
+        conn.execute(unanswered.filter_by(type="retry_scheduled", attempt=1))
+    return job
+
+
+def delivered(site, smtp, **fields):
+    job = sent(site, smtp, **fields)
+    change(site, job, delivery="delivered")
     return job
 
 
@@ -180,6 +201,9 @@ EITHER_WAY = {
         "probably delivered", "only if the person cannot find it", "Requeue", "probably delivered"),
     "replaced by a mail to another address": Row(replaced_for_another_address,
         "not sent", "for another address", "Open the newer mail", "^That email to ana@.*cancelled"),
+    "no such user, and replaced by a mail to another address": Row(refused_and_replaced,
+        "not sent.*does not exist.*took its place", "for another address", "Open the newer mail",
+        "did not accept mail for that address"),
     "exhausted, and the same invoice sent under another key": Row(
         then(having(exhausted, **invoice("70")), having(sent, **invoice("70", name="Ana"))),
         "not sent.*has the same subject", "Requeue once", "Requeue", "not able to send"),
@@ -192,6 +216,18 @@ EITHER_WAY = {
         "We sent an email"),
     "exhausted by a provider's errors": Row(exhausted_by_errors,
         "^(?!.*probably).*may have been sent", "Requeue once", "Requeue", "cannot confirm"),
+    "exhausted by a provider's errors, and dismissed": Row(then(exhausted_by_errors, dismissed),
+        "^(?!.*(probably|and sent on|hear of a bounce)).*may have been sent", "can be sent anew",
+        "Send a copy", "cannot confirm"),
+    "no answer, and then a provider's errors": Row(unanswered_and_then_an_error,
+        "probably delivered", "Requeue once", "Requeue", "probably delivered"),
+    "delivered, with a similar address on record": Row(
+        then(having(delivered, to="mraia@example.com"), having(sent, to="maria@example.com")),
+        "and delivered", "may be a slip", "Send a copy", "letter by letter"),
+    "delivered, after a slip that does not exist": Row(
+        then(having(delivered, to="maria@example.com"),
+            having(failed, to="mraia@example.com", **NO_SUCH_USER)),
+        "and delivered", "a filter on their side", "Send a copy", "confirmed that it received"),
     "sent, with a similar address on record": Row(
         then(having(sent, to="mraia@example.com"), having(sent, to="maria@example.com")),
         "accepted this mail", "maria@example.com, so this one may be a slip", "Send a copy",
