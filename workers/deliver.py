@@ -11,13 +11,13 @@ from app.addresses.normal_form import mask
 from app.base.engines import DATABASE_AWAY
 from app.base.settings import ProviderSettings
 from app.base.vocabulary import Ending
-from app.content.codes import codes_in
+from app.content.codes import codes_in_subject
 from app.content.rendering import RenderError
 from app.dispatch.breaker import Contact
 from app.dispatch.holds import Mark
 from app.dispatch.in_hand import Assignment
 from app.dispatch.wakeups import Wakeup, wakeups_of
-from app.mime.headers import addresses_in, head_of, text_of
+from app.mime.headers import addresses_in, head_of
 from app.outbox.attempts import Attempt, ClaimedJob
 from app.outbox.messages import MessageGone
 from app.outbox.vault import SecretsUnreadable
@@ -129,7 +129,7 @@ def _render_and_send(
             outcome = _callers_sender_refused(outcome, provider)
         if outcome.ending is not Ending.ACCEPTED and not job.template_version:
             # A refusal may quote the subject, and with it a code.
-            outcome = outcome.without(codes_in(text_of(head_of(mail.mime), "Subject")[:1000]))
+            outcome = outcome.without(codes_in_subject(mail.mime))
     return outcome.without([*secrets.values(), *provider.password_forms])
 
 

@@ -6,7 +6,10 @@ It goes by a word's form, and errs towards hiding: an order's number goes too.
 import os
 import re
 
+from app.mime.headers import head_of, text_of
+
 HIDDEN = "[hidden]"
+_LONGEST_READ = 1000
 
 # Chinese, Japanese, Korean, Thai and their neighbours put no space around a code.
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3000-\ud7ff\uff01-\uff0c\uff1a-\uff1f\uff61-\uff9f"
@@ -36,8 +39,9 @@ def hide_codes(text: str) -> str:
     return _BY_PLACE.sub(lambda found: "".join(found.groups("")) + HIDDEN, text)
 
 
-def codes_in(text: str) -> list[str]:
-    """What `hide_codes` hides, but for a word so short that any text may hold it."""
+def codes_in_subject(mime: bytes) -> list[str]:
+    """To hide where a server quotes them. Not a word so short that any text may hold it."""
+    text = text_of(head_of(mime), "Subject")[:_LONGEST_READ]
     hidden = {*text.split()} - {*hide_codes(text).split()}
     return [code for code in (*_GROUPS.findall(text), *hidden) if len(code) >= 4]
 
@@ -53,7 +57,8 @@ def _is_code(word: str) -> bool:
     if any(map(str.isdigit, word)) or word.isupper() or _SIGN_OF_A_PASSWORD.search(word):
         return True
     pieces = word.split("-")
-    in_equal_groups = len(pieces) > 2 and len({*map(len, pieces)}) == 1
+    is_grouped = len(pieces) > 2 or (len(pieces) == 2 and word.islower() and len(word) > 8)
+    in_equal_groups = is_grouped and len({*map(len, pieces)}) == 1
     return in_equal_groups or any(map(_is_no_word, re.findall(r"\w{4,}", word)))
 
 

@@ -15,6 +15,7 @@ from app.base import db
 from app.base.setting_types import split_sender
 from app.base.settings import ProviderSettings, Settings
 from app.base.vocabulary import Delivery, EventType, Status, SuppressionReason
+from app.content.codes import codes_in_subject
 from app.feedback.bounces import judge
 from app.feedback.matching import lock_job_of, may_match_later
 from app.feedback.models import IS_EARLY, ProviderEvent
@@ -24,7 +25,7 @@ from app.outbox.events import NewEvent, append
 from app.outbox.job_json import iso
 from app.outbox.models import Job, Suppression
 from app.outbox.vault import SecretsUnreadable, Vault
-from app.providers.replies.scrubbing import scrub
+from app.providers.replies.scrubbing import HIDDEN, scrub
 from app.providers.reports import Hardness, Report
 
 # A later word replaces an earlier one, never the reverse: a bounce can follow a delivery.
@@ -57,7 +58,7 @@ def record(
     job = named if named and (hashed == named.address_hash or not report.recipient) else None
     if job and job.delivery is Delivery.DELIVERED and report.hardness is Hardness.DOUBTFUL:
         return False
-    reply = _fit_to_store(report, vault, named)
+    reply = _fit_to_store(conn, report, vault, named)
     if (named and not named.recipient) or (address and not job and erased_among(conn, [address])):
         address = reply = None
     elif reply and report.type is not EventType.DELIVERED:
@@ -158,12 +159,15 @@ def _detail(report: Report, sender: str, job: Job | None) -> dict[str, Any]:
     return {name: fact for name, fact in detail.items() if fact is not None}
 
 
-def _fit_to_store(report: Report, vault: Vault, job: Job | None) -> str | None:
-    secrets: dict[str, str] = {}
-    with suppress(SecretsUnreadable):
-        secrets = vault.open(job.secrets if job else None)
-    text = scrub(report.diagnostic, secrets.values())
+def _fit_to_store(conn: Connection, report: Report, vault: Vault, job: Job | None) -> str | None:
+    secrets: list[str] = []
+    with suppress(SecretsUnreadable, messages.MessageGone):
+        secrets += vault.open(job.secrets if job else None).values()
+        if report.diagnostic and job and job.group_id and HIDDEN in (job.subject or ""):
+            # The server may quote the subject, with the code that we do not show.
+            secrets += codes_in_subject(messages.load(conn, vault, job.group_id)[0])
+    text = scrub(report.diagnostic, secrets)
     if report.type is not EventType.DELIVERED:
         # A refusal may quote a token, and by now the job's secrets are usually wiped.
-        text = _TOKEN.sub("[hidden]", text)
+        text = _TOKEN.sub(HIDDEN, text)
     return text or None

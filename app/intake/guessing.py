@@ -7,6 +7,8 @@ of a notice, an order or a promotion rule a subject out.
 import re
 import unicodedata
 
+from app.content.codes import hide_codes
+
 
 def _any_of(*lines: str) -> re.Pattern[str]:
     """Stems, without accents. One may lie inside a longer word, and `_` stands for a space."""
@@ -96,7 +98,9 @@ def guess_kind(subject: str) -> str | None:
         return "verification"
     if (has(_LOGIN) and has(_HOW_TO, _TWO_STEPS)) or (has(_ONE_TIME) and has(_PASSWORD)):
         return "sign_in"
-    return "sign_in" if has(_TO_SIGN_IN) else None
+    # Without its code, "Your code: QWERTY" ends where the phrase does.
+    without_code = _words_of(hide_codes(subject[:_LONGEST_READ]))
+    return "sign_in" if has(_TO_SIGN_IN) or _TO_SIGN_IN.search(without_code) else None
 
 
 def _words_of(subject: str) -> str:

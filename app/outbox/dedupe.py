@@ -66,7 +66,7 @@ def pass_keys(conn: Connection, locked: Mapping[str, str], latest: Mapping[str, 
     if moved:
         conn.execute(_PASS, moved)
     if unused := locked.keys() - latest.keys():
-        free_keys(conn, [*unused])
+        conn.execute(delete(DedupeKey).where(DedupeKey.key_hash.in_([*map(key_hash, unused)])))
 
 
 def free_keys(conn: Connection, job_ids: Sequence[str]) -> None:

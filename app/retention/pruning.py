@@ -60,9 +60,9 @@ def _jobs(conn: Connection, before: datetime, limit: int) -> int:
     old = old.order_by(Job.created_at).limit(limit)
     found = conn.scalars(db.locking(conn, old, skip_locked=True)).all()
     # A request locks key, then job. Waiting here for a key in use could deadlock with it.
-    keyed = select(DedupeKey.job_id).where(DedupeKey.job_id.in_(found))
-    locked = {*conn.scalars(db.locking(conn, keyed, skip_locked=True))}
-    in_use = {*conn.scalars(keyed)} - locked
+    keyed = select(DedupeKey.key_hash, DedupeKey.job_id).where(DedupeKey.job_id.in_(found))
+    locked = {*conn.execute(db.locking(conn, keyed, skip_locked=True))}
+    in_use = {key.job_id for key in {*conn.execute(keyed)} - locked}
     gone = delete(Job).where(Job.id.in_({*found} - in_use)).returning(Job.recipient, Job.group_id)
     with feed.keeping_positions(conn):
         deleted = conn.execute(gone).all()

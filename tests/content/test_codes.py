@@ -5,6 +5,7 @@ from app.content.codes import hide_codes, hide_codes_in_file_name
 CODES = [
     *("482913", "482 913", "4 8 2 9", "48-29-13", "G-482913", "K7F 2PQ", "４８２９１３", "٤٨٢٩١٣"),
     *("QWERTY", "QSBW-BTSH", "ABC DEF", "ЖЦУКЕН", "aBcDeF", "bxyz-abcd-efgh", "p@ss!word"),
+    "fmkoa-tuqer",
 ]
 
 

@@ -370,3 +370,13 @@ def test_no_odd_member_fails_a_request(site, provider):
             # A new event each time, as a repeat would not be written.
             event = [*spoilt(provider.event(News("hard", job_id=job.id)), odd)][index]
             assert provider.post(event).status_code == 200, event
+
+
+@only("postmark")
+def test_a_bounce_that_quotes_the_subject_does_not_show_its_code(site, provider):
+    job = site.send(None, ANA, subject="482913 is your login code", text="Hi")
+    site.deliver()
+
+    provider.tell("hard", job, text="550 5.7.1 Refused: 482913 is your login code")
+
+    assert news_of(site, job)[0].reply == "550 5.7.1 Refused: [hidden] is your login code"

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
-from app import KeyConflict
+from app import KeyConflict, send_email
 from app.dispatch.enqueue import submit
 from app.intake.email_request import parse_request
 from app.outbox.models import SkippedRequest
@@ -167,3 +167,14 @@ def test_a_conflict_is_recorded_although_its_caller_rolls_back(site):
         site.send(to="leo@example.com", dedupe_key="k")
 
     assert skipped(site) == {"key_conflict": 1}
+
+
+def test_a_conflict_leaves_no_key_of_its_other_recipients_behind(site):
+    site.send(None, subject="One", text="a", dedupe_key="k")
+    two = ["leo@example.com", "mia@example.com"]
+    with site.transaction():
+        with pytest.raises(KeyConflict):
+            send_email(to=two, subject="Two", text="b", dedupe_key="k")
+        send_email("welcome", "zoe@example.com")
+
+    assert [job.recipient for job in site.jobs()] == ["ana@example.com", "zoe@example.com"]

@@ -74,3 +74,7 @@ def test_real_subjects_are_recognised():
 
     assert sum(found) >= 0.95 * len(found)
     assert sum(taken) <= 0.01 * len(taken)
+
+
+def test_a_code_of_letters_is_a_code_too():
+    assert guess_kind("Your code: QWERTY") == "sign_in"
