@@ -379,4 +379,4 @@ def test_a_bounce_that_quotes_the_subject_does_not_show_its_code(site, provider)
 
     provider.tell("hard", job, text="550 5.7.1 Refused: 482913 is your login code")
 
-    assert news_of(site, job)[0].reply == "550 5.7.1 Refused: [hidden] is your login code"
+    assert news_of(site, job)[0].reply == "smtp;550 5.7.1 Refused: [hidden] is your login code"
