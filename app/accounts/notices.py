@@ -99,7 +99,7 @@ def progress_of(conn: Connection, notice: NoticeRow) -> Progress:
     if job is None:
         return Progress(Stage.UNDELIVERABLE)
     now = db.now(conn)
-    progress = progress_of_job(job, now - notice.asked_at)
+    progress = progress_of_job(conn, job, now - notice.asked_at)
     if left := left_at(job):
         # Never from before this browser asked: that would tell of someone else's request.
         free_at = max(left, notice.asked_at) + timedelta(seconds=job.cooldown_seconds or 0)

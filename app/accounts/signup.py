@@ -55,7 +55,7 @@ def _count_new_mail(
 ) -> None:
     """Impatient taps use nothing up, and a mail that we could not send hands its turn on."""
     last = find_job(conn, latest_job_id(conn, mail.dedupe_key(kind, user, occasion)) or "")
-    if not (last and (holds_key(last, db.now(conn)) or stage_of(last) is Stage.NOT_SENT)):
+    if not (last and (holds_key(last, db.now(conn)) or stage_of(conn, last) is Stage.NOT_SENT)):
         limit.count(user.address)
 
 

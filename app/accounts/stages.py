@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum, auto
 
+from sqlalchemy import Connection, select
+
 from app.base.vocabulary import Delivery, Ending, Reason, Status
-from app.outbox.models import Job
+from app.outbox.models import Event, Job
 from app.outbox.states import is_probably_delivered, state_of
 
 NOTICE_LASTS = timedelta(days=7)
@@ -64,19 +66,21 @@ class Progress:
         return f"{self.stage}-{self.poll_seconds or 0}-{self.is_mailbox_full:d}"
 
 
-def progress_of_job(job: Job, waited: timedelta) -> Progress:
+def progress_of_job(conn: Connection, job: Job, waited: timedelta) -> Progress:
     """`waited` is negative for a mail that is scheduled."""
-    stage = stage_of(job, waited)
+    stage = stage_of(conn, job, waited)
     return Progress(stage, _POLL_SECONDS[stage] if abs(waited) < POLLED_FOR else None)
 
 
-def stage_of(job: Job, waited: timedelta = timedelta(0)) -> Stage:
+def stage_of(conn: Connection, job: Job, waited: timedelta = timedelta(0)) -> Stage:
     state = state_of(job)
     if state in (Delivery.DELIVERED, Delivery.COMPLAINED):
         return Stage.DELIVERED
+    details = select(Event.detail).where(Event.job_id == job.id)
+    attempts = filter(None, conn.scalars(details)) if job.maybe_sent else ()
     # Kinds differ in what follows an unknown outcome, so the page must not.
     # `no_longer_needed`: an earlier mail reached them, and was used from another signup.
-    if is_probably_delivered(job) or state in (Status.SENT, Reason.NO_LONGER_NEEDED):
+    if is_probably_delivered(job, attempts) or state in (Status.SENT, Reason.NO_LONGER_NEEDED):
         return Stage.SENT
     if state in (Status.PENDING, Status.PROCESSING):
         return Stage.DELAYED if job.last_ending or waited >= LATE_AFTER else Stage.QUEUED

@@ -30,7 +30,7 @@ def _progress(token: str) -> Progress | None:
     job = find_job(conn, job_id_in(runtime().settings, token))
     if job is None or (waited := db.now(conn) - job.due_at) >= NOTICE_LASTS:
         return None
-    return progress_of_job(job, waited)
+    return progress_of_job(conn, job, waited)
 
 
 @blueprint.after_request

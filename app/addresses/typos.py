@@ -47,6 +47,11 @@ _CLIPPED_ENDINGS = {"co", "cm", "om", "ne", "et"}
 _COUNTRY = re.compile(r"(?:com?\.)?[a-z]{2}")
 
 
+def is_public_mailbox(domain: str) -> bool:
+    name, _, ending = domain.partition(".")
+    return ending in _PROVIDERS.get(name, "").split()
+
+
 def suggest(address: str) -> str | None:
     """The whole address with the domain that was probably meant, or None if it looks right."""
     local_part, at, domain = address.rpartition("@")

@@ -1,6 +1,7 @@
 """A job's state in plain words, for every page, command and refusal that tells of it."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from app.base.languages import N_
 from app.base.vocabulary import Delivery, Ending, Reason, Status
@@ -59,7 +60,12 @@ def is_unconfirmed(job: Job) -> bool:
     return job.maybe_sent and not is_settled
 
 
-def is_probably_delivered(job: Job) -> bool:
-    """By its last attempt. A provider's 5xx may hide a mail that it took, but mostly does not."""
-    only_erred = job.last_rule == Cause.PROVIDER_ERROR and job.last_ending is not Ending.UNKNOWN
+def is_probably_delivered(job: Job, attempts: Iterable[Mapping[str, Any]] = ()) -> bool:
+    """A provider's 5xx may hide a mail that it took, but mostly does not.
+
+    The job's row tells only of its last attempt. `attempts` are the details of its events.
+    """
+    facts = {one.get(name) for one in attempts for name in ("rule", "ending")}
+    facts |= {job.last_rule, job.last_ending}
+    only_erred = Cause.PROVIDER_ERROR in facts and Ending.UNKNOWN not in facts
     return is_unconfirmed(job) and not only_erred

@@ -53,7 +53,7 @@ def init_app(app: Flask, settings: Settings) -> None:
         settings.mail_default_sender,
         _normalised("MAIL_SENDER_DOMAINS", settings.mail_sender_domains).entries.union(own_domains),
         settings.max_message_bytes,
-        has_return_path=bool(settings.mail_return_path),
+        has_return_path=bool(settings.mail_return_path) and settings.mail.transport == "smtp",
     )
     app.extensions["acuse"] = Runtime(settings, renderer.brand, outbox, addresses)
 

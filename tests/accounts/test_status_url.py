@@ -4,8 +4,10 @@ import base64
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from sqlalchemy import update
 
 from app.base.logs import redact
+from app.outbox.models import Event, Job
 from tests.accounts.visitor import ANA, stage, words
 from tests.api.calls import key_for
 from tests.support.smtp import ACCEPT_THEN_DROP
@@ -103,3 +105,16 @@ def test_a_scheduled_mail_is_not_late_and_its_week_starts_when_it_is_due(site):
 @sqlite
 def test_the_app_can_choose_the_language(site):
     assert "En cola" in words(look(site, f"{site.send().status_url}?lang=es-MX"))
+
+
+@sqlite
+def test_a_providers_error_is_not_sent_whatever_failure_follows(site, smtp):
+    job = site.send("verification")
+    smtp.on("rcpt", "451 4.3.0 Try later")
+    site.deliver()
+    with site.transaction() as conn:
+        error = update(Event).values(detail={"ending": "temporary", "rule": "provider_error"})
+        conn.execute(error.filter_by(type="retry_scheduled"))
+        conn.execute(update(Job).values(maybe_sent=True))
+
+    assert state(site, job.status_url) == "delayed"

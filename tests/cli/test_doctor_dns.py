@@ -122,3 +122,10 @@ def test_every_senders_domain_is_checked_but_a_reserved_one(site, zone):
     assert "acme.test is a reserved name" in said
     failed = [line.split()[1] for line in said.splitlines() if line.startswith("FAIL")]
     assert failed == ["SPF", "MX", "SPF", "MX", "DKIM", "DMARC"]
+
+
+def test_nobody_is_told_to_publish_records_at_a_mailbox_providers_domain(site, zone):
+    said = doctor(site.configure(MAIL_SENDER_DOMAINS="gmail.com")).output
+
+    assert "gmail.com is a mailbox provider's" in said
+    assert "FAIL" not in said

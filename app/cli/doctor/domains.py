@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import dns.exception
 import dns.resolver
 
+from app.addresses.typos import is_public_mailbox
 from app.base.setting_types import split_sender
 from app.base.settings import ProviderSettings
 from app.cli.doctor.services import COULD_NOT_TELL, Finding, Level
@@ -60,6 +61,11 @@ def check_domains(own: Runtime, selectors: Sequence[str]) -> Iterator[Finding]:
     for domain in sorted({*signed, return_domain} - {""}):
         if _RESERVED.search(domain):
             yield Finding(Level.NOTE, "DNS", f"{domain} is a reserved name, so it was skipped.")
+            continue
+        if is_public_mailbox(domain):
+            text = f"{domain} is a mailbox provider's, so its records are not yours to publish."
+            remedy = "Send from it only through its own server, or use a domain of your own."
+            yield Finding(Level.NOTE, "DNS", text, remedy)
             continue
         its_own = [one for one, sender in senders if sender.endswith(f"@{domain}")]
         services = [*map(_service_of, its_own or [settings.mail])]

@@ -15,7 +15,6 @@ from app.base import db
 from app.base.settings import Settings
 from app.base.vocabulary import (
     Delivery,
-    Ending,
     EventType,
     Reason,
     Scope,
@@ -36,7 +35,7 @@ from app.outbox.refusals import (
     requeue_refusal,
     suppression_refusal,
 )
-from app.outbox.states import State, is_unconfirmed, state_of
+from app.outbox.states import State, is_probably_delivered, state_of
 from app.outbox.suppressions import stopped
 from app.providers.replies.causes import Cause
 
@@ -96,8 +95,7 @@ class Case:
     # Why its address was suppressed, if that cancelled it and is still on record.
     suppressed_for: SuppressionReason | None
     would_hear_of_bounce: bool
-    # All that may have left is a request that our provider answered with an error.
-    met_only_errors: bool
+    is_probably_delivered: bool
     # Only `full_case` looks these up.
     refusal: Refused | None = None
     cautions: Sequence[str] = ()
@@ -107,11 +105,6 @@ class Case:
     meant: str | None = None
     # Likewise: another address on record that is one slip away before the @.
     similar: str | None = None
-
-    @property
-    def is_probably_delivered(self) -> bool:
-        """By all of its attempts, where the job's row tells only of the last."""
-        return is_unconfirmed(self.job) and not self.met_only_errors
 
     @property
     def has_missed(self) -> bool:
@@ -186,11 +179,8 @@ def cases_of(conn: Connection, settings: Settings, jobs: Sequence[Job]) -> list[
         listed = suppressed.get((job.address_hash, scope)) if job.reason in _STOPS else None
         why = listed.reason if listed and listed.created_at <= (job.ended_at or now) else None
         tries = [one for type in EventType for one in reports[job.id, type]]
-        facts = {one.get(name) for one in tries for name in ("rule", "ending")}
-        facts |= {job.last_rule, job.last_ending}
-        erred = job.maybe_sent and Cause.PROVIDER_ERROR in facts and Ending.UNKNOWN not in facts
         known = (stop, is_paused, job.id in links, link, failure, why, heard[job.provider])
-        return Case(job, situation, rule, *known, erred)
+        return Case(job, situation, rule, *known, is_probably_delivered(job, tries))
 
     return [*map(case, jobs)]
 

@@ -15,7 +15,10 @@ from app.outbox.models import Job, Message
 MOST_TERMS = 50
 
 _JOB_ID = re.compile(r"job_[0-9a-f]{32}")
-_ADDRESS = re.compile(r"([\w.'&%+-]{1,64})@([\w-]{1,63}(?:\.[\w-]{1,63}){1,8})>?")
+_DOMAIN = r"[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
+# Such as `gmail,com` or a bare `gmail`: the likeliest reason why no mail came.
+_DOTLESS_DOMAIN = r"[a-z][a-z-]{2,62}(?:,[a-z]{2,3})?(?![\w.-]{0,64}@)\b"
+_ADDRESS = re.compile(rf"([\w.'&%+-]{{1,64}})@({_DOMAIN}|{_DOTLESS_DOMAIN})>?")
 # What stands before an address in a header. A search box drops line breaks, so none is relied on.
 _HEADER = re.compile(r"(>[> ]*)?\b(from|reply-to|de|to|para|cc|bcc|cco) ?:[^:\n]{0,80}\Z")
 _NEXT_IN_LIST = re.compile(r"\s*[,;][^:]{0,80}")
@@ -69,7 +72,9 @@ def _author_first(text: str) -> list[str]:
 def _address(name: str, domain: str) -> str | None:
     """Without the dots, quotes and dashes of the sentence around it."""
     name = name.rpartition("..")[2].lstrip("'._-")
-    return as_address(f"{name}@{domain.rstrip('_-')}")
+    typed = f"{name}@{domain.rstrip('_-')}"
+    # One that no mail can go to is still listed: a refused request is on record under it.
+    return as_address(typed) or (typed if name else None)
 
 
 def _senders_to(conn: Connection, addresses: list[str]) -> set[str]:

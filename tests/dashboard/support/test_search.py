@@ -332,6 +332,15 @@ def test_the_likely_author_is_found_wherever_the_ticket_names_them(viewer):
         assert next(iter(summary(viewer.act("/ops/search", q=text)))) == "ana@example.com", text
 
 
+@pytest.mark.parametrize("typed", ["ana@gmail,com", "ana@gmail"])
+def test_a_ticket_lists_an_address_that_no_mail_can_go_to(site, viewer, typed):
+    site.send(to="team@partner.test")
+
+    page = viewer.act("/ops/search", q=f"I signed up as {typed}. Cc: team@partner.test")
+
+    assert [*summary(page)] == [typed, "team@partner.test"]
+
+
 def test_a_ticket_gives_each_of_its_addresses_and_job_ids(site):
     site.configure(MAIL_SENDER_DOMAINS="shop.example")
     viewer = staff_client(site, "viewer")
