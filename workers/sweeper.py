@@ -58,7 +58,7 @@ class Sweeper:
         with self._engine.begin() as conn:
             waiting = self._claims.waiting(conn, self._settings.worker_concurrency)
         # Also with none waiting: it is how the heartbeat learns whether Redis answers.
-        self._wakeups.send(waiting, most_waiting=len(waiting))
+        self._wakeups.send(waiting, most_waiting=len(waiting), must_write=True)
 
     def _beat(self) -> None:
         if time.monotonic() >= self._beat_at:

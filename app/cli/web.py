@@ -2,6 +2,7 @@
 slow or idle holds none.
 """
 
+import gc
 import logging
 import os
 import threading
@@ -61,6 +62,8 @@ def web(host: str | None, port: int) -> None:
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     requests, serving = _Requests(app), threading.Thread(target=server.run, daemon=True)
     watch(app)
+    # What is loaded by now stays for good, so no collection need walk it again.
+    gc.freeze()
     serving.start()
     log.info("web_started", host=host, port=port)
     wait_for_stop(signals, unless=lambda: not serving.is_alive())

@@ -135,6 +135,12 @@ def who(actor: str) -> str:
     return gettext(named[role], name=name) if role in named else name or actor
 
 
+def language_label(tag: str, written_in: str | None = None) -> str:
+    """Standing alone. `capitalize` would put its country in lower case."""
+    name = language_name(tag, written_in)
+    return name[:1].upper() + name[1:]
+
+
 def language_name(tag: str, written_in: str | None = None) -> str:
     if tag == UNKNOWN_LOCALE:
         return gettext("Unknown").lower()

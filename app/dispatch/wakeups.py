@@ -61,14 +61,20 @@ class Wakeups:
         self._resting_until = 0.0
         self.reaches_redis = True
 
-    def send(self, wakeups: Sequence[Wakeup], *, most_waiting: int = MOST_WAITING) -> None:
+    def send(
+        self,
+        wakeups: Sequence[Wakeup],
+        *,
+        most_waiting: int = MOST_WAITING,
+        must_write: bool = False,
+    ) -> None:
         """Never raises and never waits long: the sweeper finds whatever this fails to tell."""
         if time.monotonic() < self._resting_until:
             return
         try:
             if wanted := wakeups[: max(most_waiting - self._queue.count, 0)]:
                 self._queue.enqueue_many([*map(_rq_job, wanted)])
-            else:
+            elif must_write:
                 # A full Redis, or a replica, still answers a read.
                 self.redis.set("acuse:writable", 1, ex=1)
         except RedisError as error:

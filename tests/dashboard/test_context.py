@@ -116,3 +116,9 @@ def test_bulk_mail_waits_for_its_own_provider_and_no_other(site, smtp):
     assert "waiting for its turn" in part(viewer.get(f"/ops/jobs/{welcome.id}"), "story")
     providers = part(viewer.get("/ops/"), "providers")
     assert re.search("Working.*Bulk.*Blocked.*only bulk mail.*No fallback is set", providers)
+
+
+def test_a_languages_country_keeps_its_capitals(site, viewer):
+    job = site.send(None, subject="Hi", text="Hi", locale="en-GB")
+
+    assert "English (United Kingdom)" in viewer.get(f"/ops/jobs/{job.id}").text
