@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert
 
+from app.base.vocabulary import NamedBy
 from app.content.codes import hide_codes_in_file_name
 from app.content.ready_made import ReadyMade
 from app.intake.drafts import Draft
@@ -17,6 +18,8 @@ from app.providers.replies.scrubbing import scrub
 
 _CHUNK_BYTES = 500_000
 _MOST_HEADERS_KEPT = 20
+# Anymail's tags and metadata, which an app sets in order to read them in its webhook.
+_LABELS = ("x-tags", "x-metadata")
 _INSERT, _INSERT_CHUNK = insert(Message), insert(MessageChunk)
 
 
@@ -40,13 +43,17 @@ def store(conn: Connection, vault: Vault, drafts: Mapping[str, Draft], now: date
 def _row(group_id: str, draft: Draft, message: ReadyMade, now: datetime) -> dict[str, Any]:
     head, is_closed = message.head, draft.is_closed
     own = [name for name in head if name[:2].lower() == "x-" and name[:8].lower() != "x-acuse-"]
+    # A closed mail's headers and the names of its files may hold its code.
+    if draft.named_by in (NamedBy.GUESS, NamedBy.NONE):
+        own = [name for name in own if name.lower() in _LABELS]
+    elif is_closed:
+        own = []
     return {
         "id": group_id,
         "created_at": now,
         "sender": draft.sender,
         "shown_from": scrub(text_of(head, "From")) or None,
-        # A closed mail's headers and the names of its files may hold its code.
-        "headers": {name: scrub(head[name]) for name in own[:_MOST_HEADERS_KEPT] if not is_closed},
+        "headers": {name: scrub(head[name]) for name in own[:_MOST_HEADERS_KEPT]},
         "attachments": [
             file | {"filename": hide_codes_in_file_name(file["filename"])} if is_closed else file
             for file in message.attachments

@@ -21,7 +21,8 @@ JOB = """
 """
 MESSAGE = """
     INSERT INTO messages (id, created_at, headers, attachments, is_private, is_erased)
-    VALUES (:id, :at, '{"X-Code": "QWERTY"}', '[{"filename": "QWERTY.txt"}]', :private, false)
+    VALUES (:id, :at, '{"X-Code": "QWERTY", "X-Tags": "[1]"}',
+        '[{"filename": "QWERTY.txt"}]', :private, false)
 """
 
 
@@ -60,6 +61,7 @@ def test_unnamed_and_private_mail_loses_its_codes_and_named_mail_keeps_all(site)
         )
         for job, message in both
     ] == [(0, "und", True, 0), (0, "und", True, 0), (0, "und", False, 3), (1, "en", False, 3)]
+    assert {message.headers["X-Tags"] for message in site.rows(select(Message))} == {"[1]"}
 
 
 def test_a_retry_has_the_fingerprint_that_the_release_before_gave_it(site):

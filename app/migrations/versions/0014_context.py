@@ -48,15 +48,15 @@ def _hide_codes() -> None:
     """Of unnamed mail, and of private mail, in which a code with no digit was left to be seen."""
     conn, after = op.get_bind(), ""
     closed = sa.text("""
-        SELECT jobs.id, group_id, subject, attachments
+        SELECT jobs.id, group_id, subject, headers, attachments
         FROM jobs JOIN messages ON messages.id = group_id
         WHERE jobs.id > :after AND template_version = 0 AND (kind = 'message' OR is_private)
         ORDER BY jobs.id LIMIT 5000
-    """).columns(attachments=sa.JSON)
+    """).columns(headers=sa.JSON, attachments=sa.JSON)
     set_subject = sa.text("UPDATE jobs SET subject = :subject WHERE id = :id")
     set_message = sa.text(
-        "UPDATE messages SET headers = '{}', attachments = :files WHERE id = :id"
-    ).bindparams(sa.bindparam("files", type_=sa.JSON))
+        "UPDATE messages SET headers = :labels, attachments = :files WHERE id = :id"
+    ).bindparams(sa.bindparam("labels", type_=sa.JSON), sa.bindparam("files", type_=sa.JSON))
     while jobs := conn.execute(closed, {"after": after}).all():
         subjects, messages = [], []
         for job in jobs:
@@ -65,7 +65,8 @@ def _hide_codes() -> None:
             files = [
                 f | {"filename": hide_codes_in_file_name(f["filename"])} for f in job.attachments
             ]
-            messages.append({"id": job.group_id, "files": files})
+            labels = {k: v for k, v in job.headers.items() if k.lower() in ("x-tags", "x-metadata")}
+            messages.append({"id": job.group_id, "labels": labels, "files": files})
         if subjects:
             conn.execute(set_subject, subjects)
         conn.execute(set_message, messages)
