@@ -77,18 +77,24 @@ class Part:
 
 def parse(mime: bytes, most_header_bytes: int = MOST_HEADER_BYTES_READ) -> Part:
     """Raises Unreadable."""
-    count = header_bytes = 0
+    return _Parser(most_header_bytes).part_at(mime, 0, len(mime), 1)
 
-    def part_at(start: int, end: int, depth: int) -> Part:
-        nonlocal count, header_bytes
+
+class _Parser:
+    """Not a closure: one that calls itself is a cycle, which would keep a large mail in memory."""
+
+    def __init__(self, most_header_bytes: int) -> None:
+        self._count, self._header_bytes_left = 0, most_header_bytes
+
+    def part_at(self, mime: bytes, start: int, end: int, depth: int) -> Part:
         head, head_end = headers.read_head(mime, start, end)
-        count += 1
-        header_bytes += head_end - start
-        if count > MOST_PARTS:
+        self._count += 1
+        self._header_bytes_left -= head_end - start
+        if self._count > MOST_PARTS:
             raise TooLarge(f"The message has more than {MOST_PARTS} MIME parts.")
         if depth > DEEPEST_PARTS:
             raise TooLarge(f"The MIME parts are nested more than {DEEPEST_PARTS} deep.")
-        if header_bytes > most_header_bytes:
+        if self._header_bytes_left < 0:
             raise TooLarge(headers.HEADERS_TOO_LONG)
 
         parameters = _parameters(head, "content-type")
@@ -96,15 +102,13 @@ def parse(mime: bytes, most_header_bytes: int = MOST_HEADER_BYTES_READ) -> Part:
         media_type, children = _first_word(head.get_content_type()), []
         if media_type.startswith("multipart/"):
             spans = _between(parameters.get("boundary", "").rstrip(), mime, head_end, end)
-            children = [part_at(*span, depth + 1) for span in spans]
+            children = [self.part_at(mime, *span, depth + 1) for span in spans]
             # Some mailers announce parts, and then write plain text.
             media_type = media_type if children else "text/plain"
         empty_line = _LINE_BREAK.match(mime, head_end, end)
         encoded = memoryview(mime)[empty_line.end() if empty_line else end : end]
         filename = headers.decoded(name or "").strip()
         return Part(head, media_type, parameters, filename, encoded, children)
-
-    return part_at(0, len(mime), 1)
 
 
 def _first_word(value: str) -> str:
