@@ -146,9 +146,11 @@ class Claims:
         jobs = self._claim(conn, role, chosen)
         wait = 0.0
         if slots:
-            wait = max((slots.after(len(jobs)) - now).total_seconds(), 0)
             if jobs:
+                # The clock again: after a slow claim, the next mails would come too close to these.
+                slots = Slots.of(provider.settings, slots.first, now := db.now(conn))
                 breaker.set_state(conn, role, next_slot_at=slots.after(len(jobs)))
+            wait = max((slots.after(len(jobs)) - now).total_seconds(), 0)
         is_suspect = provider.state is not None and provider.state.faults_in_a_row > 0
         assignments = [Assignment(provider.settings, job, is_suspect=is_suspect) for job in jobs]
         return Grant(assignments, wait if len(found) > len(jobs) else None)

@@ -1,4 +1,5 @@
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -6,13 +7,15 @@ import limits
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from app.base.resources import BUILT_IN_KINDS
 from app.base.settings import ProviderSettings
 from app.dispatch import actions, due, pauses
 from app.dispatch.claims import Claims
+from app.dispatch.models import ProviderState
 from app.dispatch.pacing import Slots
+from app.outbox import leases
 from app.outbox.models import Job
 from app.runtime.installation import runtime
 
@@ -96,6 +99,22 @@ def test_under_a_rate_limit_the_next_slot_goes_to_the_most_urgent_mail(site):
     assert 540 < refused.ask_again_in < 601
     site.travel(seconds=601)
     assert granted(site) == [reset.id]
+
+
+def test_the_slot_after_a_slow_claim_is_counted_from_its_end(site, monkeypatch):
+    def claim_slowly(*given, **named):
+        time.sleep(0.2)
+        return claim(*given, **named)
+
+    claim = leases.claim
+    monkeypatch.setattr(leases, "claim", claim_slowly)
+    site.configure(MAIL_RATE_LIMIT="1/second")
+    job = site.send()
+
+    assert granted(site) == [job.id]
+
+    ((next_slot_at,),) = site.rows(select(ProviderState.next_slot_at))
+    assert next_slot_at - site.events(job)[-1].at >= timedelta(seconds=1)
 
 
 @given(st.integers(1, 300), st.lists(st.integers(0, 120), min_size=1, max_size=150))
