@@ -29,7 +29,8 @@ def send_many(site, count, kind="welcome", name="user"):
 
 def hold_at(site, smtp, step, kind="welcome", name=None):
     """Queue a mail, and return its job and its gate once a worker is waiting at `step`."""
-    address = f"{name or kind}.at.{step}@example.com"
+    # A domain of its own: after 5 s it counts as slow, and that would hold other mail back.
+    address = f"held@{name or kind}.{step}.example.com".replace("_", "-")
     only_for = None if step in _BEFORE_A_RECIPIENT_IS_KNOWN else address
     gate = smtp.on(step, Gate(), times=1, to=only_for)
     job = site.send(kind, address)

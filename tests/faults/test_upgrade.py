@@ -224,8 +224,9 @@ def test_the_release_keeps_taking_and_sending_mail_during_and_after_the_upgrade(
     def more_mail_arrives():
         smtp.wait_for_mail(len(smtp.received) + 10, timeout=PATIENCE)
 
-    at_dot = smtp.on("dot", Gate(), to="in.hand@example.com")
-    in_hand = release.program.send("in.hand")
+    # A domain of its own: after 5 s it counts as slow, and that would hold the other mail back.
+    at_dot = smtp.on("dot", Gate(), to="ana@held.example.com")
+    in_hand = release.program.send("ana", to="ana@held.example.com")
     assert at_dot.reached.wait(PATIENCE)
 
     port = free_port()
