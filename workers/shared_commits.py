@@ -25,7 +25,7 @@ from app.dispatch.breaker import Contact
 from app.dispatch.claims import Claims, Grant
 from app.dispatch.holds import Mark, mark_unless_held_back
 from app.dispatch.in_hand import Assignment
-from app.outbox import batches, outcomes, transitions
+from app.outbox import batches, outcomes
 from app.outbox.attempts import Attempt, Lease
 
 # How long a thread waits for a claim, such as under a rate limit, before it goes back to RQ.
@@ -54,16 +54,16 @@ class _Request:
     # None asks for a claim.
     subject: Mark | Report | None
     patience: float
-    job_id: str | None = None
     asked_at: float = field(default_factory=time.monotonic)
     retry_at: float = 0.0
     answer: SimpleQueue[Any] = field(default_factory=SimpleQueue)
 
 
 class _Committed(NamedTuple):
-    # The jobs that another transaction has locked, about which nothing was written.
-    locked_ids: set[str]
-    marked: set[Lease]
+    # The jobs whose outcome met another transaction's lock.
+    unwritten: set[str]
+    # A mark that met one is left out.
+    marked: dict[Lease, bool]
     grant: Grant
 
 
@@ -86,15 +86,14 @@ class SharedCommits:
 
     def mark_handing_over(self, mark: Mark) -> bool | None:
         """False when the job is not this attempt's to send; None when nothing could be written."""
-        self._requests.put(request := _Request(mark, _MARK_PATIENCE, mark.lease.job_id))
+        self._requests.put(request := _Request(mark, _MARK_PATIENCE))
         is_marked: bool | None = request.answer.get()
         return is_marked
 
     def report(self, report: Report) -> None:
         """Returns at once, so that the thread's next claim shares the commit."""
         self.claims.stalls.note_end(report.assignment)
-        job_id = report.attempt.lease.job_id if report.attempt else None
-        self._requests.put(_Request(report, _OUTCOME_PATIENCE, job_id))
+        self._requests.put(_Request(report, _OUTCOME_PATIENCE))
 
     def close(self) -> None:
         """Grant no more claims. Marks and outcomes are still written."""
@@ -147,34 +146,38 @@ class SharedCommits:
         return committed
 
     def _apply(self, conn: Connection, batch: list[_Request]) -> _Committed:
-        locked_ids = transitions.try_to_lock(conn, {one.job_id for one in batch if one.job_id})
-        subjects = [one.subject for one in batch if one.job_id not in locked_ids]
+        subjects = [request.subject for request in batch]
         reports = [one for one in subjects if isinstance(one, Report)]
         marks = [one for one in subjects if isinstance(one, Mark)]
         wanted = 0 if self._is_closed else subjects.count(None)
 
         attempts = [report.attempt for report in reports if report.attempt]
-        outcomes.settle(conn, attempts, self._settings.retry_intervals)
+        unwritten = outcomes.settle(conn, attempts, self._settings.retry_intervals)
         for contact in (report.contact for report in reports if report.contact):
-            lane = self._settings.providers_for(is_bulk=contact.role == "bulk")
-            breaker.record(conn, contact, lane)
-        marked = mark_unless_held_back(conn, marks, actor=self.claims.actor) if marks else set()
+            if contact.job_id not in unwritten:
+                lane = self._settings.providers_for(is_bulk=contact.role == "bulk")
+                breaker.record(conn, contact, lane)
+        marked = mark_unless_held_back(conn, marks, actor=self.claims.actor) if marks else {}
         grant = self.claims.grant(conn, wanted) if wanted else Grant()
-        return _Committed(locked_ids, marked, grant)
+        return _Committed(unwritten, marked, grant)
 
     def _answer(self, batch: list[_Request], committed: _Committed) -> None:
-        locked_ids, marked, grant = committed
+        unwritten, marked, grant = committed
         self.claims.in_hand.add(grant.assignments)
         assignments, now = iter(grant.assignments), time.monotonic()
         for request in batch:
-            if request.job_id in locked_ids:
-                if isinstance(request.subject, Mark):
+            subject = request.subject
+            if isinstance(subject, Mark):
+                if subject.lease in marked:
+                    self._finish(request, marked[subject.lease])
+                else:
                     request.patience = _LOCKED_MARK_PATIENCE
-                self._retry(request, now + _SOON)
-            elif isinstance(request.subject, Mark):
-                self._finish(request, request.subject.lease in marked)
-            elif isinstance(request.subject, Report):
-                self._finish(request)
+                    self._retry(request, now + _SOON)
+            elif isinstance(subject, Report):
+                if subject.attempt and subject.attempt.lease.job_id in unwritten:
+                    self._retry(request, now + _SOON)
+                else:
+                    self._finish(request)
             elif (assignment := next(assignments, None)) or grant.ask_again_in is None:
                 self._finish(request, assignment)
             else:

@@ -27,6 +27,8 @@ _LONGEST_LINE = 998
 # Of one RFC 2047 word: its line then stays within 76 characters.
 _LONGEST_WORD = 66
 _FOLDABLE = re.compile(r".{1,70}(?= \S|$)|.+?(?= \S|$)")
+# Neither quoted-printable nor base64 can hold "=_".
+_BETWEEN_TEXTS = b"=_text"
 _NOT_QUOTED = bytes(range(32, 127)).replace(b"=", b"\t\n")
 
 
@@ -43,9 +45,9 @@ Headers = Mapping[str, str | Sequence[Mailbox] | None]
 def message(fields: Headers, content: bytes, files: Sequence[File] = ()) -> bytes:
     """`content` is a `body`, or TEMPLATE_PLACE."""
     if inline := [_attachment(file) for file in files if file.content_id]:
-        content = _multipart("related", [content, *inline])
+        content = _with_files("related", [content, *inline])
     if attached := [_attachment(file) for file in files if not file.content_id]:
-        content = _multipart("mixed", [content, *attached])
+        content = _with_files("mixed", [content, *attached])
     # SMTP needs a last line break. A soft one adds nothing to the text.
     end = b"" if content.endswith(b"\r\n") else b"=\r\n"
     return b"".join([headers(fields), b"MIME-Version: 1.0\r\n", content, end])
@@ -60,7 +62,9 @@ def headers(fields: Headers) -> bytes:
 def body(text: str | None, html: str | None) -> bytes:
     """An empty one is left out: a mail program would show it in place of the other."""
     if text and html:
-        return _multipart("alternative", [_text("plain", text), _text("html", html)])
+        return _multipart(
+            "alternative", [_text("plain", text), _text("html", html)], _BETWEEN_TEXTS
+        )
     return _text("html", html) if html else _text("plain", text or "")
 
 
@@ -70,12 +74,15 @@ def with_crlf(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
 
 
-def _multipart(subtype: str, parts: Sequence[bytes]) -> bytes:
-    # From the parts themselves, so that no attached mail can hold it.
+def _with_files(subtype: str, parts: Sequence[bytes]) -> bytes:
+    # From the parts themselves, so that no attached mail can hold the boundary.
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)
-    boundary = b"=_" + digest.hexdigest()[:24].encode()
+    return _multipart(subtype, parts, b"=_" + digest.hexdigest()[:24].encode())
+
+
+def _multipart(subtype: str, parts: Sequence[bytes], boundary: bytes) -> bytes:
     pieces = [b'Content-Type: multipart/%s;\r\n boundary="%s"\r\n' % (subtype.encode(), boundary)]
     for part in parts:
         pieces += [b"\r\n--%s\r\n" % boundary, part]

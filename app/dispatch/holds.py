@@ -52,12 +52,27 @@ class Mark(NamedTuple):
 _MARK = leases.MARK.where(need_not_wait(_ROLE), STOPPED_AS.is_(None))
 
 
-def mark_unless_held_back(conn: Connection, marks: Sequence[Mark], *, actor: str) -> set[Lease]:
-    """The leases that may write the final dot, or the request, once this is committed."""
-    rows = batches.parameters((*mark.lease, mark.request_key, mark.role) for mark in marks)
-    marked = {Lease(*row) for row in conn.execute(_MARK, rows).all()}
-    if refused := [mark.lease.job_id for mark in marks if mark.lease not in marked]:
+def mark_unless_held_back(
+    conn: Connection, marks: Sequence[Mark], *, actor: str
+) -> dict[Lease, bool]:
+    """Whether each may write its final dot, or its request, once this is committed.
+
+    There is no answer for a job that another transaction has locked.
+    """
+    answers = dict.fromkeys(_mark(conn, marks), True)
+    missed = [mark for mark in marks if mark.lease not in answers]
+    locked_ids = transitions.try_to_lock(conn, {mark.lease.job_id for mark in missed})
+    if missed := [mark for mark in missed if mark.lease.job_id not in locked_ids]:
+        # Asked again under our own lock: another's may have ended just now.
+        marked = _mark(conn, missed)
+        answers |= {mark.lease: mark.lease in marked for mark in missed}
+        refused = [mark.lease.job_id for mark in missed if mark.lease not in marked]
         for id, reason in stopped(conn, refused).items():
             is_under_way = (Job.id == id) & Job.lease_expires_at.is_not(None)
             transitions.cancel_open(conn, is_under_way, reason, actor=actor)
-    return marked
+    return answers
+
+
+def _mark(conn: Connection, marks: Sequence[Mark]) -> set[Lease]:
+    rows = batches.parameters((*mark.lease, mark.request_key, mark.role) for mark in marks)
+    return {Lease(*row) for row in conn.execute(_MARK, rows).all()}

@@ -6,6 +6,7 @@ These run for every mail, so each statement is built once and takes a whole batc
 from collections.abc import Collection
 
 from sqlalchemy import (
+    ColumnElement,
     Connection,
     Float,
     Integer,
@@ -42,6 +43,14 @@ IS_HELD = and_(
     Job.attempts == _ATTEMPT,
 )
 
+
+def held_and_free(*also: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Locks the jobs whose leases hold, and passes over any that another transaction has locked."""
+    free = select(Job.id).where(IS_HELD, *also)
+    locked = free.with_for_update(of=Job, key_share=True, skip_locked=True).cte("free")
+    return IS_HELD & Job.id.in_(select(locked.c.id))
+
+
 # A job in doubt stays with the provider that got its request.
 _PROVIDER = case((Job.doubt_since.is_(None), bindparam("role", type_=Text)), else_=Job.provider)
 _CLAIM = ChangeWithEvents(
@@ -60,9 +69,7 @@ _CLAIM = ChangeWithEvents(
     attempt=Job.attempts + 1,
     provider=_PROVIDER,
 )
-# Skipping locked rows rules out a deadlock with a batch of marks or outcomes.
-_RENEWABLE = select(Job.id).where(IS_HELD).with_for_update(of=Job, key_share=True, skip_locked=True)
-_RENEW = update(Job).where(Job.id.in_(_RENEWABLE.correlate(None))).values(lease_expires_at=_UNTIL)
+_RENEW = update(Job).where(held_and_free()).values(lease_expires_at=_UNTIL)
 # An earlier request may have been taken, and no key that the provider still holds covers this one.
 _MAY_DOUBLE = Job.request_key.is_not(None) & or_(
     Job.request_key.is_distinct_from(_REQUEST_KEY),
@@ -71,7 +78,7 @@ _MAY_DOUBLE = Job.request_key.is_not(None) & or_(
 # Committed just before the mail leaves. `dispatch.holds` adds what else must be true by then.
 MARK = (
     update(Job)
-    .where(IS_HELD, or_(Job.expires_at.is_(None), Job.expires_at > db.NOW))
+    .where(held_and_free(), or_(Job.expires_at.is_(None), Job.expires_at > db.NOW))
     .values(handing_over=True, handed_over_at=db.NOW, request_key=_REQUEST_KEY)
     .values(maybe_sent=Job.maybe_sent | _MAY_DOUBLE)
     .returning(Job.id, Job.attempts)

@@ -13,7 +13,7 @@ from app.outbox import batches, doubt, policy, transitions
 from app.outbox.attempts import Attempt, Lease
 from app.outbox.events import ChangeWithEvents, NewEvent, append
 from app.outbox.job_json import iso
-from app.outbox.leases import IS_HELD
+from app.outbox.leases import held_and_free
 from app.outbox.models import IS_PROCESSING, Event, Job
 from app.outbox.suppressions import suppress
 from app.outbox.transitions import NEXT, PENDING, PROCESSING, SENT, SWEEPER, lock_overdue, move
@@ -25,7 +25,7 @@ from app.providers.interface import Outcome
 _ACCEPT = ChangeWithEvents(
     transitions.changing(PROCESSING, SENT, provider_reply=_REPLY, provider_message_id=_PROVIDER_ID)
     # An erased job must not store a reply, which can quote the address.
-    .where(IS_HELD, Job.recipient != "")
+    .where(held_and_free(Job.recipient != ""))
     .returning(Job.id, Job.attempts),
     EventType.SENT,
     actor=_ACTOR,
@@ -36,10 +36,10 @@ _ACCEPT = ChangeWithEvents(
 )
 
 
-def settle(conn: Connection, attempts: Sequence[Attempt], intervals: Sequence[float]) -> None:
-    """processing -> sent, pending, failed or cancelled, for jobs that this transaction has locked.
+def settle(conn: Connection, attempts: Sequence[Attempt], intervals: Sequence[float]) -> set[str]:
+    """processing -> sent, pending, failed or cancelled. Safe to repeat after a lost commit.
 
-    Safe to repeat after a lost commit.
+    Returns the jobs that another transaction has locked, about which nothing was written.
     """
     # The usual end takes one statement for all. An acceptance with a rule has more to tell.
     usual = [
@@ -48,9 +48,12 @@ def settle(conn: Connection, attempts: Sequence[Attempt], intervals: Sequence[fl
         if a.outcome.ending is Ending.ACCEPTED and not a.outcome.rule
     ]
     done = {Lease(*row) for row in _ACCEPT.run(conn, batches.parameters(usual))} if usual else ()
-    for attempt in attempts:
-        if attempt.lease not in done:
+    others = [attempt for attempt in attempts if attempt.lease not in done]
+    locked_ids = transitions.try_to_lock(conn, {attempt.lease.job_id for attempt in others})
+    for attempt in others:
+        if attempt.lease.job_id not in locked_ids:
             _settle_one(conn, attempt, intervals)
+    return locked_ids
 
 
 def _settle_one(conn: Connection, attempt: Attempt, intervals: Sequence[float]) -> None:

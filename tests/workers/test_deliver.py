@@ -103,7 +103,7 @@ def test_an_outcome_that_cannot_be_written_leaves_its_job_to_the_sweeper(site, s
     def settle_or_raise(conn, attempts, *others):
         if any(attempt.lease.job_id == poison.id for attempt in attempts):
             raise ZeroDivisionError
-        settle(conn, attempts, *others)
+        return settle(conn, attempts, *others)
 
     monkeypatch.setattr(outcomes, "settle", settle_or_raise)
 

@@ -8,7 +8,9 @@ from app.mime.headers import head_of, json_in, without
 
 
 def with_own_headers(mime: bytes, ours: Mapping[str, str]) -> bytes:
-    head = head_of(mime) if ours else Head()
+    if not ours:
+        return mime
+    head = head_of(mime)
     values = {name: _merged(head, name, value) for name, value in ours.items()}
     lines = "".join(f"{name}: {value}\r\n" for name, value in values.items())
     return lines.encode() + without(mime, [name.lower() for name in ours if name in head])
