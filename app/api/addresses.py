@@ -13,14 +13,15 @@ from app.api import reading
 from app.api.errors import ApiError
 from app.api.keys import KeyScope
 from app.api.reading import Address, AddressInUrl, Paged
-from app.api.routing import actor, audit, route
+from app.api.routing import actor, route
 from app.base import db
 from app.base.paging import cut, newest_first
 from app.base.vocabulary import Scope, SuppressionReason
+from app.dispatch import actions
 from app.intake.email_request import ShortText
-from app.outbox import models, suppressions
+from app.outbox import models
 from app.outbox.job_json import iso
-from app.providers.replies.scrubbing import scrub
+from app.outbox.suppressions import lock_those_of
 from app.retention.erasure import Erasure, erase
 from app.runtime.database import database
 
@@ -94,14 +95,8 @@ def add_suppression(body: NewSuppression) -> ResponseReturnValue:
     200: It was suppressed already, and keeps its first reason.
     201: The new suppression.
     """
-    conn, note = database.session.connection(), scrub(body.note or "") or None
-    is_new = suppressions.suppress(
-        conn, body.address, SuppressionReason.MANUAL, actor=actor(), scope=body.scope, detail=note
-    )
-    if is_new:
-        audit("suppress", body.address, ": ".join(filter(None, [body.scope, note])))
-    found = select(_Row).filter_by(address_hash=address_hash(body.address), scope=body.scope)
-    (row,) = db.fetch(conn, found)
+    is_new = actions.suppress(body.address, body.scope, body.note or "", actor=actor())
+    (row,) = lock_those_of(database.session.connection(), address_hash(body.address), body.scope)
     return _as_json(row), 201 if is_new else 200
 
 
@@ -112,16 +107,12 @@ def lift_suppression(address: str, query: OneScope) -> ResponseReturnValue:
     200: What was lifted. The provider's own list is not changed.
     404: It has no such suppression.
     """
-    conn = database.session.connection()
     hashed = address_hash(reading.parse(Person, {"address": address}).address)
-    found = select(_Row).filter_by(address_hash=hashed, **query.model_dump(exclude_none=True))
-    rows = db.fetch(conn, db.locking(conn, found))
+    rows = lock_those_of(database.session.connection(), hashed, query.scope)
     if not rows:
         where = f" with the scope {query.scope}" if query.scope else ""
         raise ApiError(404, "not_found", f"This address is not suppressed{where}.")
-    for row in rows:
-        suppressions.lift(conn, hashed, row.scope)
-        audit("lift_suppression", row.address or hashed, f"{row.scope}; was {row.reason}")
+    actions.lift(rows, actor=actor())
     return {"lifted": [*map(_as_json, rows)]}
 
 

@@ -12,7 +12,7 @@ from app.api import batches, reading
 from app.api.errors import ApiError, Error
 from app.api.keys import KeyScope
 from app.api.reading import KEY_HEADER
-from app.api.routing import actor, audit, route
+from app.api.routing import actor, route
 from app.base.vocabulary import EventType, Reason, Status
 from app.dispatch import actions
 from app.dispatch.enqueue import submit
@@ -144,14 +144,8 @@ def cancel_email(id: str) -> ResponseReturnValue:
     404: There is no such job.
     409: It has already been sent or cancelled.
     """
-    job = cancel(id)
+    job = actions.cancel(id, Reason.BY_API, actor=actor())
     return job.as_json(), 200 if job.status is Status.CANCELLED else 202
-
-
-def cancel(job_id: str) -> JobView:
-    job = actions.cancel(job_id, Reason.BY_API, actor=actor())
-    audit("cancel", job.id, None if job.status is Status.CANCELLED else "during handover")
-    return job
 
 
 @route("POST /emails/<job_id:id>/requeue", KeyScope.SEND, Job)
@@ -162,6 +156,4 @@ def requeue_email(id: str) -> ResponseReturnValue:
     404: There is no such job.
     409: It has not failed, or can no longer be sent; `code` says why.
     """
-    job = actions.requeue(id, actor=actor())
-    audit("requeue", job.id)
-    return job.as_json()
+    return actions.requeue(id, actor=actor()).as_json()

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from app.base import db
 from app.base.tables import Base, words
+from app.outbox.refusals import Refused
 from app.runtime.database import database
 
 LONGEST_NAME = 64
@@ -48,12 +49,8 @@ class ApiKey(Base):
 _BY_HASH = select(ApiKey).where(ApiKey.key_hash == bindparam("hash"))
 
 
-class KeyProblem(Exception):
-    """`code` is stable; the message is a sentence for whoever gave the key or its name."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
+class KeyProblem(Refused):
+    """The message is for whoever gave the key or its name."""
 
 
 def _hash(key: str) -> str:

@@ -9,7 +9,6 @@ from flask.typing import ResponseReturnValue
 
 from app.api import keys, reading
 from app.api.errors import ApiError
-from app.monitoring import audit_log
 from app.runtime.database import database
 from app.web import limits
 
@@ -90,7 +89,3 @@ def _require_key(scope: keys.KeyScope) -> None:
 
 def actor() -> str:
     return str(g.api_key.actor)
-
-
-def audit(action: str, target: str, detail: str | None = None) -> None:
-    audit_log.record(database.session.connection(), actor(), action, target, detail)

@@ -2,6 +2,9 @@
 
 from enum import StrEnum, auto
 
+# Stands for a code, a secret or a link's path in text that is stored or shown.
+HIDDEN = "[hidden]"
+
 
 class Status(StrEnum):
     PENDING = auto()

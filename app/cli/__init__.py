@@ -14,6 +14,9 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from app.base.engines import cause_of
 from app.base.settings import SettingsError
 from app.cli.options import refusing_bad_text
+from app.content.kinds import KindError
+from app.content.rendering import RenderError
+from app.outbox.refusals import Refused
 from app.wiring.factory import create_app
 
 _COMMANDS = {
@@ -49,6 +52,12 @@ class _Commands(FlaskGroup):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return refusing_bad_text(resolve_name(_COMMANDS[name])) if name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (Refused, KindError, RenderError) as refusal:
+            raise click.ClickException(str(refusal)) from None
 
 
 acuse = _Commands(

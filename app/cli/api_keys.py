@@ -23,10 +23,7 @@ api_key = AppGroup("api-key", help="Create, list and revoke API keys.")
 )
 def create(name: str, scope: str) -> None:
     """Print a new key. Only its hash is kept, so it cannot be shown again."""
-    try:
-        key = keys.create_key(database.session.connection(), name, scope)
-    except keys.KeyProblem as problem:
-        raise click.ClickException(str(problem)) from None
+    key = keys.create_key(database.session.connection(), name, scope)
     database.session.commit()
     click.echo(key)
 
@@ -49,10 +46,7 @@ def list_keys() -> None:
 @click.argument("named", metavar="NAME_OR_ID")
 def revoke(named: str) -> None:
     """Stop a key from working, at once."""
-    try:
-        key = keys.revoke_key(database.session.connection(), named)
-    except keys.KeyProblem as problem:
-        raise click.ClickException(str(problem)) from None
+    key = keys.revoke_key(database.session.connection(), named)
     database.session.commit()
     click.echo(f"Revoked {key.id} ({key.name}).")
 

@@ -8,7 +8,7 @@ from app.base.settings import settings_found
 from app.cli.kinds import refuse_broken_kinds
 from app.cli.options import ACTOR
 from app.hooks import feed
-from app.monitoring import audit_log
+from app.outbox import audit_log
 from app.outbox.transitions import doubt_restored
 from app.runtime.database import database
 from app.runtime.installation import runtime

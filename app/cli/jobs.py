@@ -10,8 +10,7 @@ from flask.cli import AppGroup
 from app.base.vocabulary import Delivery, Reason, Status
 from app.cli import options
 from app.dispatch import actions
-from app.monitoring import audit_log
-from app.outbox import refusals
+from app.outbox import audit_log, refusals
 from app.outbox.job_json import JobView, events_as_json, find_job
 from app.outbox.models import Job
 from app.retention import exports
@@ -67,7 +66,7 @@ def show(job_id: str, as_json: bool) -> None:
     conn = database.session.connection()
     job = find_job(conn, job_id.strip())
     if job is None:
-        raise click.ClickException(refusals.not_found(job_id).message)
+        raise refusals.not_found(job_id)
     fields, events = JobView.of(job).as_json(), events_as_json(conn, job.id)
     if as_json:
         click.echo(json.dumps(fields | {"events": events}, indent=2))
@@ -87,9 +86,7 @@ def requeue(job_ids: Sequence[str]) -> None:
     """Send failed jobs again, with their retries and deadline restored."""
 
     def act(job_id: str) -> str:
-        job = actions.requeue(job_id, actor=options.ACTOR)
-        audit_log.record(database.session.connection(), options.ACTOR, "requeue", job.id)
-        return " ".join(["requeued.", *job.warnings])
+        return " ".join(["requeued.", *actions.requeue(job_id, actor=options.ACTOR).warnings])
 
     _for_each(job_ids, act)
 
@@ -101,9 +98,7 @@ def cancel(job_ids: Sequence[str]) -> None:
 
     def act(job_id: str) -> str:
         job = actions.cancel(job_id, Reason.BY_STAFF, actor=options.ACTOR)
-        late = None if job.status is Status.CANCELLED else "during handover"
-        audit_log.record(database.session.connection(), options.ACTOR, "cancel", job.id, late)
-        return actions.TOO_LATE_TO_CANCEL if late else "cancelled."
+        return "cancelled." if job.status is Status.CANCELLED else actions.TOO_LATE_TO_CANCEL
 
     _for_each(job_ids, act)
 

@@ -10,10 +10,10 @@ from sqlalchemy import or_, select
 from app.base import exact_json
 from app.base.settings import load_settings, settings_found
 from app.cli import options
-from app.content.kinds import Kind, KindError, start_kind
-from app.content.rendering import Renderer, RenderError, renderer_for
+from app.content.kinds import Kind, start_kind
+from app.content.rendering import Renderer, renderer_for
 from app.intake import unnamed, versions
-from app.monitoring import audit_log
+from app.outbox import audit_log
 from app.outbox.models import IS_FAILED, IS_PENDING, IS_PROCESSING, Job
 from app.outbox.refusals import Refused
 from app.outbox.transitions import lock_job
@@ -48,10 +48,7 @@ def new(name: str, source: str) -> None:
     """Start a kind in EMAIL_TEMPLATES_DIR, as a copy of another."""
     renderer = _renderer(may_lack_folder=True)
     _require_own_folder(renderer)
-    try:
-        folder = start_kind(name, _named(renderer, source), renderer.folders)
-    except KindError as error:
-        raise click.ClickException(str(error)) from None
+    folder = start_kind(name, _named(renderer, source), renderer.folders)
     click.echo(f"Started {folder}. Edit its files, and see it with `acuse kinds preview {name}`.")
 
 
@@ -69,10 +66,7 @@ def preview(name: str, locale: str | None, version: int | None, variables: str, 
         values = {**kind.sample_for(locale or ""), **exact_json.loads(variables)}
     except (ValueError, TypeError):
         raise click.BadParameter("give a JSON object.", param_hint="--variables") from None
-    try:
-        mail = renderer.preview(kind.name, version or kind.version, locale or "", values)
-    except RenderError as error:
-        raise click.ClickException(str(error)) from None
+    mail = renderer.preview(kind.name, version or kind.version, locale or "", values)
     click.echo(mail.html if html else f"Subject: {mail.subject}\n\n{mail.text.rstrip()}")
 
 

@@ -6,7 +6,6 @@ from flask.cli import with_appcontext
 from app.cli.options import ACTOR
 from app.dispatch import pauses
 from app.dispatch.pauses import EVERYTHING, named
-from app.monitoring import audit_log
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
@@ -23,10 +22,8 @@ def pause(kind: str) -> None:
     if not pauses.can_pause(conn, kind, known):
         choices = ", ".join(sorted(known))
         raise click.BadParameter(f"there is no such kind. Try: {choices}.", param_hint="--kind")
-    if kind not in pauses.paused_kinds(conn):
-        pauses.pause(conn, kind, actor=ACTOR)
-        audit_log.record(conn, ACTOR, "pause", named(kind))
-        database.session.commit()
+    pauses.pause(conn, kind, actor=ACTOR)
+    database.session.commit()
     click.echo(f"Paused {named(kind)}. What is being handed over right now will still leave.")
 
 
@@ -36,11 +33,9 @@ def pause(kind: str) -> None:
 def resume(kind: str) -> None:
     """End the pause on all mail, or on one kind."""
     conn, kind = database.session.connection(), kind.strip().lower()
-    paused = pauses.paused_kinds(conn)
-    if kind in paused:
-        pauses.resume(conn, kind)
-        audit_log.record(conn, ACTOR, "resume", named(kind))
-        database.session.commit()
-    click.echo(f"{'Ended the' if kind in paused else 'There was no'} pause on {named(kind)}.")
-    if others := sorted(paused - {kind}):
+    was_paused = pauses.resume(conn, kind, actor=ACTOR)
+    others = sorted(pauses.paused_kinds(conn))
+    database.session.commit()
+    click.echo(f"{'Ended the' if was_paused else 'There was no'} pause on {named(kind)}.")
+    if others:
         click.echo(f"Still paused: {', '.join(map(named, others))}.")

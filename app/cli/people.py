@@ -4,8 +4,7 @@ import click
 from flask.cli import with_appcontext
 
 from app.cli import options
-from app.monitoring import audit_log
-from app.outbox.refusals import Refused
+from app.outbox import audit_log
 from app.retention.erasure import STILL_STAFF, erase
 from app.retention.exports import person_json
 from app.runtime.database import database
@@ -31,10 +30,7 @@ def erase_command(address: str) -> None:
 
     Their open jobs are cancelled, the figures stay, and a suppressed address stays suppressed.
     """
-    try:
-        done = erase(database.session.connection(), address, actor=options.ACTOR)
-    except Refused as refusal:
-        raise click.ClickException(refusal.message) from None
+    done = erase(database.session.connection(), address, actor=options.ACTOR)
     database.session.commit()
     # The address is not repeated: a platform may keep this output in its logs.
     if done.counts() or not done.is_staff:

@@ -2,20 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import click
 from flask.cli import AppGroup
-from sqlalchemy import Connection
 
+from app.cli import options
+from app.cli.options import ACTOR
 from app.dashboard import staff
 from app.dashboard.staff import Role
 from app.outbox.job_json import iso
-from app.outbox.refusals import Refused
 from app.runtime.database import database
-
-ACTOR = "cli"
 
 commands = AppGroup("staff", help="The accounts that may use the dashboard.")
 _ROLES = click.Choice([*map(str, Role)], case_sensitive=False)
@@ -31,7 +27,7 @@ _from_stdin = click.option(
 @_from_stdin
 def add(address: str, role: str, no_password: bool, from_stdin: bool) -> None:
     """Add an account. Prompts for its password."""
-    with _committing() as conn:
+    with database.engine.begin() as conn:
         # Before the prompt, so that nobody types a password twice for nothing.
         if known := staff.find_staff(conn, address):
             raise click.ClickException(
@@ -52,7 +48,7 @@ def change(address: str, role: str | None, prompts: bool, from_stdin: bool) -> N
     """Change an account's role or password. A new password ends its sessions."""
     if not (role or prompts or from_stdin):
         raise click.UsageError("Give --role, --password or --password-stdin.")
-    with _committing() as conn:
+    with database.engine.begin() as conn:
         member = staff.existing_staff(conn, address)
         if prompts or from_stdin:
             staff.set_password(conn, ACTOR, member, _password(from_stdin))
@@ -62,7 +58,7 @@ def change(address: str, role: str | None, prompts: bool, from_stdin: bool) -> N
 
 
 @commands.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.as_json
 def list_staff(as_json: bool) -> None:
     """List the accounts, with their role and last login."""
     accounts = [
@@ -83,7 +79,7 @@ def list_staff(as_json: bool) -> None:
 @click.argument("address")
 def remove(address: str) -> None:
     """Remove an account. Its sessions end at once."""
-    with _committing() as conn:
+    with database.engine.begin() as conn:
         removed = staff.existing_staff(conn, address)
         staff.remove_staff(conn, ACTOR, removed)
     click.echo(f"Removed {removed.address}.")
@@ -98,12 +94,3 @@ def _password(from_stdin: bool) -> str:
         return typed.encode().decode()
     except UnicodeError:
         raise click.ClickException("The password is not valid UTF-8.") from None
-
-
-@contextmanager
-def _committing() -> Iterator[Connection]:
-    try:
-        yield database.session.connection()
-    except Refused as error:
-        raise click.ClickException(str(error)) from None
-    database.session.commit()

@@ -2,8 +2,6 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import click
@@ -14,9 +12,8 @@ from app.base import db
 from app.cli import options
 from app.hooks import attempts, backlog, endpoints, health, payloads, posting
 from app.hooks.models import Endpoint
-from app.monitoring import audit_log
+from app.outbox import audit_log
 from app.outbox.job_json import from_iso
-from app.outbox.refusals import Refused
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
@@ -24,15 +21,6 @@ webhook = AppGroup(
     "webhook", help="The endpoints that are told of outcomes. ENDPOINT is an id or a URL."
 )
 _endpoint = click.argument("named", metavar="ENDPOINT")
-
-
-@contextmanager
-def _committing() -> Iterator[Connection]:
-    try:
-        yield database.session.connection()
-    except Refused as refusal:
-        raise click.ClickException(refusal.message) from None
-    database.session.commit()
 
 
 def _lock(conn: Connection, named: str) -> Endpoint:
@@ -58,7 +46,7 @@ def _audit(conn: Connection, action: str, endpoint: Endpoint, detail: str | None
 )
 def add(url: str, types: tuple[str, ...]) -> None:
     """Add an endpoint, and print the secret that signs its requests."""
-    with _committing() as conn:
+    with database.engine.begin() as conn:
         endpoint, secret = endpoints.add(conn, runtime().outbox.vault, url, types)
         _audit(conn, "add_webhook", endpoint)
     click.echo(secret)
@@ -90,7 +78,7 @@ def list_endpoints(as_json: bool) -> None:
 @_endpoint
 def remove(named: str) -> None:
     """Remove an endpoint, with its backlog and its attempts."""
-    with _committing() as conn:
+    with database.engine.begin() as conn:
         endpoints.remove(conn, endpoint := _lock(conn, named))
         _audit(conn, "remove_webhook", endpoint)
     click.echo(f"Removed {endpoint.name}.")
@@ -101,7 +89,7 @@ def remove(named: str) -> None:
 @click.option("--now", "at_once", is_flag=True, help="End the old secret at once.")
 def rotate(named: str, at_once: bool) -> None:
     """Print a new secret. The old one signs beside it for 24 hours."""
-    with _committing() as conn:
+    with database.engine.begin() as conn:
         endpoint, overlap = _lock(conn, named), timedelta() if at_once else endpoints.OVERLAP
         secret = endpoints.rotate(conn, runtime().outbox.vault, endpoint, overlap)
         _audit(conn, "rotate_webhook", endpoint)
@@ -116,7 +104,7 @@ def replay(named: str, since: datetime | None, event: str | None) -> None:
     """Send events again. With no option, those that the endpoint has not accepted."""
     if since and event:
         raise click.UsageError("Give --since or --id, not both.")
-    with _committing() as conn:
+    with database.engine.begin() as conn:
         endpoint = _lock(conn, named)
         count = backlog.replay(conn, endpoint, event, since)
         if event and not count:
@@ -129,13 +117,13 @@ def replay(named: str, since: datetime | None, event: str | None) -> None:
 @_endpoint
 def test(named: str) -> None:
     """Send a test event from here. Exits with 1 unless it is accepted."""
-    with _committing() as conn:
+    with database.engine.begin() as conn:
         endpoint = _lock(conn, named)
         target = endpoints.target_of(runtime().outbox.vault, endpoint, db.now(conn))
         _audit(conn, "test_webhook", endpoint)
     attempt = posting.send_test(target, runtime().settings)
     if attempts.succeeded(attempt):
-        with _committing() as conn:
+        with database.engine.begin() as conn:
             backlog.record_success(conn, _lock(conn, endpoint.id))
     click.echo(attempts.sentence_for(attempt) % attempt)
     sys.exit(0 if attempts.succeeded(attempt) else 1)

@@ -6,9 +6,9 @@ It goes by a word's form, and errs towards hiding: an order's number goes too.
 import os
 import re
 
+from app.base.vocabulary import HIDDEN
 from app.mime.headers import head_of, text_of
 
-HIDDEN = "[hidden]"
 _LONGEST_READ = 1000
 
 # Chinese, Japanese, Korean, Thai and their neighbours put no space around a code.

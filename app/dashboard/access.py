@@ -17,7 +17,7 @@ from app.dashboard.navigation import HOME, from_htmx, this_page
 from app.dashboard.staff import LOGINS, Staff, find_staff
 from app.dashboard.staff import Role as Role
 from app.dashboard.wording import role_name
-from app.monitoring import audit_log
+from app.outbox import audit_log
 from app.runtime.database import database
 from app.web.errors import own_description, words_for
 from app.web.languages import gettext

@@ -10,7 +10,7 @@ from app.dashboard.buttons import commit_and_say, or_refused, require_as_shown
 from app.dashboard.navigation import HOME, go_back
 from app.dashboard.wording import role_name
 from app.feedback.subscriptions import dismiss_confirmation, pending_confirmations
-from app.monitoring import audit_log
+from app.outbox import audit_log
 from app.outbox.refusals import Refused
 from app.runtime.database import database
 from app.runtime.installation import runtime

@@ -1,4 +1,4 @@
-"""The buttons on one job. Each is audited in the transaction that makes the change."""
+"""The buttons on one job."""
 
 from flask import url_for
 from flask.typing import ResponseReturnValue
@@ -13,12 +13,11 @@ from app.dashboard.support.sentences import VERDICTS
 from app.dashboard.support.situations import Phase, cases_of
 from app.dashboard.wording import mail_of
 from app.dispatch import actions
-from app.outbox import dedupe
-from app.outbox.job_json import JobView, find_job
+from app.outbox.job_json import JobView
 from app.outbox.models import Job
 from app.outbox.refusals import MAYBE_SENT_WARNING, suppression_refusal
 from app.outbox.states import STATES
-from app.outbox.transitions import lock_job
+from app.outbox.transitions import lock_job, lock_with_key
 from app.runtime.database import database
 from app.runtime.installation import runtime
 from app.web import fields
@@ -36,13 +35,8 @@ _OBSTACLES = (
 @ops.post("/jobs/<job_id>/requeue")
 def requeue_job(job_id: str) -> ResponseReturnValue:
     with or_refused(gettext("Not requeued.")):
-        conn = database.session.connection()
-        if found := find_job(conn, job_id):
-            # A key's lock is always taken before its job's.
-            dedupe.lock_key(conn, found.dedupe_key, found.id)
-        _lock_as_shown(job_id)
+        require_as_shown(lock_with_key(database.session.connection(), job_id))
         job = actions.requeue(job_id, actor=actor(), despite_newer=bool(fields.text("anyway")))
-        audit("requeue", job.id)
         report_queued(gettext("Requeued the %(mail)s to %(to)s.", **named(job)), job)
     return _back(job_id)
 
@@ -52,11 +46,9 @@ def cancel_job(job_id: str) -> ResponseReturnValue:
     with or_refused(gettext("Not cancelled.")):
         had_failed = _lock_as_shown(job_id).status is Status.FAILED
         job = actions.cancel(job_id, Reason.BY_STAFF, actor=actor())
-        is_done = job.status is Status.CANCELLED
-        audit("dismiss" if had_failed else "cancel", job.id, None if is_done else "during handover")
         if had_failed:
             commit_and_say(gettext("Dismissed the %(mail)s to %(to)s.", **named(job)))
-        elif is_done:
+        elif job.status is Status.CANCELLED:
             commit_and_say(gettext("Cancelled the %(mail)s to %(to)s.", **named(job)))
         else:
             words = VERDICTS[Phase.CANCELLING]
@@ -70,7 +62,6 @@ def send_job_now(job_id: str) -> ResponseReturnValue:
         if refusal := suppression_refusal(database.session.connection(), _lock_as_shown(job_id)):
             raise refusal
         job = actions.send_now(job_id, actor=actor())
-        audit("send_now", job.id)
         report_queued(gettext("Made the %(mail)s to %(to)s due now.", **named(job)), job)
     return _back(job_id)
 

@@ -12,7 +12,7 @@ from app.dashboard import single_sign_on, staff
 from app.dashboard.access import Role, actor, audit, current_staff, ops, requires, visitor
 from app.dashboard.navigation import HOME, go_back, own_page
 from app.dashboard.single_sign_on import SignOnFailed
-from app.monitoring import audit_log
+from app.outbox import audit_log
 from app.outbox.refusals import Refused
 from app.runtime.database import database
 from app.runtime.installation import runtime

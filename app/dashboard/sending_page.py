@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Select, func, select
 from app.base import db
 from app.base.languages import N_
 from app.content.kinds import Priority
-from app.dashboard.access import actor, audit, ops
+from app.dashboard.access import actor, ops
 from app.dashboard.buttons import commit_and_say, or_refused, require_as_shown
 from app.dashboard.navigation import go_back
 from app.dashboard.support.situations import cases_of
@@ -17,7 +17,7 @@ from app.dashboard.support.verdicts import story_of
 from app.dashboard.wording import paused_mail
 from app.dispatch import domains, pauses
 from app.dispatch.models import Pause
-from app.dispatch.pauses import EVERYTHING, named
+from app.dispatch.pauses import EVERYTHING
 from app.outbox.models import IS_PENDING, Job
 from app.runtime.database import database
 from app.runtime.installation import runtime
@@ -50,9 +50,7 @@ def pause() -> ResponseReturnValue:
     conn, kind = database.session.connection(), fields.text("kind")
     if not pauses.can_pause(conn, kind, runtime().outbox.renderer.kinds):
         abort(400, gettext("There is no kind “%(kind)s” to pause.", kind=kind))
-    if kind not in pauses.paused_kinds(conn):
-        pauses.pause(conn, kind, actor=actor())
-        audit("pause", named(kind))
+    pauses.pause(conn, kind, actor=actor())
     done = N_("Paused %(mail)s. What is being handed over right now will still leave.")
     commit_and_say(gettext(done, mail=paused_mail(kind)))
     return go_back(url_for(".sending"))
@@ -67,8 +65,7 @@ def resume() -> ResponseReturnValue:
         return go_back(url_for(".sending"))
     with or_refused(gettext("Nothing was changed.")):
         require_as_shown(paused.pop(kind))
-        pauses.resume(conn, kind)
-        audit("resume", named(kind))
+        pauses.resume(conn, kind, actor=actor())
         done = N_("Resumed %(mail)s.")
         if others := ", ".join(map(paused_mail, paused)):
             done = N_("Ended the pause on %(mail)s. Still paused: %(others)s.")

@@ -10,7 +10,7 @@ from app.base import db
 from app.base.languages import N_
 from app.dashboard.models import Role as Role
 from app.dashboard.models import StaffAccount, StaffSession
-from app.monitoring import audit_log
+from app.outbox import audit_log
 from app.outbox.refusals import Refused
 from app.web import logins
 

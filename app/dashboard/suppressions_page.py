@@ -4,20 +4,20 @@ from contextlib import suppress as ignoring
 
 from flask import flash, make_response, render_template, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, func, select
 
 from app.addresses.normal_form import BadAddress, address_hash, ascii_labels, display, normalise
 from app.base import db
 from app.base.paging import cut, newest_first
 from app.base.vocabulary import Scope, SuppressionReason
-from app.dashboard.access import actor, audit, ops
+from app.dashboard.access import actor, ops
 from app.dashboard.buttons import commit_and_say, or_refused, require_as_shown, to_first_page
 from app.dashboard.navigation import go_back
-from app.dashboard.wording import PROVIDER_KEEPS_A_LIST, SCOPES, what_is_stopped
+from app.dashboard.wording import PROVIDER_KEEPS_A_LIST, what_is_stopped
+from app.dispatch import actions
 from app.outbox.models import Suppression
 from app.outbox.refusals import Refused
-from app.outbox.suppressions import lift, suppress
-from app.providers.replies.scrubbing import scrub
+from app.outbox.suppressions import lock_those_of
 from app.runtime.database import database
 from app.web import fields
 from app.web.languages import gettext
@@ -41,11 +41,9 @@ def add_suppression() -> ResponseReturnValue:
     if len(note) > LONGEST_NOTE:
         problem = gettext("The note is longer than %(most)d characters.", most=LONGEST_NOTE)
         return make_response(_page({"note": problem}), 422)
-    conn, manual, note = database.session.connection(), SuppressionReason.MANUAL, scrub(note)
-    is_new = suppress(conn, address, manual, actor=actor(), scope=scope, detail=note or None)
-    stopped = what_is_stopped(_of(conn, address_hash(address)))
+    is_new = actions.suppress(address, scope, note, actor=actor())
+    stopped = what_is_stopped(lock_those_of(database.session.connection(), address_hash(address)))
     if is_new:
-        audit("suppress", address, ": ".join(filter(None, [SCOPES[scope].label, note])))
         commit_and_say(gettext("Suppressed %(to)s.", to=display(address)) + " " + stopped)
     else:
         kept = gettext("%(to)s was already suppressed, and keeps its first reason.")
@@ -62,15 +60,13 @@ def lift_suppression() -> ResponseReturnValue:
         except BadAddress as error:
             raise Refused("bad_address", error.sentence) from None
         conn, scope = database.session.connection(), fields.choice("scope", Scope)
-        held = _of(conn, hashed)
+        held = lock_those_of(conn, hashed)
         lifted = [row for row in held if scope in (None, row.scope)]
         if not lifted:
             raise Refused("changed", gettext("That suppression had already been lifted."))
         for row in lifted:
             require_as_shown(row)
-            lift(conn, hashed, row.scope)
-            was = f"{SCOPES[row.scope].label}; was {row.reason}"
-            audit("lift_suppression", row.address or hashed, was)
+        actions.lift(lifted, actor=actor())
         words = [gettext("Lifted the suppression of an erased address.")]
         if address := lifted[0].address:
             words = [gettext("Lifted the suppression of %(to)s.", to=display(address))]
@@ -79,10 +75,6 @@ def lift_suppression() -> ResponseReturnValue:
         words.append(gettext(PROVIDER_KEEPS_A_LIST))
         commit_and_say(" ".join(words), "warn" if others else "ok")
     return go_back(url_for(".suppressions"))
-
-
-def _of(conn: Connection, hashed: str) -> list[Suppression]:
-    return db.fetch(conn, db.locking(conn, select(Suppression).filter_by(address_hash=hashed)))
 
 
 def _page(problems: dict[str, str] | None = None) -> ResponseReturnValue:

@@ -8,29 +8,23 @@ from typing import Any, Literal
 
 import structlog
 from flask import current_app, g
-from flask_sqlalchemy.session import Session
 from psycopg.errors import DataError, ProgramLimitExceeded
-from sqlalchemy import event
 from sqlalchemy.exc import DBAPIError, ProgrammingError
-from sqlalchemy.orm import SessionTransaction
 
 from app.addresses.normal_form import mask
 from app.base.engines import DATABASE_AWAY, cause_of
 from app.base.vocabulary import Status
-from app.dispatch import refused, uncommitted
+from app.dispatch import commit_hooks, refused
 from app.dispatch.status_urls import with_status_url
-from app.dispatch.wakeups import Wakeup, wakeups_of
 from app.intake import accepting
 from app.intake.context import Door, Origin, reword_for_headers
 from app.intake.drafts import Draft, draft
 from app.intake.email_request import EmailError, EmailRequest, InvalidEmail, parse_request
 from app.outbox.job_json import JobView
 from app.outbox.models import Job
-from app.outbox.recipients import remember_recipients
 from app.runtime.database import database
 from app.runtime.installation import runtime
 
-_WAKEUPS = "acuse.wakeups"
 _Addresses = str | Sequence[str] | None
 
 log = structlog.get_logger()
@@ -164,8 +158,8 @@ def submit_copy(job: Job, trigger: str, *, actor: str) -> JobView:
 
 
 def _announce(jobs: Sequence[JobView], origin: Origin) -> None:
-    wake_after_commit(*(job for job in jobs if _may_be_due(job, origin)))
-    uncommitted.watch(database.session(), [job for job in jobs if not job.duplicate])
+    commit_hooks.wake_after_commit(*(job for job in jobs if _may_be_due(job, origin)))
+    commit_hooks.watch(job for job in jobs if not job.duplicate)
     for job in jobs:
         what = "duplicate" if job.duplicate else "requested"
         log.info(what, job_id=job.id, kind=job.kind, to=mask(job.to))
@@ -174,28 +168,3 @@ def _announce(jobs: Sequence[JobView], origin: Origin) -> None:
 def _may_be_due(job: JobView, origin: Origin) -> bool:
     is_new_and_due = not job.duplicate and job.next_attempt_at == job.created_at
     return job.status is Status.PENDING and (is_new_and_due or origin.by_person)
-
-
-def wake_after_commit(*jobs: JobView | Job) -> None:
-    wakeups = database.session().info.setdefault(_WAKEUPS, [])
-    wakeups += [Wakeup(job.kind, job.dedupe_key) for job in jobs]
-
-
-@event.listens_for(Session, "before_commit", insert=True)
-def _remember_addresses(session: Session) -> None:
-    """All at once, and last. One by one, two callers with the same new addresses could deadlock."""
-    if not session.in_nested_transaction() and (jobs := uncommitted.jobs_in(session)):
-        remember_recipients(session.connection(), {job.to for job in jobs})
-
-
-@event.listens_for(Session, "after_commit")
-def _wake_workers(session: Session) -> None:
-    # Releasing a savepoint fires this too, when no worker could see the row yet.
-    if not session.in_nested_transaction() and (wakeups := session.info.pop(_WAKEUPS, None)):
-        wakeups_of(current_app).send(wakeups)
-
-
-@event.listens_for(Session, "after_transaction_end")
-def _forget_wakeups(session: Session, transaction: SessionTransaction) -> None:
-    if transaction.parent is None:
-        session.info.pop(_WAKEUPS, None)

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, delete, select
 
 from app.base import db
 from app.dispatch.models import Pause
+from app.outbox import audit_log
 from app.outbox.models import IS_PENDING, Job
 
 EVERYTHING = "*"
@@ -24,11 +25,15 @@ def named(kind: str) -> str:
 
 def pause(conn: Connection, kind: str, *, actor: str) -> None:
     row = {"kind": kind, "actor": actor, "created_at": db.now(conn)}
-    conn.execute(db.upsert(conn, Pause).on_conflict_do_nothing(), row)
+    if conn.scalar(db.upsert(conn, Pause).on_conflict_do_nothing().returning(Pause.kind), row):
+        audit_log.record(conn, actor, "pause", named(kind))
 
 
-def resume(conn: Connection, kind: str) -> None:
-    conn.execute(delete(Pause).where(Pause.kind == kind))
+def resume(conn: Connection, kind: str, *, actor: str) -> bool:
+    """False when there was no such pause."""
+    if was_paused := conn.execute(delete(Pause).where(Pause.kind == kind)).rowcount > 0:
+        audit_log.record(conn, actor, "resume", named(kind))
+    return was_paused
 
 
 def paused_kinds(conn: Connection) -> set[str]:

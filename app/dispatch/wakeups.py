@@ -23,6 +23,8 @@ MOST_WAITING = 100
 _TIMEOUT = 0.2
 _CONNECTIONS = 3
 _REST_AFTER_FAILURE = 1.0
+# Workers take longer than this to get through so many, and busy callers need not ask each time.
+_REST_WHEN_FULL = 0.05
 _FAILED_KEPT = 3600
 
 log = structlog.get_logger()
@@ -72,11 +74,14 @@ class Wakeups:
         if time.monotonic() < self._resting_until:
             return
         try:
-            if wanted := wakeups[: max(most_waiting - self._queue.count, 0)]:
+            waiting = self._queue.count
+            if wanted := wakeups[: max(most_waiting - waiting, 0)]:
                 self._queue.enqueue_many([*map(_rq_job, wanted)])
             elif must_write:
                 # A full Redis, or a replica, still answers a read.
                 self.redis.set("acuse:writable", 1, ex=1)
+            elif waiting >= MOST_WAITING:
+                self._resting_until = time.monotonic() + _REST_WHEN_FULL
         except RedisError as error:
             self._resting_until = time.monotonic() + _REST_AFTER_FAILURE
             if self.reaches_redis:

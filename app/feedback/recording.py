@@ -14,7 +14,7 @@ from app.addresses.normal_form import BadAddress, address_hash, normalise
 from app.base import db
 from app.base.setting_types import split_sender
 from app.base.settings import ProviderSettings, Settings
-from app.base.vocabulary import Delivery, EventType, Status, SuppressionReason
+from app.base.vocabulary import HIDDEN, Delivery, EventType, Status, SuppressionReason
 from app.content.codes import codes_in_subject
 from app.feedback.bounces import judge
 from app.feedback.matching import lock_job_of, may_match_later
@@ -25,7 +25,7 @@ from app.outbox.events import NewEvent, append
 from app.outbox.job_json import iso
 from app.outbox.models import Job, Suppression
 from app.outbox.vault import SecretsUnreadable, Vault
-from app.providers.replies.scrubbing import HIDDEN, scrub
+from app.providers.replies.scrubbing import scrub
 from app.providers.reports import Hardness, Report
 
 # A later word replaces an earlier one, never the reverse: a bounce can follow a delivery.

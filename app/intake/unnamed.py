@@ -11,8 +11,8 @@ from itertools import count
 
 from sqlalchemy import Connection, select
 
-from app.base.vocabulary import NamedBy
-from app.content.codes import HIDDEN, UNSPACED
+from app.base.vocabulary import HIDDEN, NamedBy
+from app.content.codes import UNSPACED
 from app.content.rendering import Renderer
 from app.intake.drafts import LONGEST_SUBJECT_SHOWN
 from app.intake.naming import READY_MADE_KIND, name_by_rule

@@ -1,4 +1,4 @@
-"""How the queue is doing and who did what: figures, metrics, health, alerts, the audit log.
+"""How the queue is doing: figures, metrics, health and alerts.
 
 It reads the layers below it, and writes only its own tables.
 """

@@ -1,4 +1,4 @@
-"""The rollups, the audit log, and the indexes that only the figures need."""
+"""The rollups, and the indexes that only the figures need."""
 
 from datetime import datetime
 from typing import Any
@@ -33,16 +33,3 @@ class Rollup(Base):
     ends_at: Mapped[datetime]
     # A Tally for each kind and source, under "KIND SOURCE", or "KIND" for mail with no source.
     tallies: Mapped[dict[str, Any]] = mapped_column(JSON)
-
-
-class AuditEntry(Base):
-    """A recipient is named only in `target` and `detail`, where an erasure looks."""
-
-    __tablename__ = "audit_entries"
-
-    id: Mapped[int] = mapped_column(Serial, primary_key=True)
-    at: Mapped[datetime] = mapped_column(index=True)
-    actor: Mapped[str]
-    action: Mapped[str]
-    target: Mapped[str]
-    detail: Mapped[str | None]

@@ -54,10 +54,6 @@ def lock_keys(conn: Connection, job_ids: Mapping[str, str]) -> tuple[dict[str, s
     return {keys[hashed]: job_id for hashed, job_id, _ in locked}, locked[0][-1]
 
 
-def lock_key(conn: Connection, key: str, job_id: str) -> None:
-    lock_keys(conn, {key: job_id})
-
-
 def pass_keys(conn: Connection, locked: Mapping[str, str], latest: Mapping[str, str]) -> None:
     """Points the keys that `lock_keys` gave at their latest jobs, and frees those with none."""
     moved = [

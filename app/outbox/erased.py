@@ -14,6 +14,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from app.addresses.normal_form import MAX_LOCAL_PART, BadAddress, address_hash, display, normalise
 from app.base import db
 from app.base.tables import Base
+from app.base.vocabulary import HIDDEN
 from app.outbox.models import Job, Recipient, Suppression
 
 ERASED = "[erased]"
@@ -61,7 +62,7 @@ def without_erased(conn: Connection, text: str) -> str:
     """Only hashes are kept, so each stretch of the text that could be an address is looked up."""
     stretches = [*islice(_stretches(text), _MOST_ASKED)]
     if len(stretches) == _MOST_ASKED:
-        return _WORD_WITH_AT.sub("[hidden]", text)
+        return _WORD_WITH_AT.sub(HIDDEN, text)
     addresses = set()
     for stretch in stretches:
         with suppress(BadAddress):

@@ -66,6 +66,12 @@ def suppress(
     return conn.execute(statement).first() is not None
 
 
+def lock_those_of(conn: Connection, hashed: str, scope: Scope | None = None) -> list[Suppression]:
+    """An address's suppressions, in one scope or in all."""
+    theirs = select(Suppression).filter_by(address_hash=hashed)
+    return db.fetch(conn, db.locking(conn, theirs.filter_by(scope=scope) if scope else theirs))
+
+
 def lift(conn: Connection, hashed: str, scope: Scope | None = None) -> int:
     """Remove an address's suppression in one scope, or in all, and count them."""
     statement = delete(Suppression).where(Suppression.address_hash == hashed)

@@ -76,6 +76,13 @@ def lock_job(conn: Connection, job_id: str) -> Job:
     return job
 
 
+def lock_with_key(conn: Connection, job_id: str) -> Job:
+    """For a requeue. A key's lock is always taken before its job's."""
+    if job := find_job(conn, job_id):
+        dedupe.lock_keys(conn, {job.dedupe_key: job.id})
+    return lock_job(conn, job_id)
+
+
 _THESE = select(Job.id).where(batches.names(Job.id))
 _TRY_TO_LOCK = _THESE.with_for_update(of=Job, key_share=True, skip_locked=True)
 
@@ -168,11 +175,7 @@ def keep_for_mending(conn: Connection, job_id: str, fault: str, *, actor: str) -
 
 def requeue(conn: Connection, job_id: str, *, actor: str) -> Job:
     """failed -> pending, with its retries and deadline restored. Returns the job as it was."""
-    job = find_job(conn, job_id)
-    if job is None:
-        raise refusals.not_found(job_id)
-    dedupe.lock_key(conn, job.dedupe_key, job.id)
-    job = lock_job(conn, job_id)
+    job = lock_with_key(conn, job_id)
     messages.find(conn, job, lock=True)
     refusal = refusals.requeue_refusal(conn, job)
     if refusal is not None:

@@ -15,8 +15,7 @@ from app.base.tables import Base
 from app.base.vocabulary import Reason
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
-from app.monitoring import audit_log
-from app.outbox import messages, transitions
+from app.outbox import audit_log, messages, transitions
 from app.outbox.erased import ERASED, remember_erasure
 from app.outbox.models import DedupeKey, Event, Job, Recipient, SkippedRequest, Suppression
 from app.outbox.refusals import Refused

@@ -16,8 +16,8 @@ from app.base.spreadsheets import csv_lines
 from app.feedback.models import ProviderEvent
 from app.mime.body import body_of
 from app.mime.html_text import words_in
-from app.monitoring.models import AuditEntry
 from app.outbox import messages
+from app.outbox.audit_log import AuditEntry
 from app.outbox.erased import without_erased
 from app.outbox.job_json import VIEW_COLUMNS, JobView, events_as_json, iso
 from app.outbox.models import Job, Message, SkippedRequest, Suppression

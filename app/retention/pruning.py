@@ -14,8 +14,8 @@ from app.feedback.models import Confirmation, ProviderEvent, UsedSignature
 from app.feedback.subscriptions import CONFIRMATION_LIFE
 from app.hooks import feed
 from app.monitoring.definitions import Time
-from app.monitoring.models import AuditEntry
 from app.outbox import messages
+from app.outbox.audit_log import AuditEntry
 from app.outbox.erased import ErasedAddress
 from app.outbox.models import DedupeKey, Job, SkippedRequest
 from app.outbox.recipients import forget_unused_recipients

@@ -1,6 +1,6 @@
 from sqlalchemy import select
 
-from app.monitoring.models import AuditEntry
+from app.outbox.audit_log import AuditEntry
 from tests.api.calls import EMAILS, ERASURES, SUPPRESSIONS, error_of, welcome
 
 

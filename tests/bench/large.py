@@ -45,7 +45,7 @@ def large(servers, size):
         worker = site.start_worker(WORKER_CONCURRENCY="32")
         idle = [reset_ms() for _ in range(size.of(20, least=2))][1:]
         with site.transaction() as conn:
-            resume(conn, READY_MADE_KIND)
+            resume(conn, READY_MADE_KIND, actor="bench")
         wait_for(sent, 120, "a large mail")
         behind = [reset_ms()]
         while len(sent()) < count:

@@ -11,6 +11,7 @@ from app.base.spreadsheets import guard, unguard
 from app.cli.suppressions import importing
 from app.cli.suppressions.importing import Reading
 from app.outbox.models import Suppression
+from tests.support.staff import audit_trail
 
 sqlite = pytest.mark.backend("sqlite")
 ANA, BO = "ana@example.com", "bo@example.org"
@@ -338,3 +339,13 @@ def test_an_address_is_added_and_removed_in_any_spelling(site):
     assert site.cli("suppressions", "remove", "ANA@ESPAÑA.ES").exit_code == 0
     assert listed(site) == []
     assert "has no @" in site.cli("suppressions", "add", "ana").stderr
+
+
+def test_adding_and_removing_are_audited_when_they_change_something(site):
+    for command in ("add", "add", "remove", "remove"):
+        site.cli("suppressions", command, "ana@example.com")
+
+    assert audit_trail(site) == [
+        ("cli", "suppress", "ana@example.com"),
+        ("cli", "lift_suppression", "ana@example.com"),
+    ]

@@ -7,7 +7,7 @@ from html import unescape
 import pytest
 from sqlalchemy import select
 
-from app.monitoring.models import AuditEntry
+from app.outbox.audit_log import AuditEntry
 from app.retention import exports
 from tests.providers.webhooks import connect
 from tests.support.site import LINK

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.monitoring import audit_log
+from app.outbox import audit_log
 from app.outbox.refusals import PROBABLY_SENT_WARNING
 from tests.support.site import LINK
 from tests.support.smtp import ACCEPT_THEN_DROP

@@ -111,7 +111,7 @@ def test_the_readers_find_what_is_unmarked(find, source):
 
 def test_every_audited_action_has_a_name():
     source = "".join(path.read_text() for path in (ROOT / "app").rglob("*.py"))
-    calls = r'(?:audit\((?:conn, )?|audit_log\.record\((?:[^,]+,){2}\s*)"(\w+)"'
+    calls = r'(?:audit\((?:conn, )?|_done\(|audit_log\.record\((?:[^,]+,){2}\s*)"(\w+)"'
     recorded = {*re.findall(calls, source)}
 
     assert recorded == {*ACTIONS}

@@ -70,7 +70,7 @@ def test_a_pause_holds_one_kind_or_everything(site):
 
     for kind, job in [(pauses.EVERYTHING, marketing), ("welcome", welcome)]:
         with site.transaction() as conn:
-            pauses.resume(conn, kind)
+            pauses.resume(conn, kind, actor="test")
         assert granted(site) == [job.id]
 
 

@@ -193,6 +193,6 @@ def test_claims_pass_a_held_backlog_and_miss_nothing_around_it(site, claims, mon
 
     assert {one.job.id for one in claimed(site, claims, 3)} == {among.id, later.id}
     with site.transaction() as conn:
-        pauses.resume(conn, "welcome")
+        pauses.resume(conn, "welcome", actor="test")
         assert len(claims.waiting(conn, 9)) == 3
     assert [one.job.id for one in claimed(site, claims, 1)] == [paused[0].id]

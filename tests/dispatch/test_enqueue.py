@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from app.dispatch.wakeups import MOST_WAITING
 from app.runtime.database import database
 from tests.support.ports import free_port
 from tests.support.site import LINK
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -82,6 +84,10 @@ def test_no_more_rq_jobs_are_added_while_a_hundred_wait(site, queue):
     site.send()
 
     assert (queue.count, len(site.jobs())) == (MOST_WAITING, MOST_WAITING + 6)
+
+    queue.empty()
+    numbers = itertools.count()
+    wait_for(lambda: site.send(to=f"later{next(numbers)}@example.com") and queue.count)
 
 
 def test_a_mail_is_queued_and_sent_with_no_redis_at_all(site, smtp):

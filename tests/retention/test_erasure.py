@@ -10,7 +10,7 @@ from app.base import db
 from app.dispatch.models import ProviderState
 from app.feedback.models import ProviderEvent
 from app.monitoring.definitions import LACKS_CONTEXT
-from app.monitoring.models import AuditEntry
+from app.outbox.audit_log import AuditEntry
 from app.outbox.models import Job, MessageChunk, SkippedRequest
 from app.retention import own_tables
 from app.retention.pruning import prune

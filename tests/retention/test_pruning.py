@@ -6,8 +6,8 @@ from sqlalchemy import func, insert, select
 from app.accounts.models import User
 from app.base import db
 from app.feedback.models import ProviderEvent
-from app.monitoring.models import AuditEntry
 from app.outbox import dedupe
+from app.outbox.audit_log import AuditEntry
 from app.outbox.models import DedupeKey, Event, Job, Recipient, SkippedRequest, Suppression
 from app.retention import pruning
 from app.retention.pruning import prune
@@ -31,7 +31,6 @@ def test_history_is_kept_for_400_days_and_then_goes_but_suppressions_stay(site):
     site.send(to="bo@example.com")
     with site.transaction() as conn:
         now = db.now(conn)
-        conn.execute(insert(AuditEntry).values(at=now, actor="a", action="a", target="a"))
         conn.execute(insert(User).values(id="u", address="cy@a.es", locale="en", created_at=now))
         report = {"actor": "ses", "provider": "ses", "type": "delivered", "detail": {}}
         conn.execute(insert(ProviderEvent).values(key="k", received_at=now, **report))
@@ -93,7 +92,7 @@ def test_many_workers_prune_at_once_and_leave_no_address_behind(site, nine_old_j
 @pytest.mark.backend("postgresql")
 def test_a_job_whose_key_a_request_is_using_is_left_for_later(site, nine_old_jobs):
     with site.transaction() as conn:
-        dedupe.lock_key(conn, "key 0", "job_new")
+        dedupe.lock_keys(conn, {"key 0": "job_new"})
         while prune_once(site):
             pass
         assert [job.id for job in site.jobs()] == [nine_old_jobs[0].id]

@@ -7,7 +7,7 @@ from sqlalchemy import delete, select, update
 
 from app import send_email
 from app.dashboard.staff import Role, add_staff, find_staff, start_session
-from app.monitoring.models import AuditEntry
+from app.outbox.audit_log import AuditEntry
 from app.outbox.models import Job
 from app.outbox.transitions import expire_overdue
 from app.web.logins import cookie_name

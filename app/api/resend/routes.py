@@ -10,15 +10,14 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, Select, select, tuple_
 
 from app.api import batches, reading
-from app.api.emails import cancel
 from app.api.errors import ApiError
 from app.api.keys import KeyScope
 from app.api.resend import translation
 from app.api.resend.translation import email_id
-from app.api.routing import actor, audit, serve
+from app.api.routing import actor, serve
 from app.base import db
 from app.base.paging import Cursor, newest_first
-from app.base.vocabulary import Status
+from app.base.vocabulary import Reason, Status
 from app.dispatch import actions, refused
 from app.dispatch.enqueue import submit_all
 from app.intake.context import Door
@@ -149,13 +148,12 @@ def resend_get(id: str) -> ResponseReturnValue:
 def resend_reschedule(id: str, body: _Update) -> ResponseReturnValue:
     for job in _open_jobs(id):
         actions.reschedule(job.id, body.scheduled_at, actor=actor())
-        audit("reschedule", job.id)
     return {"object": "email", "id": id}
 
 
 @serve("POST", _paths("/<job_id:id>/cancel"), KeyScope.SEND)
 def resend_cancel(id: str) -> ResponseReturnValue:
-    jobs = [cancel(job.id) for job in _open_jobs(id)]
+    jobs = [actions.cancel(job.id, Reason.BY_API, actor=actor()) for job in _open_jobs(id)]
     if any(job.status is not Status.CANCELLED for job in jobs):
         # The other recipients' mail stays cancelled.
         database.session.commit()

@@ -15,10 +15,10 @@ from app.base.spreadsheets import csv_lines
 from app.base.vocabulary import Scope, SuppressionReason
 from app.cli import options
 from app.cli.suppressions.importing import GIVE_A_REASON, Reading, store
+from app.dispatch import actions
 from app.outbox.job_json import iso
 from app.outbox.models import Suppression
-from app.outbox.suppressions import lift, scope_for, suppress
-from app.providers.replies.scrubbing import scrub
+from app.outbox.suppressions import lock_those_of, scope_for
 from app.runtime.database import database
 
 _COLUMNS = ("address", "scope", "reason", "detail", "created_at", "address_hash")
@@ -53,10 +53,7 @@ def add(address: str, reason: str, scope: str | None, note: str) -> None:
     """Stop mail to an address."""
     why = SuppressionReason(reason)
     stops = Scope(scope) if scope else scope_for(why)
-    conn = database.session.connection()
-    is_new = suppress(
-        conn, address, why, actor=options.ACTOR, scope=stops, detail=scrub(note) or None
-    )
+    is_new = actions.suppress(address, stops, note, actor=options.ACTOR, reason=why)
     database.session.commit()
     click.echo(f"{address} {'is now' if is_new else 'was already'} suppressed: {_STOPS[stops]}.")
 
@@ -67,9 +64,10 @@ def add(address: str, reason: str, scope: str | None, note: str) -> None:
 def remove(address: str, scope: str | None) -> None:
     """Let an address get mail again."""
     only = Scope(scope) if scope else None
-    if not lift(database.session.connection(), address_hash(address), only):
+    if not (rows := lock_those_of(database.session.connection(), address_hash(address), only)):
         where = f" with the scope {only}" if only else ""
         raise click.ClickException(f"{address} is not suppressed{where}.")
+    actions.lift(rows, actor=options.ACTOR)
     database.session.commit()
     click.echo(f"Lifted for {address}. Your provider's own list is not changed.")
 

@@ -19,12 +19,10 @@ from app.base.tables import Base
 from app.base.vocabulary import Reason, Status
 from app.dashboard.review.queue import Selection
 from app.dispatch import actions
-from app.monitoring import audit_log
-from app.outbox import dedupe
 from app.outbox.models import IS_FAILED, Job
 from app.outbox.refusals import Refused
 from app.outbox.states import STATES
-from app.outbox.transitions import lock_job
+from app.outbox.transitions import lock_job, lock_with_key
 
 STEP_SECONDS = 3.0
 EXAMPLES = 10
@@ -113,18 +111,16 @@ def _next_job(conn: Connection, run: Run) -> Job | None:
 
 def _act(conn: Connection, run: Run, seen: Job, actor: str) -> None:
     run.reached = (seen.ended_at or seen.created_at, seen.id)
+    note = f"in bulk, one of {run.total:,}"
     try:
-        if run.action is Action.REQUEUE:
-            # A key's lock is always taken before its job's.
-            dedupe.lock_key(conn, seen.dedupe_key, seen.id)
-        job = lock_job(conn, seen.id)
+        job = (lock_with_key if run.action is Action.REQUEUE else lock_job)(conn, seen.id)
         # Somebody may have requeued it since it was counted, and it may even have failed again.
         if job.status is not Status.FAILED or job.ended_at != seen.ended_at:
             return
         if run.action is Action.REQUEUE:
-            actions.requeue(job.id, actor=actor)
+            actions.requeue(job.id, actor=actor, note=note)
         else:
-            actions.cancel(job.id, Reason.BY_STAFF, actor=actor)
+            actions.cancel(job.id, Reason.BY_STAFF, actor=actor, note=note)
     except Refused as refusal:
         if refusal.code != "not_found":
             # The sentence speaks for the whole group, so it names no other job.
@@ -133,6 +129,5 @@ def _act(conn: Connection, run: Run, seen: Job, actor: str) -> None:
             refusals.count += 1
             refusals.examples = [*refusals.examples, seen.id][:EXAMPLES]
         return
-    audit_log.record(conn, actor, run.action, job.id, f"in bulk, one of {run.total:,}")
     run.done += 1
     run.maybe_sent += job.maybe_sent

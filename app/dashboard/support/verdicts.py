@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from app.base.languages import N_
-from app.base.vocabulary import Delivery, Reason, Status, SuppressionReason
-from app.content.codes import HIDDEN
+from app.base.vocabulary import HIDDEN, Delivery, Reason, Status, SuppressionReason
 from app.content.kinds import Priority
 from app.dashboard.support.replies import Reply, Translations, written
 from app.dashboard.support.sentences import (

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable
 
+from app.base.vocabulary import HIDDEN
+
 LONGEST_REPLY = 1000
 _LONGEST_READ = 20 * LONGEST_REPLY
-HIDDEN = "[hidden]"
 # Any scheme, or none before a host and a path.
 _URL_START = r"(?:\b[a-z][a-z0-9]{1,20}://|(?<![\w.@/-])(?=(?:[\w-]+\.)+[a-z]{2,}/))"
 _URL = re.compile(rf"(?i)({_URL_START})(?:[^\s/?#@]*@)?([^\s/?#<>\"']*)([/?#][^\s<>\"]*)?")

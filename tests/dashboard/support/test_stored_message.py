@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import select
 
-from app.monitoring.models import AuditEntry
+from app.outbox.audit_log import AuditEntry
 from app.retention.pruning import prune
 from app.runtime.installation import runtime
 from tests.support.site import LINK

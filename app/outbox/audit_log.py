@@ -1,14 +1,29 @@
 """The audit log. An entry is written in the same transaction as the action it tells of."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, insert, or_, select
+from sqlalchemy.orm import Mapped, mapped_column
 
 from app.addresses.normal_form import BadAddress, ascii_labels, normalise
 from app.base import db
-from app.monitoring.models import AuditEntry
+from app.base.tables import Base, Serial
 from app.outbox.models import Job
+
+
+class AuditEntry(Base):
+    """A recipient is named only in `target` and `detail`, where an erasure looks."""
+
+    __tablename__ = "audit_entries"
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    at: Mapped[datetime] = mapped_column(index=True)
+    actor: Mapped[str]
+    action: Mapped[str]
+    target: Mapped[str]
+    detail: Mapped[str | None]
 
 
 def record(
