@@ -27,10 +27,14 @@ def send_many(site, count, kind="welcome", name="user"):
         ]
 
 
-def hold_at(site, smtp, step, kind="welcome", name=None):
-    """Queue a mail, and return its job and its gate once a worker is waiting at `step`."""
+def hold_at(site, smtp, step, kind="welcome", name=None, to=None):
+    """Queue a mail, and return its job and its gate once a worker is waiting at `step`.
+
+    A second after all its threads are held, a worker sends other domains' mail on its spare
+    connection. So a mail that must wait needs a held mail's domain.
+    """
     # A domain of its own: after 5 s it counts as slow, and that would hold other mail back.
-    address = f"held@{name or kind}.{step}.example.com".replace("_", "-")
+    address = to or f"held@{name or kind}.{step}.example.com".replace("_", "-")
     only_for = None if step in _BEFORE_A_RECIPIENT_IS_KNOWN else address
     gate = smtp.on(step, Gate(), times=1, to=only_for)
     job = site.send(kind, address)

@@ -92,15 +92,16 @@ def hung(_postgres, url):
 def test_an_outage_longer_than_the_lease_takes_no_mail_from_a_live_worker(
     site, smtp, postgres, database_url, outage
 ):
-    workers = start_workers(site, 2, LEASE_SECONDS="3", WORKER_CONCURRENCY="1", MAIL_TIMEOUT="300")
+    workers = start_workers(site, 2, LEASE_SECONDS="6", WORKER_CONCURRENCY="1", MAIL_TIMEOUT="300")
     job, gate = hold_at(site, smtp, "dot", "verification")
-    orphan, _ = hold_at(site, smtp, "data")
+    # The same domain, or the live worker's spare connection would take it.
+    orphan, _ = hold_at(site, smtp, "data", to=job.to)
     (doomed,) = (worker for worker in workers if made_by(site.events(orphan)[-1], worker))
     wait_for_sweeps(site)
 
     with outage(postgres, database_url):
         doomed.kill()
-        time.sleep(4)  # The length of the outage is the point.
+        time.sleep(7)  # The length of the outage is the point.
         ended_at = datetime.now(UTC)
     site.wait_for_job(orphan, PATIENCE, status="pending")
     gate.open()

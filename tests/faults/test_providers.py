@@ -35,7 +35,7 @@ def queue_health(site):
 
 
 def test_while_the_breaker_is_open_mail_waits_untried_even_after_a_flush(site, smtp, redis):
-    start_workers(site, 2, RETRY_INTERVALS="3600")
+    start_workers(site, 2, RETRY_INTERVALS="3600", MAIL_TIMEOUT="300")
     smtp.on("connect", "421 4.3.2 Service not available", times=1)
     probe = smtp.on("connect", Gate(), times=1)
     first = site.send()
@@ -57,19 +57,19 @@ def test_while_the_breaker_is_open_mail_waits_untried_even_after_a_flush(site, s
 
 
 def test_both_workers_fail_over_and_come_back_together(site, smtp, fallback, redis):
-    workers = start_workers(site, 2, RETRY_INTERVALS="3600")
+    workers = start_workers(site, 2, RETRY_INTERVALS="3600", MAIL_TIMEOUT="300")
     smtp.on("connect", "554 5.3.2 Service unavailable", times=1)
     probe = smtp.on("connect", Gate(), times=1)
     site.wait_for_job(site.send(), PATIENCE, status="sent", provider="fallback")
     assert probe.reached.wait(PATIENCE)
 
     redis.flush()
-    # Three threads are free, so three held mails need both workers.
-    held = [hold_at(site, fallback, "data", name=f"held{number}") for number in range(3)]
+    # With its spare connection a worker can hold three, so four held mails need both.
+    held = [hold_at(site, fallback, "data", name=f"held{number}") for number in range(4)]
     for job, gate in held:
         gate.open()
         site.wait_for_job(job, status="sent", provider="fallback", attempts=1)
-    assert all(any(made_by(event, w) for event in attempts_started(site)[-3:]) for w in workers)
+    assert all(any(made_by(event, w) for event in attempts_started(site)[-4:]) for w in workers)
     assert queue_health(site) == (200, ["breaker_open:primary"])
 
     probe.open()

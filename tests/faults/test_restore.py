@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from sqlalchemy import delete
 
+from app.dispatch.domains import domain_of
 from app.dispatch.models import Heartbeat
 from tests.faults.scenes import PATIENCE, hold_at, wait_for_sweeps
 from tests.support.processes import ROOT
@@ -32,7 +33,9 @@ def run_block(site, number):
 def test_a_restore_sends_nothing_twice_and_nothing_to_an_erased_person(site, smtp, postgres):
     worker = site.start_worker(WORKER_CONCURRENCY="1")
     in_hand, gate = hold_at(site, smtp, "data")
-    waiting, erased = (site.send(to=f"{name}@example.com") for name in ("waiting", "erased"))
+    # The spare connection would take mail to any other domain.
+    domain = domain_of(in_hand.to)
+    waiting, erased = (site.send(to=f"{name}@{domain}") for name in ("waiting", "erased"))
     scheduled = site.send(to="later@example.com", send_at="2100-01-01T00:00:00Z")
     run_block(site, 0)
     site.cli("erase", erased.to)

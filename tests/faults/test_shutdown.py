@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from app.dispatch.domains import domain_of
 from tests.faults.reckoning import SENT_ONCE, Fate, reckon
 from tests.faults.scenes import PATIENCE, endings, hold_at
 from tests.support.smtp import SILENT
@@ -25,7 +26,8 @@ def terminate_until_gone(worker):
 def test_repeated_sigterm_finishes_the_mails_in_hand_and_takes_no_more(site, smtp):
     worker = site.start_worker(WORKER_CONCURRENCY="3")
     in_hand = [hold_at(site, smtp, step) for step in ("rcpt", "data", "dot")]
-    waiting = site.send(to="waiting@example.com")
+    # The spare connection would take mail to any other domain.
+    waiting = site.send(to=f"waiting@{domain_of(in_hand[0][0].to)}")
 
     worker.signal(signal.SIGTERM)
     worker.wait_for_output("worker_stopping")
