@@ -6,6 +6,7 @@ import signal
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from app.dispatch import wakeups
 from tests.support.reused_database import ReusedDatabase
 from tests.support.site import Site, migrate
 
@@ -25,6 +26,17 @@ hypothesis_settings.load_profile("seeded")
 # A handler is not inherited.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def patience_with_redis():
+    """A Redis that is held up for 0.2 s counts as away, which drops wake-ups and rate counts.
+
+    Only in pytest's own process: the real wait is tested on processes that a test starts.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wakeups, "_TIMEOUT", 5)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -152,7 +152,8 @@ def test_a_silent_mailbox_is_given_up_and_delays_no_mail(site):
         site.start_worker(BOUNCE_MAILBOX_URL=url)
         silent.settimeout(30)
         with silent.accept()[0]:
-            site.wait_for_job(site.send(), status="sent")
+            # No longer than the worker waits for the mailbox.
+            site.wait_for_job(site.send(), 30, status="sent")
         with pytest.raises(mailbox.MailboxError, match="timed out"), mailbox.opened(url, 0.1):
             pass
 
@@ -163,7 +164,8 @@ def test_a_mailbox_that_drips_its_greeting_or_an_answer_is_given_up(greets):
         with listener.accept()[0] as line, contextlib.suppress(OSError):
             if greets:
                 line.sendall(b"* OK ready\r\n")
-                tag = line.recv(100).split()[0]
+                # Empty when this thread was so late that the client has given up already.
+                tag = line.recv(100).partition(b" ")[0]
                 line.sendall(b"* CAPABILITY IMAP4rev1\r\n%s OK done\r\n" % tag)
             for _ in range(3000):
                 line.sendall(b"*")

@@ -7,7 +7,7 @@ import re
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.requirements import CACHE, missing, need
 
@@ -16,6 +16,10 @@ HTMX_VERSION = "4.0.1"
 HTMX_FILE = CACHE / f"htmx-{HTMX_VERSION}.min.js"
 HTMX_URL = re.compile(r"htmx\.min\.js$")
 NOT_LOOPBACK = re.compile(r"^https?://(?!(127\.0\.0\.1|localhost)(:\d+)?/)")
+
+# Playwright gives `expect` 5 s, which one page load can take on a busy machine.
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 FLAGS = [
     "--disable-gpu",
@@ -63,6 +67,7 @@ def open_page(browser):
             **(PHONE if phone else DESKTOP),
         )
         contexts.append(context)
+        context.set_default_timeout(PATIENCE_MS)
         # The later route wins.
         context.route(NOT_LOOPBACK, _abort)
         context.route(HTMX_URL, _serve_htmx if htmx and javascript else _abort)

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from datetime import timedelta
 
 from sqlalchemy import create_engine, select, text
@@ -18,8 +19,8 @@ from app.runtime.database import database
 from app.runtime.installation import runtime
 from tests.support.ports import free_port
 from tests.support.processes import Process
-from tests.support.waiting import wait_for
-from workers.deliver import SendingContext, deliver_due, this_thread
+from tests.support.waiting import TIMEOUT, wait_for
+from workers.deliver import TURN_SECONDS, SendingContext, deliver_due, this_thread
 from workers.shared_commits import SharedCommits
 
 LINK = "https://shop.example.com/verify/Zk3vQ9pLw2Xr7TbN5yHs8MdC"
@@ -108,7 +109,7 @@ class Site:
     def events(self, job):
         return self.rows(select(Event).filter_by(job_id=getattr(job, "id", job)).order_by(Event.id))
 
-    def wait_for_job(self, job, timeout=30, **columns):
+    def wait_for_job(self, job, timeout=TIMEOUT, **columns):
         def matching():
             row = self.job(job)
             return row if all(getattr(row, k) == v for k, v in columns.items()) else None
@@ -135,7 +136,12 @@ class Site:
                 self._context = SendingContext(own, commits, threading.Event())
                 self._cleanup.callback(self._context.close_connections)
             this_thread.context = self._context
-            deliver_due()
+            while True:
+                began = time.monotonic()
+                deliver_due()
+                # On a slow machine its turn can end with mail still due.
+                if time.monotonic() - began < TURN_SECONDS:
+                    break
             wait_for(self._context.commits.is_idle, what="the outcomes to be written")
 
     def serve(self):

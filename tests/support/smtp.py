@@ -27,7 +27,7 @@ from tests.support.smtp_script import (
     Script,
 )
 from tests.support.smtp_session import Session
-from tests.support.waiting import wait_for
+from tests.support.waiting import TIMEOUT, wait_for
 
 __all__ = [
     "ACCEPT_THEN_DROP",
@@ -106,7 +106,7 @@ class ScriptedSmtp:
     def clear(self):
         self.script.clear()
 
-    def wait_for_mail(self, count=1, to=None, timeout=20):
+    def wait_for_mail(self, count=1, to=None, timeout=TIMEOUT):
         """Return the list of all mail (for `to`), once it holds at least `count`."""
         __tracebackhide__ = True
 

@@ -2,8 +2,11 @@
 
 import time
 
+# Ample for a busy machine, yet over before a site's first retry could hide a failed attempt.
+TIMEOUT = 45
 
-def wait_for(condition, timeout=20, what=""):
+
+def wait_for(condition, timeout=TIMEOUT, what=""):
     """Return the first truthy value of `condition()`, or fail after `timeout` seconds."""
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
