@@ -19,15 +19,20 @@ pytestmark = pytest.mark.backend("postgresql")
 
 
 @pytest.fixture
-def posted(site):
+def answer_seconds():
+    """So slow that the other process makes its own check while this one is posting."""
+    return CHECK_EVERY + 0.5
+
+
+@pytest.fixture
+def posted(site, answer_seconds):
     """The texts that the alert webhook has received."""
     texts = []
 
     class Webhook(BaseHTTPRequestHandler):
         def do_POST(self):
             texts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
-            # So slow that the other process makes its own check while this one is posting.
-            time.sleep(CHECK_EVERY + 0.5)
+            time.sleep(answer_seconds)
             self.send_response(200)
             self.end_headers()
 
@@ -46,10 +51,11 @@ def test_two_web_processes_announce_a_dead_worker_once_and_its_return_once(site,
         reply = Visitor(site).get("/healthz/queue")
         return reply.status, json.loads(reply.text).get("cause")
 
-    web = site.start_web("--workers=2")
+    # The worker first, or a slow start would itself be announced.
     worker = site.start_worker()
+    web = site.start_web("--workers=2")
     wait_for(lambda: health() == (200, None), PATIENCE)
-    assert web.output.count("Booting worker") == 2
+    wait_for(lambda: web.output.count("Booting worker") == 2, PATIENCE)
 
     worker.kill()
     site.travel(seconds=15)
@@ -70,8 +76,10 @@ def test_two_web_processes_announce_a_dead_worker_once_and_its_return_once(site,
 
 
 def test_three_processes_announce_a_database_outage_once_and_its_end_once(site, postgres, posted):
-    site.start_web("--workers=2")
+    # The worker first, or a slow start would itself be announced.
     site.start_worker()
+    site.start_web("--workers=2")
+    assert Visitor(site).get("/healthz").status == 200
     wait_for_sweeps(site)
 
     postgres.stop()

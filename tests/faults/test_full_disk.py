@@ -21,6 +21,12 @@ FULL = "The database's disk is full, or it is read-only"
 
 
 @pytest.fixture
+def answer_seconds():
+    """One process posts here, and a slow answer could pass its timeout."""
+    return 0
+
+
+@pytest.fixture
 def disk():
     with tempfile.TemporaryDirectory(prefix="acuse-disk-") as folder:
         mount = ["mount", "-t", "tmpfs", "-o", "size=24m,mode=700", "none", folder]
