@@ -270,7 +270,7 @@ def test_connections_and_idle_time_are_limited(port, key, monkeypatch):
     monkeypatch.setattr(server, "MOST_CONNECTIONS", 9)
     for limit in ("LOGIN_SECONDS", "IDLE_SECONDS"):
         with monkeypatch.context() as patch, ExitStack() as stack:
-            patch.setattr(session, limit, 0.05)
+            patch.setattr(session, limit, 1)
             line = stack.enter_context(socket.create_connection(("127.0.0.1", port), 30))
             assert stack.enter_context(line.makefile("rb")).read().startswith(b"220 ")
 

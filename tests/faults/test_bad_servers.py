@@ -70,19 +70,21 @@ def trickle(session):
 
 
 def test_a_silent_or_trickling_server_times_out_and_a_slow_one_does_not(site, smtp):
-    site.start_worker(MAIL_TIMEOUT="3", RETRY_INTERVALS="0.1,0.1,0.1", WORKER_CONCURRENCY="5")
+    site.start_worker(MAIL_TIMEOUT="6", RETRY_INTERVALS="0.1,0.1,0.1", WORKER_CONCURRENCY="5")
     no_greeting, _ = hold_at(site, smtp, "connect")
+    # First and alone: it opens the breaker, which would stop another mail before its dot.
+    site.wait_for_job(no_greeting, status="sent")
     smtp.on("rcpt", SILENT, times=1, to="silent@example.com")
     smtp.on("rcpt", trickle, times=1, to="trickle@example.com")
     smtp.on("dot", SILENT, to="no.reply@example.com")
-    for step in ("rcpt", "data", "body", "dot"):  # Together, longer than the timeout.
-        smtp.on(step, Delay(0.8), to="slow@example.com")
+    for step in ("rcpt", "data", "dot"):  # Together, longer than the timeout.
+        smtp.on(step, Delay(2.1), to="slow@example.com")
 
     silent, trickled, no_reply, slow = (
         site.send(to=f"{name}@example.com") for name in ("silent", "trickle", "no.reply", "slow")
     )
 
-    found = reckon(site, smtp, timeout=30)
+    found = reckon(site, smtp)
     assert (found.fate(no_greeting), endings(site, no_greeting)) == (SENT_ONCE, ["provider"])
     assert (found.fate(silent), endings(site, silent)) == (SENT_ONCE, ["temporary"])
     assert (found.fate(trickled), endings(site, trickled)) == (SENT_ONCE, ["temporary"])

@@ -95,11 +95,13 @@ def test_a_worker_frozen_inside_a_transaction_does_not_keep_its_rows(site, smtp,
 
 
 def test_a_live_workers_slow_send_keeps_its_lease(site, smtp):
-    start_workers(site, 2)
+    # Longer, since a worker that the machine holds up for a whole lease rightly loses it.
+    lease = 2 * LEASE
+    start_workers(site, 2, LEASE_SECONDS=str(lease))
     before_mark, first_gate = hold_at(site, smtp, "data")
     after_mark, second_gate = hold_at(site, smtp, "dot")
 
-    time.sleep(2 * LEASE)  # The length of the send is the point.
+    time.sleep(2 * lease)  # The length of the send is the point.
     first_gate.open()
     second_gate.open()
 

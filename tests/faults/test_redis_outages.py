@@ -18,13 +18,14 @@ pytestmark = pytest.mark.backend("postgresql")
 def test_mail_whose_rq_jobs_were_flushed_is_sent_all_the_same(site, smtp, redis):
     smtp.on("dot", "451 4.3.0 Try again later", times=1)
     queued = send_many(site, 5)
-    scheduled = site.send(send_at=datetime.now(UTC) + timedelta(seconds=2))
+    scheduled = site.send(send_at=datetime.now(UTC) + timedelta(seconds=60))
     assert redis.client.llen(f"rq:queue:{QUEUE}") == 5
 
     redis.flush()
+    site.travel(seconds=58)
     site.start_worker(RETRY_INTERVALS="0.5")
 
-    found = reckon(site, smtp, timeout=30)
+    found = reckon(site, smtp)
     assert {found.fate(job) for job in [*queued, scheduled]} == {SENT_ONCE}
 
 

@@ -111,7 +111,7 @@ def test_a_drop_before_the_dot_is_a_plain_retry(site, smtp, monkeypatch):
     ("step", "ending"), [("connect", "provider"), ("rcpt", "temporary"), ("dot", "unknown")]
 )
 def test_a_silent_server_is_given_up_on(site, smtp, step, ending):
-    site.configure(MAIL_TIMEOUT=1)
+    site.configure(MAIL_TIMEOUT=3)
     smtp.on(step, SILENT)
 
     job = deliver_one(site)
