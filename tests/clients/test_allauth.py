@@ -185,6 +185,7 @@ def test_the_desk_answers_i_got_it_twice_and_my_link_expired(site, ana, next_mai
 
     assert "Please use the newest, and ignore the others" in desk(f"address?email={ANA}")
     assert ["A newer mail stands in" in page for page in (older, newer)] == [True, False]
-    day = site.jobs()[-1].sent_at.strftime("%-d %B %Y")
-    assert re.search(f"was asked for on {day} at .* and sent on {day} at ", newer)
+    job = site.jobs()[-1]
+    asked, sent = (at.strftime("%-d %B %Y") for at in (job.created_at, job.sent_at))
+    assert re.search(f"was asked for on {asked} at .* and sent on {sent} at ", newer)
     assert "We cannot know how long a link or code in it lasts" in newer

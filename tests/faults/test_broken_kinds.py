@@ -11,7 +11,7 @@ def test_a_worker_starts_beside_a_broken_kind_and_follows_its_mend(site, smtp):
 
     kept = site.send("hello", "leo@example.com")
     site.wait_for_job(site.send("reset"), status="sent")
-    assert site.job(kept).reason == "render_error"
+    site.wait_for_job(kept, reason="render_error")
 
     rules.write_text(sound)
     assert site.cli("jobs", "requeue", kept.id).exit_code == 0

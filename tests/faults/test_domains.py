@@ -56,6 +56,7 @@ def test_a_stalled_third_of_the_recipients_leaves_a_connection_to_the_rest(site,
     smtp.wait_for_mail(16, timeout=PATIENCE)
     site.send("reset", "ana@example.com")
     smtp.wait_for_mail(17, timeout=PATIENCE)
+    wait_for(lambda: len(site.jobs(status="sent")) == 17, PATIENCE, "their outcomes")
 
     assert is_named(site, "slow.example")
     assert (in_hand(site), smtp.connections) == (THREADS - 1, THREADS)
