@@ -6,7 +6,6 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from math import inf
 
@@ -84,9 +83,8 @@ class DatabaseOutage:
 
     def announce(self) -> None:
         if self._is_told and self._unanswered_since == inf:
+            # The key is left to run out: another process may not have seen the outage end yet.
             self._is_told = not _post(self._settings, _cleared(self._told_of.title, self._settings))
-            with suppress(RedisError):
-                self._redis.delete(_TELLER)
         elif time.monotonic() - self._unanswered_since >= MUST_LAST.total_seconds():
             is_teller = self._take_turn()
             if is_teller and not self._is_told:

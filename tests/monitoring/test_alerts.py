@@ -181,6 +181,23 @@ def test_with_redis_away_too_a_database_outage_is_still_told_once(site, webhook,
     assert [text.partition(" ")[0] for text in webhook.texts] == ["Alert", "Cleared"]
 
 
+def test_a_process_that_is_slow_to_see_an_outage_end_does_not_tell_of_it_again(
+    site, webhook, monkeypatch
+):
+    monkeypatch.setattr(announcements, "MUST_LAST", timedelta(0))
+    redis, settings = wakeups_of(site.app).redis, runtime(site.app).settings
+    first, second = DatabaseOutage(redis, settings), DatabaseOutage(redis, settings)
+    for process in (first, second):
+        process.asked()
+        process.announce()
+
+    first.answered()
+    first.announce()
+    second.announce()
+
+    assert [text.partition(" ")[0] for text in webhook.texts] == ["Alert", "Cleared"]
+
+
 def test_the_public_check_names_no_domain_and_no_kind(site, smtp, tmp_path):
     (tmp_path / "mails/secret_launch").mkdir(parents=True)
     (tmp_path / "mails/secret_launch/kind.toml").write_text("priority = ")
