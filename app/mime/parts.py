@@ -17,6 +17,8 @@ from app.mime.headers import MOST_HEADER_BYTES_READ, TooLarge, Unreadable
 MOST_PARTS = 200
 DEEPEST_PARTS = 10
 _LINE_BREAK = re.compile(rb"(?:\r?\n)?")
+# Some mailers encode each block by itself, and a decoder would stop at the first one's padding.
+_END_OF_BLOCK = re.compile(rb"(?m)=\r?\n(?=[A-Za-z0-9+/]++=*+\r?$)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +61,9 @@ class Part:
 
     @property
     def content(self) -> bytes:
-        decoder = Head()
-        decoder["Content-Transfer-Encoding"] = self.transfer_encoding
-        decoder.set_payload(bytes(self.encoded))
-        content = decoder.get_payload(decode=True)
-        assert isinstance(content, bytes)
-        return content
+        encoded, encoding = bytes(self.encoded), self.transfer_encoding
+        blocks = _END_OF_BLOCK.split(encoded) if encoding == "base64" else [encoded]
+        return b"".join(_decoded(block, encoding) for block in blocks)
 
     @property
     def text(self) -> str:
@@ -109,6 +108,15 @@ class _Parser:
         encoded = memoryview(mime)[empty_line.end() if empty_line else end : end]
         filename = headers.decoded(name or "").strip()
         return Part(head, media_type, parameters, filename, encoded, children)
+
+
+def _decoded(encoded: bytes, transfer_encoding: str) -> bytes:
+    decoder = Head()
+    decoder["Content-Transfer-Encoding"] = transfer_encoding
+    decoder.set_payload(encoded)
+    content = decoder.get_payload(decode=True)
+    assert isinstance(content, bytes)
+    return content
 
 
 def _first_word(value: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from app.mime.body import body_of
 from tests.dashboard.conftest import support  # noqa: F401
 from tests.providers.apis import only
 from tests.providers.conftest import api, http_site  # noqa: F401
@@ -94,3 +95,14 @@ def test_the_outside_cases_arrive_as_their_page_shows_them(http_site, api, suppo
         assert "\ufffd" not in job.subject + page, path.name
         assert words or got.html, path.name
         assert all(word in page for word in words), path.name
+
+
+@pytest.mark.parametrize("block_size", [1, 2, 3, 59, 100, 1000])
+def test_base64_that_was_encoded_block_by_block_is_read_to_its_end(block_size):
+    content = bytes(range(256))
+    blocks = [content[at : at + block_size] for at in range(0, len(content), block_size)]
+    head = b"Content-Type: application/pdf\nContent-Transfer-Encoding: base64\n\n"
+    mime = (head + b"".join(map(base64.encodebytes, blocks))).replace(b"\n", b"\r\n")
+
+    assert body_of(mime).whole.content == content
+    assert body_of(mime + b"A list's footer: https://a.example/?b=c\r\n").whole.content == content
