@@ -1,6 +1,6 @@
 """The one rule for when a newer mail stands in for an older one, as conditions on `Job`."""
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, exists, or_, select, union_all
 from sqlalchemy.orm import aliased
 
 from app.base.vocabulary import Status
@@ -15,14 +15,16 @@ _Newer = aliased(Job, name="newer")
 _IS_LATER = (_Newer.created_at > Job.created_at) & (Job.recipient != "")
 _SAME_PERSON = _Newer.recipient == Job.recipient
 _IS_DROPPED = (_Newer.status == Status.CANCELLED) & ~_Newer.maybe_sent
-_SAME_ACCOUNT_KIND = _SAME_PERSON & (_Newer.kind == Job.kind) & Job.kind.in_(ACCOUNT_KINDS)
+_SAME_ACCOUNT_KIND = (_Newer.kind == Job.kind) & Job.kind.in_(ACCOUNT_KINDS)
 _IS_COPY = (_Newer.copy_of == Job.id) | (_Newer.copy_of == Job.copy_of)
-# A newer mail that has failed counts too: it is the one to requeue.
-_STANDS_IN = _IS_LATER & (
-    (_Newer.dedupe_key == Job.dedupe_key) | ((_SAME_ACCOUNT_KIND | _IS_COPY) & ~_IS_DROPPED)
+# Each has an index of its own. Joined by OR, they could read every newer job.
+_WAYS_TO_STAND_IN = (
+    _IS_LATER & (_Newer.dedupe_key == Job.dedupe_key),
+    # A newer mail that has failed counts too: it is the one to requeue.
+    _IS_LATER & _SAME_PERSON & (_SAME_ACCOUNT_KIND | _IS_COPY) & ~_IS_DROPPED,
 )
 
-HAS_STAND_IN = exists().where(_STANDS_IN)
+HAS_STAND_IN = or_(*(exists().where(way) for way in _WAYS_TO_STAND_IN))
 # Two receipts may share a subject, so this earns only a caution.
 HAS_SAME_SUBJECT_LATER = exists().where(
     _IS_LATER,
@@ -34,6 +36,7 @@ HAS_SAME_SUBJECT_LATER = exists().where(
 
 def stand_in_for(conn: Connection, job: Job) -> Job | None:
     """The newest that was not cancelled, if there is one."""
-    found = select(_Newer.id).where(Job.id == job.id, _STANDS_IN)
-    newest = conn.scalar(found.order_by(_IS_DROPPED, _Newer.created_at.desc()).limit(1))
-    return find_job(conn, newest) if newest else None
+    newer = select(_Newer.id, _IS_DROPPED.label("is_dropped"), _Newer.created_at)
+    found = union_all(*(newer.where(Job.id == job.id, way) for way in _WAYS_TO_STAND_IN)).subquery()
+    best = select(found.c.id).order_by(found.c.is_dropped, found.c.created_at.desc()).limit(1)
+    return find_job(conn, newest) if (newest := conn.scalar(best)) else None
