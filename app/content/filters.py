@@ -52,7 +52,6 @@ def one_line(text: str) -> str:
     return _BLANKS.sub(" ", text).strip()
 
 
-@cache
 def is_right_to_left(locale: str) -> bool:
     return _known(locale).text_direction == "rtl"
 
