@@ -35,9 +35,9 @@ def send_now(job_id: str, *, actor: str) -> JobView:
     return _done("send_now", job_id, actor)
 
 
-def reschedule(job_id: str, at: datetime, *, actor: str) -> JobView:
+def reschedule(job_id: str, at: datetime, *, actor: str) -> None:
     schedule.reschedule(_conn(), job_id, at, actor=actor)
-    return _done("reschedule", job_id, actor)
+    audit_log.record(_conn(), actor, "reschedule", job_id)
 
 
 def cancel(job_id: str, reason: Reason, *, actor: str, note: str | None = None) -> JobView:

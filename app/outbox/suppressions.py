@@ -72,12 +72,9 @@ def lock_those_of(conn: Connection, hashed: str, scope: Scope | None = None) -> 
     return db.fetch(conn, db.locking(conn, theirs.filter_by(scope=scope) if scope else theirs))
 
 
-def lift(conn: Connection, hashed: str, scope: Scope | None = None) -> int:
-    """Remove an address's suppression in one scope, or in all, and count them."""
-    statement = delete(Suppression).where(Suppression.address_hash == hashed)
-    if scope is not None:
-        statement = statement.where(Suppression.scope == scope)
-    return conn.execute(statement).rowcount
+def lift(conn: Connection, hashed: str, scope: Scope) -> int:
+    """Remove an address's suppression in one scope, and count the rows removed."""
+    return conn.execute(delete(Suppression).filter_by(address_hash=hashed, scope=scope)).rowcount
 
 
 def stopped(conn: Connection, job_ids: Iterable[str]) -> dict[str, Reason]:

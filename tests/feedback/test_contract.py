@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import select
 
 from app.addresses.normal_form import address_hash
+from app.base.vocabulary import Scope
 from app.feedback.models import ProviderEvent
 from app.feedback.recording import match_feedback
 from app.feedback.webhooks import LARGEST_BODY
@@ -142,7 +143,7 @@ def test_a_complaint_stops_marketing_and_never_a_reset(site, provider):
 def test_a_repeat_does_not_undo_a_lifting_but_a_new_bounce_does(site, provider):
     news = provider.tell("hard", sent(site))
     with site.transaction() as conn:
-        lift(conn, address_hash(ANA))
+        lift(conn, address_hash(ANA), Scope.ALL)
 
     provider.repeat(news)
     assert stops(site) == set()

@@ -19,7 +19,7 @@ def test_a_hard_failure_stops_later_mail_until_it_is_lifted(site, smtp):
 
     stopped = site.send("reset", "Ana@Example.com")
     with site.transaction() as conn:
-        assert lift(conn, address_hash(ANA)) == 1
+        assert lift(conn, address_hash(ANA), Scope.ALL) == 1
     allowed = site.send("reset")
     site.deliver()
 

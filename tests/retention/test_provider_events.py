@@ -1,4 +1,5 @@
 from app.addresses.normal_form import address_hash
+from app.base.vocabulary import Scope
 from app.outbox.suppressions import lift
 from app.retention import pruning
 from app.retention.erasure import erase
@@ -15,7 +16,7 @@ def test_erasure_blanks_events_and_a_repeat_does_not_bring_them_back(site):
 
     with site.transaction() as conn:
         erase(conn, "ana@example.com", actor="cli")
-        lift(conn, address_hash("ana@example.com"))
+        lift(conn, address_hash("ana@example.com"), Scope.ALL)
     postmark.repeat(bounce)
 
     stored = everything_stored(site).lower()
